@@ -1,0 +1,83 @@
+"""The record of a conversation. It is the same on every wire, and is converted only when a request is made."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    """Unique in its conversation, and valid on every wire."""
+    tool: str
+    args: dict[str, Any]
+    problem: str | None = None
+    """Why the call must not run (it was cut off, or is not JSON), worded for the model. `args` is then empty."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    """The whole prompt, cached or not."""
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    estimated: bool = False
+    """The server gave no figures."""
+
+
+@dataclass(frozen=True)
+class Native:
+    """A reply as its wire gave it, thinking and unknown blocks included, to be sent back untouched."""
+
+    wire: str
+    blocks: tuple[dict[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Words for the model, from the user or from loopbox."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    ending: Literal["complete", "cut_off", "refused"] = "complete"
+    usage: Usage = field(default_factory=Usage)
+    native: Native | None = None
+    """Dropped when history is rewritten: thinking is bound to what came before it."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+    ok: bool = True
+    """False if the call could not run. A command that exits with 1 did run."""
+    exit_code: int | None = None
+
+
+Message = Prompt | Reply | ToolResult
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Page:
+    """All that a model is shown in one request.
+
+    The messages start with a Prompt and never end with a Reply. Each Reply is followed at once by one ToolResult
+    for each of its calls, in order. Prompts may follow each other, and a Reply may be empty.
+    """
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]

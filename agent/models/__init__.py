@@ -1,0 +1,1 @@
+"""One file per wire, and what the wires share."""

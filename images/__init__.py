@@ -1,0 +1,1 @@
+"""Building, caching and setting up the images that boxes start from."""

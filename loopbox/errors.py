@@ -1,0 +1,33 @@
+"""The exception tree. Every message says what happened and what to do about it."""
+
+
+class LoopboxError(Exception):
+    """Something that loopbox can explain. The command line prints the message and no traceback."""
+
+    exit_status = 3
+
+
+class InputError(LoopboxError):
+    """A setting, path or file of the user's is wrong, or past a limit."""
+
+    exit_status = 2
+
+
+class SandboxError(LoopboxError):
+    """The engine failed, or the disk filled."""
+
+
+class SetupError(LoopboxError):
+    """An image could not be built, or the set-up command failed."""
+
+
+class ModelError(LoopboxError):
+    """The endpoint failed after retries, or the model gave nothing usable.
+
+    `lasting` marks a fault that every other job on this endpoint would meet too: a wrong key, a spent quota,
+    a wait longer than the run may take.
+    """
+
+    def __init__(self, message: str, *, lasting: bool = False) -> None:
+        super().__init__(message)
+        self.lasting = lasting

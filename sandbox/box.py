@@ -1,0 +1,95 @@
+"""What every engine provides. Code above this package sees only these types."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from ..deadline import Deadline
+from ..text import cut, readable
+from .policy import Policy
+
+KEEP = 32_768
+Sink = Callable[[Literal["stdout", "stderr"], bytes], None]
+
+
+@dataclass(frozen=True)
+class Output:
+    """The two ends of a stream of `size` bytes. A stream that fitted is all in `head`."""
+
+    head: bytes = b""
+    tail: bytes = b""
+    size: int = 0
+
+    def text(self, limit: int) -> str:
+        """Readable, and at most `limit` characters, saying how much is missing."""
+        if self.size <= len(self.head) + len(self.tail):
+            return cut(readable(self.head + self.tail), limit)
+        half = max(1, (limit - 50) // 2)
+        head, tail = readable(self.head)[:half], readable(self.tail)[-half:]
+        return f"{head}\n[... {self.size - len(head.encode()) - len(tail.encode()):,} bytes cut ...]\n{tail}"
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int
+    stdout: Output
+    stderr: Output
+    seconds: float
+    timed_out: bool = False
+    out_of_memory: bool = False
+    replaced: bool = False
+    """The box broke and a new one took its place: the workspace is kept, /tmp and background jobs are not."""
+
+
+@dataclass(frozen=True)
+class Background:
+    """A job begun by `Box.start`. Its output goes to the file `log` in the box."""
+
+    id: int
+    command: str
+    log: str
+    exit_code: int | None = None
+
+
+class Box(Protocol):
+    """Methods raise SandboxError if the engine fails, and Cancelled once they have stopped their command."""
+
+    @property
+    def workdir(self) -> str:
+        """Where the workspace is, inside the box."""
+
+    def run(self, command: str, *, timeout: float, deadline: Deadline, stdin: bytes = b"", keep: int = KEEP) -> Result:
+        """Run a script in a new shell, through the command channel. Each stream keeps `keep` bytes at most."""
+
+    def start(self, command: str, *, deadline: Deadline) -> Background:
+        """Start a script and return at once."""
+
+    def ended(self, *, deadline: Deadline) -> list[Background]:
+        """Jobs from `start` that ended since the last call. Costs nothing while none is running."""
+
+    def execute(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        deadline: Deadline,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        sink: Sink | None = None,
+    ) -> Result:
+        """Run a program apart from the channel: the exit code is the engine's. `sink` sees every byte."""
+
+    def sync(self, *, deadline: Deadline) -> None:
+        """Bring the host's folder up to date with the box's workspace. Does nothing if it is mounted."""
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def open(self, folder: Path, policy: Policy, deadline: Deadline) -> AbstractContextManager[Box]:
+        """A new box with `folder` as its workspace. On leaving, no process of the box is left."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,50 @@
+"""What a box may do. The defaults are the strictest."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+GIB = 1024**3
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the proxy did with one connection."""
+
+    host: str
+    port: int
+    allowed: bool
+    why: str
+
+
+@dataclass(frozen=True)
+class Egress:
+    """A way out through the filtering proxy."""
+
+    allow: tuple[str, ...] = ()
+    """Names, `*.suffix` and addresses, each with an optional `:port`."""
+    any_public: bool = False
+    host_settings: bool = False
+    """Pass on the host's CA bundle, upstream proxy and package index settings."""
+    record: Callable[[Decision], None] = lambda decision: None
+
+
+@dataclass(frozen=True)
+class Policy:
+    image: str
+    run_id: str
+    workdir: str = "/workspace"
+    memory: int = 2 * GIB
+    cpus: float = 2
+    pids: int = 512
+    env: Mapping[str, str] = field(default_factory=dict)
+    network: Literal["none", "open"] | Egress = "none"
+    user: str | None = None
+    """A name, `uid` or `uid:gid`. By default the caller's own, or an unprivileged one if that is root."""
+    writable_root: bool = False
+    read_only_workspace: bool = False
+    installer: bool = False
+    """For set-up: root, a writable root, and only the capabilities that package managers need."""
+    shell_init: str | None = None
+    """Shell code that runs before every command and check, such as `. /opt/env/bin/activate`."""
+    runtime: str | None = None

@@ -1,0 +1,1 @@
+"""Source, private copy, baseline, patch."""
