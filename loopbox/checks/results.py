@@ -1,0 +1,68 @@
+"""What checking yields. All of it goes into the trace, so it is bounded, and holds no secret and no hidden test."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["passed", "failed", "unchanged", "unchecked"]
+
+
+class _Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Cases(_Value):
+    """How the cases of one test function ended. An expected failure counts as skipped."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    unrun: int = 0
+    """Collected but not reached, as after `pytest -x`."""
+
+
+class Tests(_Value):
+    """The per-test results of one check."""
+
+    __test__ = False
+
+    functions: dict[str, Cases] = {}
+    uncollected: tuple[str, ...] = ()
+    """Modules that could not be loaded."""
+
+
+class CheckResult(_Value):
+    id: str
+    passed: bool
+    exit_code: int | None
+    """None if the check did not run, because the build failed."""
+    output: str = ""
+    """For the user. The model never gets it if the check is `hidden`."""
+    seconds: float = 0
+    why: str | None = None
+    """Why it failed."""
+    hidden: bool = False
+    tests: Tests | None = None
+
+
+class Judgement(_Value):
+    verdict: Verdict
+    results: tuple[CheckResult, ...] = ()
+    residual_failing: tuple[str, ...] = ()
+    """The ids of the checks that fail."""
+    evidence: Literal["tests", "exit_code"] = "exit_code"
+    tests_fixed: tuple[str, ...] = ()
+    tests_failing: tuple[str, ...] = ()
+    feedback: str = ""
+    """For the model: bounded, and only ids and counts from hidden checks."""
+    advice: str | None = None
+    """For the user: a flag that would help."""
+    signature: str = ""
+    """Equal when the same checks failed the same way."""
+
+
+class Review(_Value):
+    """A change that a person should look at."""
+
+    path: str
+    why: str
