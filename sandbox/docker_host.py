@@ -1,0 +1,163 @@
+"""Find the engine as the docker CLI does: DOCKER_HOST, then the context, then the usual sockets.
+
+An engine that the user named is the only one tried: falling through could run their code somewhere else.
+"""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import docker
+from docker.errors import DockerException
+from docker.tls import TLSConfig
+from docker.transport.unixconn import UnixHTTPAdapter, UnixHTTPConnection, UnixHTTPConnectionPool
+from docker.utils import kwargs_from_env
+
+from ..errors import SandboxError
+from ..text import one_line
+from .channel import PATIENCE
+
+_FIRST_ANSWER = 15
+_CONNECTIONS = 64
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    named_by: str | None = None
+    tls: TLSConfig | None = None
+
+
+def find_engine() -> docker.APIClient:
+    try:
+        named = _named()
+    except (DockerException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise SandboxError(f"Docker's settings cannot be used: {error}. Check `docker context ls`.") from error
+    failures = []
+    for address in [named] if named else [Address(f"unix://{path}") for path in _usual_sockets() if _exists(path)]:
+        try:
+            return _client(address)
+        except (DockerException, OSError, ValueError) as error:
+            failures.append(_explain(address, error))
+    raise SandboxError(
+        failures[0]
+        if failures
+        else "No Docker engine was found. Start Docker or Podman, set DOCKER_HOST, or on Linux use --engine bubblewrap."
+    )
+
+
+def root_cause(error: BaseException) -> str:
+    """The system's own words, from under the layers that requests and urllib3 wrap them in."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return one_line(getattr(error, "strerror", None) or str(error) or type(error).__name__, 300)
+
+
+def _explain(address: Address, error: Exception) -> str:
+    cause = root_cause(error)
+    if "Permission denied" in cause:
+        remedy = "Join the group that owns the socket, or use a rootless engine or --engine bubblewrap."
+    else:
+        remedy = f"Start it, or change {address.named_by}." if address.named_by else "Start it, or set DOCKER_HOST."
+    source = f", from {address.named_by}," if address.named_by else ""
+    return f"The Docker engine at {address.url}{source} does not answer: {cause}. {remedy}"
+
+
+def _named() -> Address | None:
+    if os.environ.get("DOCKER_HOST"):
+        return Address(os.environ["DOCKER_HOST"], "DOCKER_HOST", kwargs_from_env().get("tls"))
+    folder = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    name = os.environ.get("DOCKER_CONTEXT")
+    if not name and _exists(folder / "config.json"):
+        name = json.loads((folder / "config.json").read_bytes().strip() or b"{}").get("currentContext")
+    if not name or name == "default":
+        return None
+    # The SDK's own reader misses contexts when there is no config.json, and certificates without a client key.
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    meta = folder / "contexts" / "meta" / digest / "meta.json"
+    if not _exists(meta):
+        raise ValueError(f"there is no context named {name!r}")
+    endpoint = json.loads(meta.read_bytes())["Endpoints"]["docker"]
+    ca, cert, key = (str(folder / "contexts/tls" / digest / "docker" / f"{part}.pem") for part in ("ca", "cert", "key"))
+    tls = None
+    if _exists(ca) or _exists(cert) or (endpoint.get("SkipTLSVerify") and endpoint["Host"].startswith("tcp:")):
+        pair = (cert, key) if _exists(cert) else None
+        tls = TLSConfig(pair, ca if _exists(ca) else None, verify=not endpoint.get("SkipTLSVerify"))
+    return Address(endpoint["Host"], f"the Docker context {name!r}", tls)
+
+
+_exists = os.path.exists
+
+
+def _usual_sockets() -> list[str]:
+    runtime = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    desktops = (".docker/run", ".docker/desktop", ".colima/default", ".orbstack/run", ".rd")
+    return [
+        "/var/run/docker.sock",
+        f"{runtime}/docker.sock",
+        *(os.path.expanduser(f"~/{folder}/docker.sock") for folder in desktops),
+        f"{runtime}/podman/podman.sock",
+        "/run/podman/podman.sock",
+    ]
+
+
+def _client(address: Address) -> docker.APIClient:
+    over_ssh = address.url.startswith("ssh://")
+    url = "unix:///ssh" if over_ssh else address.url
+    api = docker.APIClient(url, "1.41", _FIRST_ANSWER, address.tls or False, max_pool_size=_CONNECTIONS)
+    try:
+        # Otherwise HTTP_PROXY and REQUESTS_CA_BUNDLE would apply to the engine, and slow every request.
+        api.trust_env = False
+        if over_ssh:
+            api.mount("http+docker://", _SshAdapter(address.url))
+        # Asked here and not by the constructor, which can neither use the adapter nor close itself on failure.
+        vars(api)["_version"] = api.version(api_version=False)["ApiVersion"]
+    except BaseException as error:
+        api.close()
+        if isinstance(error, LookupError | TypeError):
+            raise ValueError("what listens there is not a Docker engine") from None
+        raise
+    api.timeout = PATIENCE
+    return api
+
+
+class _SshConnection(UnixHTTPConnection):
+    """Through the user's own `ssh`, as the CLI does. The SDK's way needs paramiko and gives no real socket."""
+
+    def connect(self) -> None:
+        url = urlsplit(self.unix_socket)
+        command = ["ssh", "-o", "BatchMode=yes", "-T"]
+        command += ["-l", url.username] if url.username else []
+        command += ["-p", str(url.port)] if url.port else []
+        command += ["--", url.hostname or "", "docker", "system", "dial-stdio"]
+        ours, theirs = socket.socketpair()
+        ours.settimeout(PATIENCE)
+        self.sock = ours
+        with theirs:
+            child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno(), start_new_session=True)
+        threading.Thread(target=child.wait, daemon=True).start()
+
+
+class _SshPool(UnixHTTPConnectionPool):
+    def _new_conn(self) -> _SshConnection:
+        return _SshConnection(self.base_url, self.socket_path, PATIENCE)
+
+
+class _SshAdapter(UnixHTTPAdapter):
+    def __init__(self, url: str) -> None:
+        super().__init__("http+unix:///ssh")
+        self._pool = _SshPool("http+docker://localhost", url, PATIENCE, _CONNECTIONS)
+
+    def get_connection(self, url: Any, proxies: Any = None) -> _SshPool:
+        return self._pool
+
+    def close(self) -> None:
+        self._pool.close()
+        super().close()
