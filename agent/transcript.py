@@ -1,0 +1,112 @@
+"""The conversation so far. Only events change it, so a resumed run sees exactly what the first one saw."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..text import cut
+from .events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
+from .messages import Call, Message, Page, Prompt, Reply, Usage
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.opened: Opened | None = None
+        self.messages: list[Message] = []
+        self.instructions: list[str] = []
+        """What the user said after the task."""
+        self.unanswered: list[Call] = []
+        """Calls of the last reply that have no result yet."""
+        self.running: Call | None = None
+        self.turns = 0
+        """In this conversation. The figures below are for the whole run."""
+        self.conversations = 0
+        self.total_turns = 0
+        self.calls = 0
+        self.compactions = 0
+        self.usage = Usage(cost_usd=0)
+        self.touched: dict[str, None] = {}
+        self.counted: tuple[int, Usage] | None = None
+        """The last reply's place in `messages`, with the server's count of what came before it."""
+        self._marks: list[tuple[Opened | None, list[Message], list[str]]] = []
+
+    def page(self) -> Page:
+        assert self.opened, "no conversation is open"
+        return Page(self.opened.system, self.opened.tools, tuple(self.messages))
+
+    @property
+    def unfinished(self) -> Reply | None:
+        """The last reply, if the run stopped before it was dealt with."""
+        if self.unanswered or (self.messages and isinstance(self.messages[-1], Reply)):
+            return next(message for message in reversed(self.messages) if isinstance(message, Reply))
+        return None
+
+    def apply(self, event: object) -> None:
+        match event:
+            case Opened():
+                self._marks = [(None, [], [])]
+                self.opened, self.messages, self.unanswered = event, [Prompt(event.task)], []
+                self.turns, self.counted, self.running = 0, None, None
+                self.conversations += 1
+            case Prompted(text, by):
+                if by == "user":
+                    self._marks.append((self.opened, list(self.messages), list(self.instructions)))
+                    self.instructions.append(text)
+                self.messages.append(Prompt(text))
+            case Replied(turn, reply):
+                self.counted = (len(self.messages), reply.usage)
+                self.messages.append(reply)
+                self.unanswered = list(reply.calls)
+                self.turns, self.total_turns = self.turns + 1, turn
+                self._spend(reply.usage)
+            case Called(_, call):
+                self.running = call
+                self.calls += 1
+            case Returned(_, result):
+                call = self.unanswered.pop(0)
+                if result.ok and call.tool in ("write_file", "edit_file"):
+                    self.touched[str(call.args.get("path"))] = None
+                self.messages.append(result)
+                self.running = None
+            case Compacted():
+                self.messages, self.counted = compacted(self.messages, event.summary, event.kept, event.clip), None
+                self.compactions += 1
+                self._spend(event.usage or Usage(cost_usd=0))
+            case Undone() if self._marks:
+                self.opened, self.messages, self.instructions = self._marks.pop()
+                self.unanswered, self.counted, self.running = [], None, None
+
+    def _spend(self, more: Usage) -> None:
+        spent = self.usage
+        self.usage = Usage(
+            spent.input_tokens + more.input_tokens,
+            spent.cached_tokens + more.cached_tokens,
+            spent.output_tokens + more.output_tokens,
+            None if spent.cost_usd is None or more.cost_usd is None else spent.cost_usd + more.cost_usd,
+            spent.estimated or more.estimated,
+        )
+
+
+def compacted(messages: list[Message], summary: str, kept: int, clip: int | None) -> list[Message]:
+    recent = [rewritten(message, clip) for message in messages[len(messages) - kept :]]
+    return [messages[0], *([Prompt(summary)] if summary else []), *recent]
+
+
+def rewritten(message: Message, clip: int | None) -> Message:
+    """A message fit to follow a changed history: without its thinking, which was signed over the old one."""
+    if isinstance(message, Reply):
+        calls = tuple(replace(call, args=clipped(call.args, clip)) for call in message.calls)
+        message = replace(message, calls=calls, reasoning="", native=None)
+    return replace(message, text=clipped(message.text, clip))
+
+
+def clipped(value: Any, limit: int | None) -> Any:
+    """JSON data with every string cut to `limit` characters."""
+    if limit is not None:
+        match value:
+            case str():
+                return cut(value, limit)
+            case dict():
+                return {key: clipped(item, limit) for key, item in value.items()}
+            case list():
+                return [clipped(item, limit) for item in value]
+    return value
