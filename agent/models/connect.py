@@ -1,0 +1,56 @@
+"""From an endpoint's settings to a model that is ready to ask. No token is spent here."""
+
+from dataclasses import replace
+
+from ...deadline import Deadline
+from ...errors import InputError
+from ..model import Listener, Remark
+from .cost import find_tariff
+from .discovery import Survey
+from .endpoint import Endpoint, check_endpoint
+from .link import Link
+from .remedies import explain
+from .remote import RemoteModel
+from .retry import Pause
+from .route import find_route
+
+
+def connect(endpoint: Endpoint, deadline: Deadline, listen: Listener, pause: Pause | None = None) -> RemoteModel:
+    """Raises InputError, ModelError or Cancelled. Importing the SDK takes a second or two."""
+    check_endpoint(endpoint)
+    link = Link(find_route(endpoint.model, endpoint.base_url), endpoint.extra_headers)
+    try:
+        return _model(endpoint, link, deadline, listen, pause or Pause())
+    except BaseException:
+        link.close()
+        raise
+
+
+def _model(endpoint: Endpoint, link: Link, deadline: Deadline, listen: Listener, pause: Pause) -> RemoteModel:
+    survey = Survey(link, deadline, listen)
+    listed = survey.models()
+    if not link.route.name and survey.fault and survey.fault.kind in ("unreachable", "key"):
+        raise explain(survey.fault, link.route, None)
+    route = link.route = link.route.among(listed)
+    link.load_sdk()
+    served = survey.served()
+    tariff = find_tariff(route, endpoint.prices, self_hosted=served.kind is not None)
+    if endpoint.needs_price and tariff is None:
+        raise InputError(
+            f"--max-cost needs the price of {route.name}, which is not known. "
+            "Give its prices in the settings, or limit the run with --token-budget."
+        )
+    if served.tools is False and endpoint.tool_format == "native":
+        raise InputError(f"{served.kind} serves {route.name} without tool support. Use --tool-format auto or text.")
+    if route.vendor and tariff and not served.window:
+        served = replace(served, window=tariff.window)
+    model = RemoteModel(endpoint, link, served, tariff, pause)
+    was_down = survey.fault is not None and survey.fault.text.startswith("cannot connect")
+    model.look_again = served.kind in ("Ollama", "LM Studio") or (was_down and not route.vendor)
+    if served.kind and served.window:
+        listen(Remark(f"{served.kind} serves {route.name} with a context window of {served.window:,} tokens."))
+    if served.tools is False and endpoint.tool_format == "auto":
+        listen(Remark("The model's template has no tool support; describing the tools in the prompt instead."))
+    if endpoint.max_output_tokens and model.cap != endpoint.max_output_tokens:
+        listen(Remark(f"--max-output-tokens is more than this model has room for; using {model.cap:,}."))
+    return model

@@ -1,0 +1,68 @@
+"""What a reply costs: by the user's prices, or by the table that ships with genai-prices. Nothing is fetched."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .endpoint import Prices
+from .route import Route
+from .wire import Counts
+
+_NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Prices(input=2, output=10, cached_input=0.2, cache_write=2.5)}
+"""Used only while the installed table lacks the name. The cache prices are Anthropic's usual multiples."""
+
+
+@dataclass(frozen=True)
+class Tariff:
+    cost: Callable[[Counts], float]
+    window: int | None = None
+
+
+def find_tariff(route: Route, prices: Prices | None, *, self_hosted: bool) -> Tariff | None:
+    if prices:
+        return _flat(prices)
+    if self_hosted:
+        return None
+    # A closed model costs the same through a gateway. An open one has a price only at a host that the table knows.
+    maker = "anthropic" if route.name.startswith("claude-") else None
+    maker = "openai" if re.match(r"gpt-\d|o\d(-|$)|codex-", route.name) else maker
+    tariff = None
+    if route.url.scheme == "https" and not route.loopback:
+        tariff = _from_table(route.name, None, route.api)
+    if maker and not tariff:
+        tariff = _from_table(route.name, maker, None)
+    return tariff or (_flat(newer) if (newer := _NEWER_THAN_THE_TABLE.get(route.name)) else None)
+
+
+def _flat(prices: Prices) -> Tariff:
+    read = prices.input if prices.cached_input is None else prices.cached_input
+    write = prices.input if prices.cache_write is None else prices.cache_write
+
+    def cost(counts: Counts) -> float:
+        fresh = counts.input - counts.cached - counts.written
+        return (
+            fresh * prices.input + counts.cached * read + counts.written * write + counts.output * prices.output
+        ) / 1e6
+
+    return Tariff(cost)
+
+
+def _from_table(name: str, maker: str | None, url: str | None) -> Tariff | None:
+    from genai_prices import Usage
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        provider, model = get_snapshot().find_provider_model(name, None, maker, url)
+    except LookupError:
+        return None
+
+    def cost(counts: Counts) -> float:
+        usage = Usage(
+            input_tokens=counts.input,
+            cache_read_tokens=counts.cached,
+            cache_write_tokens=counts.written,
+            output_tokens=counts.output,
+        )
+        return float(model.calc_price(usage, provider).total_price)
+
+    return Tariff(cost, model.context_window)

@@ -1,0 +1,232 @@
+"""The connection to one server.
+
+Requests run in a thread of their own while the caller watches the deadline. When the caller gives up, the sockets
+are shut, so the server stops generating too. No key is in any Fault that leaves here.
+"""
+
+import json
+import queue
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+import httpx2
+
+from ...deadline import POLL, Deadline
+from ...errors import InputError
+from ...text import encodable, one_line
+from .faults import Fault, classify
+from .loose import Json
+from .route import Route
+
+CONNECT_SECONDS = 4.0
+SILENCE_SECONDS = 600.0
+"""Between two bytes of a reply. A CPU can take minutes to read a long prompt."""
+LONGEST_STREAM = 200_000_000
+
+_PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "connection", "host", "user-agent"}
+_END = object()
+
+
+class Link:
+    def __init__(self, route: Route, extra_headers: Mapping[str, str]) -> None:
+        self.route = route
+        self.api = route.api
+        self._extra = {name: value.strip() for name, value in extra_headers.items()}
+        self._sockets: list[socket.socket] = []
+        self._worker = threading.local()
+        self._sdk: Any = None
+        self._client: Any = None
+        try:
+            self._http = httpx2.Client(
+                trust_env=not route.loopback,
+                verify=httpx2.create_ssl_context() if route.url.scheme == "https" else _unused_tls(route),
+                timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+                limits=httpx2.Limits(keepalive_expiry=60),
+                event_hooks={"request": [self._prepare]},
+            )
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+            raise InputError(
+                f"The proxy or certificate settings cannot be used ({type(error).__name__}). Check HTTPS_PROXY, "
+                "ALL_PROXY, NO_PROXY and SSL_CERT_FILE; a SOCKS proxy needs the package socksio."
+            ) from None
+
+    def load_sdk(self) -> None:
+        """Slow, and so left until the wire is certain."""
+        route = self.route
+        shared: Json = {"base_url": route.root, "http_client": self._http, "max_retries": 0}
+        shared |= {"api_key": route.key or "none", "timeout": self._http.timeout}
+        if route.wire == "anthropic":
+            import anthropic
+
+            self._sdk, self._client = anthropic, anthropic.Anthropic(**shared, open_telemetry=False)
+        else:
+            import openai
+
+            self._sdk, self._client = openai, openai.OpenAI(**shared)
+
+    def look_up(self, url: str, deadline: Deadline, *, body: Json | None = None, seconds: float = 3) -> Any:
+        """The JSON at `url`, asked for once. Raises Fault."""
+
+        def work() -> Iterator[Any]:
+            headers = self._client.default_headers if self._client else {}
+            headers = {name: value for name, value in headers.items() if isinstance(value, str)}
+            response = self._http.request("POST" if body else "GET", url, json=body, headers=headers, timeout=seconds)
+            if not response.is_success:
+                raise _refusal(response)
+            yield response.json()
+
+        return next(iter(list(self._watch(work, deadline, Deadline(seconds + 0.5)))))
+
+    def stream(self, path: str, body: Json, deadline: Deadline) -> Generator[Json, None, None]:
+        """The events of one request. Close the generator to end it early. Raises Fault."""
+        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+        try:
+            content = text.encode()
+        except UnicodeEncodeError:
+            content = encodable(text).encode()
+
+        def work() -> Iterator[Json]:
+            # Plain dicts rather than the SDK's models, which are slow to build and would hide unknown fields.
+            events = self._client.post(
+                self.api + path, cast_to=object, content=content, stream=True, stream_cls=self._sdk.Stream[object]
+            )
+            with closing(events):
+                yield from _events(events, events.response)
+
+        return self._watch(work, deadline, Deadline())
+
+    def close(self) -> None:
+        self._hang_up()
+        self._http.close()
+
+    def masked(self, text: str) -> str:
+        """A server's words, fit to show. Some quote the key that they refuse."""
+        values = (self.route.key, self.route.url.query, *self._extra.values())
+        for secret in sorted({part for value in values for part in (value, *value.split())}, key=len, reverse=True):
+            if len(secret) >= 6:
+                text = text.replace(secret, "***")
+        return one_line(text, 500)
+
+    def _watch(
+        self, work: Callable[[], Iterable[Any]], deadline: Deadline, patience: Deadline
+    ) -> Generator[Any, None, None]:
+        items: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        abandoned = threading.Event()
+
+        def main() -> None:
+            self._worker.abandoned = abandoned
+            try:
+                for item in work():
+                    items.put(item)
+                items.put(_END)
+            except BaseException as error:
+                items.put(error)
+
+        deadline.check()
+        threading.Thread(target=main, daemon=True).start()
+        item = None
+        try:
+            while not patience.over:
+                deadline.check()
+                try:
+                    item = items.get(timeout=POLL)
+                except queue.Empty:
+                    continue
+                if item is _END:
+                    return
+                if isinstance(item, BaseException):
+                    raise self._fault(item) from None
+                yield item
+            raise Fault("unreachable", "timed out")
+        finally:
+            if item is not _END and not isinstance(item, BaseException):
+                abandoned.set()
+                self._hang_up()
+
+    def _fault(self, error: BaseException) -> BaseException:
+        cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
+        if isinstance(error, Fault):
+            fault = error
+        elif isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            fault = Fault("rejected" if "[SSL" in str(cause) else "unreachable", f"cannot connect: {cause}")
+        elif isinstance(cause, httpx2.TimeoutException):
+            fault = Fault("transient", "the server fell silent")
+        elif isinstance(cause, httpx2.RequestError):
+            fault = Fault("transient", f"the connection broke: {cause}")
+        elif self._sdk and isinstance(error, self._sdk.APIError):
+            response = getattr(error, "response", None)
+            status, headers = (response.status_code, response.headers) if response is not None else (200, {})
+            fault = classify(status, error.body or ("" if status != 200 else error.message), headers)
+        elif isinstance(error, ValueError | RecursionError):
+            fault = Fault("transient", "the answer is not valid JSON")
+        else:
+            return error
+        fault.text = self.masked(fault.text)
+        fault.args = (fault.text,)
+        return fault
+
+    def _prepare(self, request: httpx2.Request) -> None:
+        """Has the last word on headers, whatever the SDK has picked up from the environment."""
+        route, headers = self.route, request.headers
+        if not route.ambient:
+            for name in [name for name in headers if name not in _PLAIN_HEADERS and not name.startswith("content-")]:
+                del headers[name]
+            if route.key and route.wire == "anthropic" and not route.vendor:
+                headers["X-Api-Key"] = route.key
+        if route.key:
+            headers.setdefault("Authorization", f"Bearer {route.key}")
+        headers.update(self._extra)
+        if route.url.query:
+            request.url = request.url.copy_merge_params(route.url.query)
+        request.extensions["trace"] = self._trace
+
+    def _trace(self, event: str, info: Json) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            opened = info["return_value"].get_extra_info("socket")
+            self._sockets = [*(other for other in self._sockets if other.fileno() >= 0), opened]
+            if self._worker.abandoned.is_set():
+                _shut(opened)
+
+    def _hang_up(self) -> None:
+        for opened in self._sockets:
+            _shut(opened)
+
+
+def _shut(opened: socket.socket) -> None:
+    """Unlike close, this wakes a thread that is reading. The base method leaves that thread's TLS state alone."""
+    with suppress(OSError):
+        socket.socket.shutdown(opened, socket.SHUT_RDWR)
+
+
+def _unused_tls(route: Route) -> ssl.SSLContext | bool:
+    """Loading the trusted certificates takes time, and plain HTTP to this machine needs none."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if route.loopback else True
+
+
+def _refusal(response: httpx2.Response) -> Fault:
+    try:
+        body = response.json()
+    except ValueError:
+        body = response.text
+    return classify(response.status_code, body, response.headers)
+
+
+def _events(stream: Iterable[Any], response: httpx2.Response) -> Iterator[Json]:
+    kind = response.headers.get("content-type", "")
+    if "html" in kind:
+        raise Fault("transient", "the answer is a web page, not an API's")
+    if kind.startswith("application/json"):
+        # Either the server cannot stream, or it streams under the wrong label.
+        if response.read().lstrip().startswith(b"{"):
+            stream = [response.json()]
+    for event in stream:
+        if response.num_bytes_downloaded > LONGEST_STREAM:
+            raise Fault("rejected", "the reply does not end; set --max-output-tokens")
+        if isinstance(event, dict):
+            if event.get("error") and "output" not in event:
+                raise classify(200, event)
+            yield event
