@@ -1,0 +1,277 @@
+"""Put a patch into the user's checkout, or on a new branch of it: all of it, or nothing.
+
+The result is worked out in a scratch store first, so the repository's attributes, filters and hooks have no part.
+"""
+
+import os
+import re
+import stat
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+from ..deadline import Deadline
+from ..errors import InputError, LoopboxError
+from ..text import encodable, one_line
+from .commits import read_committed
+from .diffs import Section, parse, quote
+from .git import Git, GitError, records, users_environment
+from .hunks import Rejected, apply_sections, at_depth, check_paths
+from .layers import Edits
+from .listing import Committed, locate
+from .objects import Entry, Files, folders_of, init_bare, read_loose, write_loose
+from .patch import listed
+from .snapshot import disk_errors
+from .tree import LINK, Blob, Tree, git_mode, parents, remove_tree
+
+
+class Conflict(LoopboxError):
+    """The patch does not fit the files as they are now. Nothing was changed."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.paths = tuple(sorted(paths))
+
+
+class AlreadyApplied(Conflict):
+    pass
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A patch, and a scratch store to try it in."""
+
+    sections: Sequence[Section]
+    store: Path
+    deadline: Deadline
+
+    @property
+    def paths(self) -> list[str]:
+        """Those that the patch names, and the folders above them, where a file may be in the way."""
+        named = {path for section in self.sections for path in section.paths}
+        return sorted(named | folders_of(named))
+
+    def keep(self, blob: Blob) -> Entry:
+        return Entry(blob.mode, write_loose(self.store, blob, self.deadline))
+
+    def read(self, entry: Entry) -> bytes:
+        return read_loose(self.store, entry).read()
+
+    def on_disk(self, tree: Tree) -> Files:
+        files = {}
+        for path in self.paths:
+            with tree.blob(path) as blob:
+                if blob:
+                    files[path] = self.keep(blob)
+        return files
+
+    def edits(self, before: Files, where: str) -> Edits:
+        """Raises Rejected or AlreadyApplied."""
+        already = AlreadyApplied(f"The patch is already applied to {where}. Nothing was changed.")
+        # Hunks that only add lines can fit a second time, so look at the ids first.
+        if all(_has_result(section, before) for section in self.sections):
+            raise already
+        try:
+            after = apply_sections(self.sections, before, self.store, self.read, self.deadline)
+        except Rejected:
+            with suppress(Rejected):
+                apply_sections(self.sections, before, self.store, self.read, self.deadline, "--reverse")
+                raise already from None
+            raise
+        return {path: after.get(path) for path in self.paths if after.get(path) != before.get(path)}
+
+
+def _has_result(section: Section, files: Files) -> bool:
+    meta = b"".join(section.meta).decode(errors="replace")
+    if section.old != section.new and section.old in files:
+        return False
+    if section.new is None or (entry := files.get(section.new)) is None:
+        return section.new is None
+    oid, mode = re.search(r"index \w+\.\.(\w+)", meta), re.search(r"new (?:file )?mode (\d+)", meta)
+    same_content = entry.oid.startswith(oid[1]) if oid else not section.body
+    return same_content and (not mode or mode[1] == f"{entry.mode:o}")
+
+
+@contextmanager
+def _trying(data: bytes, deadline: Deadline | None) -> Iterator[_Trial]:
+    sections = [at_depth(section, 1) for section in parse(data)]
+    check_paths(sections)
+    with disk_errors("apply the patch"), tempfile.TemporaryDirectory() as scratch:
+        init_bare(Path(scratch))
+        yield _Trial(sections, Path(scratch), deadline or Deadline())
+
+
+def apply_patch(data: bytes, folder: Path, *, check_only: bool = False, deadline: Deadline | None = None) -> None:
+    """Change the files in `folder`. A repository's index and history stay as they are."""
+    folder = locate(folder).folder
+    with _trying(data, deadline) as trial, Tree(folder) as tree:
+        if not trial.sections:
+            return
+        try:
+            edits = trial.edits(trial.on_disk(tree), str(folder))
+            if blocked := [path for path, entry in edits.items() if entry and not _vacant(tree, path, edits)]:
+                raise Rejected(blocked, "")
+        except Rejected as rejected:
+            raise Conflict(
+                f"The patch conflicts with {listed(rejected.paths)} in {folder}. Nothing was changed. Undo what "
+                "changed there since the run, or put the patch on a branch with --branch and merge that.",
+                list(rejected.paths),
+            ) from None
+        if not check_only:
+            _write(tree, folder, edits, trial.store)
+
+
+def _vacant(tree: Tree, path: str, edits: Edits) -> bool:
+    """Whether a file can go here without the loss of something that the patch does not know."""
+    status = tree.status(path)
+    if status is None or git_mode(status):
+        return True
+    inside = tree.list(path).items()
+    return stat.S_ISDIR(status.st_mode) and all(
+        inner in edits if git_mode(found) else _vacant(tree, inner, edits) for inner, found in inside
+    )
+
+
+def _write(tree: Tree, root: Path, edits: Edits, store: Path) -> None:
+    """Write every new file aside, then swap them in by renames, which are undone if one fails."""
+    aside = root / f".loopbox-apply-{token_hex(4)}"
+    aside.mkdir(mode=0o700)
+    statuses = {path: tree.status(path) for path in edits}
+    with ExitStack() as undo:
+        undo.callback(aside.rmdir)
+        for number, (path, entry) in enumerate(edits.items()):
+            if entry:
+                undo.callback((aside / f"new-{number}").unlink, missing_ok=True)
+                _stage(aside / f"new-{number}", read_loose(store, entry), statuses[path])
+        # Deepest first, so that a folder which gives way to a file is empty by its turn.
+        for number, path in reversed(list(enumerate(edits))):
+            if statuses[path]:
+                _rename(root / path, aside / f"old-{number}", undo)
+        for number, (path, entry) in enumerate(edits.items()):
+            if entry:
+                _make_parents(root, path, undo)
+                _rename(aside / f"new-{number}", root / path, undo)
+        undo.pop_all()
+    remove_tree(aside)
+    for emptied in sorted(folders_of(path for path, entry in edits.items() if not entry), reverse=True):
+        if tree.status(emptied):
+            with suppress(OSError):
+                (root / emptied).rmdir()
+
+
+def _stage(path: Path, blob: Blob, old: os.stat_result | None) -> None:
+    """A changed file keeps its owner and permissions. A new one follows the umask."""
+    if blob.mode == LINK:
+        os.symlink(blob.read(), path)
+        return
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if blob.mode & 0o100 else 0o666), "wb") as file:
+        file.writelines(blob.chunks)
+    if old and stat.S_ISREG(old.st_mode):
+        bits = old.st_mode & 0o777
+        if git_mode(old) != blob.mode:
+            bits = bits | (bits & 0o444) >> 2 if blob.mode & 0o100 else bits & 0o666
+        path.chmod(bits)
+        with suppress(PermissionError):
+            os.chown(path, old.st_uid, old.st_gid)
+
+
+def _rename(old: Path, new: Path, undo: ExitStack) -> None:
+    if os.path.lexists(new):  # Two names that differ only in case, on a disk that takes them as one.
+        raise FileExistsError(f"{new} is in the way")
+    old.rename(new)
+    undo.callback(new.rename, old)
+
+
+def _make_parents(root: Path, path: str, undo: ExitStack) -> None:
+    for folder in sorted(parents(path)):
+        if (root / folder).is_symlink() or not (root / folder).is_dir():
+            (root / folder).mkdir()
+            undo.callback((root / folder).rmdir)
+
+
+def commit_patch(
+    data: bytes, folder: Path, branch: str, message: str, *, base: str | None = None, deadline: Deadline | None = None
+) -> str:
+    """Commit the patch on top of `base` (HEAD by default) as a new branch, and return the commit's id."""
+    place = locate(folder)
+    if not (git := place.git):
+        raise InputError(f"--branch needs a git repository, and {place.folder} is a plain folder. Apply without it.")
+    with _trying(data, deadline) as trial:
+        deadline, ref, lead = trial.deadline, f"refs/heads/{branch}", place.prefix + "/" if place.prefix else ""
+        _check_branch(git, branch, deadline)
+        if not trial.sections:
+            raise InputError("The patch is empty, so there is nothing to commit.")
+        parent = git.commit(base or "HEAD", deadline)
+        if base and not parent:
+            raise InputError(f"{place.root} has no commit {one_line(base)}. Fetch it first.")
+        before = _committed(trial, git, parent, lead) if parent else {}
+        try:
+            edits = trial.edits(before, one_line(base or "HEAD"))
+        except Rejected as rejected:
+            with Tree(place.folder) as tree:
+                now = before if place.bare else trial.on_disk(tree)
+            raise _in_the_way(list(rejected.paths), before, now, one_line(base or "HEAD")) from None
+        text = encodable(message).replace("\0", "").strip().encode() + b"\n"
+        author, committer = (_identity(git, role, deadline) for role in ("AUTHOR", "COMMITTER"))
+        head = f"commit {ref}\nmark :1\nauthor {author}\ncommitter {committer}\ndata {len(text)}\n"
+        script = [os.fsencode(head), text, f"from {parent}\n".encode() if parent else b""]
+        script += [b"D %s\n" % quote(lead + path) for path, entry in edits.items() if not entry]
+        for path, entry in edits.items():
+            if entry:
+                content = trial.read(entry)
+                script += [b"M %o inline %s\ndata %d\n" % (entry.mode, quote(lead + path), len(content)), content]
+        try:
+            stream = b"".join([*script, b"\nget-mark :1\ndone\n"])
+            return git("fast-import", "--quiet", "--done", stdin=stream, deadline=deadline).decode().strip()
+        except GitError as error:
+            raise InputError(f"Could not make the branch {one_line(branch)}: {error.said}") from None
+
+
+def _check_branch(git: Git, branch: str, deadline: Deadline) -> None:
+    name, ref = one_line(branch), f"refs/heads/{branch}"
+    reserved = branch.startswith("-") or branch in ("HEAD", "@") or "\0" in branch
+    if reserved or git.line("check-ref-format", ref, deadline=deadline) is None:
+        raise InputError(f"{name!r} is not a valid branch name. Give --branch another.")
+    if git.commit(ref, deadline) or git.line("symbolic-ref", "--quiet", "HEAD", deadline=deadline) == ref:
+        raise InputError(f"The branch {name} already exists. Give --branch a new name.")
+
+
+def _committed(trial: _Trial, git: Git, commit: str, lead: str) -> Files:
+    wanted = {lead + path: path for path in trial.paths}
+    rows = records(git("ls-tree", "-r", "-l", "-z", "--full-tree", commit, deadline=trial.deadline))
+    if submodules := [wanted[name] for fields, name in rows if name in wanted and fields[1] == "commit"]:
+        raise Conflict(
+            f"The patch changes files in the submodule {listed(submodules)}, which a commit here cannot hold. "
+            "Apply it without --branch.",
+            submodules,
+        )
+    # Files in a folder that the patch replaces with a file count too.
+    named = {lead + section.new for section in trial.sections if section.new}
+    files = {
+        name[len(lead) :]: Committed(git, int(mode, 8), oid, int(size))
+        for (mode, _, oid, size), name in rows
+        if size.isdecimal() and (name in wanted or not named.isdisjoint(parents(name)))
+    }
+    return {path: trial.keep(blob) for path, blob in read_committed(files, trial.deadline)}
+
+
+def _in_the_way(paths: list[str], committed: Files, on_disk: Files, base: str) -> Conflict:
+    if edited := [path for path in paths if committed.get(path) != on_disk.get(path)]:
+        return Conflict(
+            f"Uncommitted edits to {listed(edited)} are in the way: the patch does not fit {base} without them. "
+            "Commit them first, or apply without --branch. Nothing was changed.",
+            edited,
+        )
+    return Conflict(f"The patch conflicts with {listed(paths)} as committed in {base}. Nothing was changed.", paths)
+
+
+def _identity(git: Git, role: str, deadline: Deadline) -> str:
+    asked = Git(git.directory, users_environment())
+    known = asked.line("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT", deadline=deadline)
+    return known or f"loopbox <loopbox@localhost> {int(time.time())} +0000"

@@ -1,0 +1,226 @@
+"""The tree that a run starts from, kept in a git directory that no box sees.
+
+Every workspace is written from it, and every patch is made against it. Baseline + patch equals the final tree, less
+what the patch lists as left out.
+"""
+
+import copy
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Self
+
+from ..deadline import Deadline
+from ..errors import InputError
+from .checkout import write_workspace
+from .commits import read_listed
+from .diffs import Section, parse
+from .git import DIFF, Git, TooLong
+from .hunks import Rejected, apply_sections, check_paths, placed
+from .layers import Edits, Layers, overlay, undo
+from .objects import Entry, Files, init_bare, write_commit, write_loose, write_trees
+from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
+from .scan import Mark, Scan
+from .snapshot import Snapshot, disk_errors
+from .source import Origin, Source, list_source
+from .tree import LINK, Shrank, Tree
+
+
+class Baseline:
+    def __init__(self, git_dir: Path, made: Path | None = None) -> None:
+        self.git_dir = Path(git_dir).absolute()
+        self._source = Snapshot.load(self.git_dir)
+        self._layers = Layers(self._source, Snapshot.load(made) if made else Snapshot(self.git_dir))
+        self._edits: dict[str, Edits] = {Patch().digest: {}}
+        self._last: tuple[Edits, Patch] = {}, Patch()
+        self._marks: dict[Path, dict[str, Mark]] = {}
+
+    @classmethod
+    def record(cls, source: Source, git_dir: Path, deadline: Deadline) -> tuple[Self, Origin]:
+        """Read the source into `git_dir`, which then needs nothing outside itself."""
+        with disk_errors("copy the source"):
+            listing, origin = list_source(replace(source, exclude=(*source.exclude, git_dir)), deadline)
+            init_bare(git_dir)
+            saved = Snapshot(git_dir, empty_folders=listing.empty_folders, rules=listing.rules)
+            with saved.writing(1, deadline) as pack:
+                committed = {path: Entry(b.mode, pack.add(b)) for path, b in read_listed(listing, deadline)}
+                on_disk = {}
+                with Tree(listing.folder or git_dir) as tree:
+                    for path in listing.on_disk:
+                        with listing.reading(path), tree.blob(path) as blob:
+                            if blob:
+                                on_disk[path] = Entry(blob.mode, pack.add(blob))
+                saved.files = overlay(on_disk, committed)
+                saved.tree = write_trees(saved.files, lambda blob: pack.add(blob, "tree"))
+                saved.prefix = origin.prefix
+            (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
+        return cls(git_dir), origin
+
+    @property
+    def id(self) -> str:
+        """The hash of the source's tree. Set-up does not change it."""
+        return self._source.tree
+
+    def paths(self) -> tuple[str, ...]:
+        return tuple(sorted(self._layers.files))
+
+    def read(self, path: str, patch: Patch | None = None) -> bytes | None:
+        """A file's bytes or a link's target, after `patch` if one is given. None if there is no such file."""
+        with disk_errors("read the baseline"):
+            entry, edits = self._layers.files.get(path), self._edits_of(patch, Deadline())
+            if path in edits:
+                entry = self._layers.with_setup(path, edits[path], Deadline())
+            return self._layers.blob(entry).read() if entry else None
+
+    def checkout(
+        self, into: Path, patch: Patch | None = None, *, revert: Collection[str] = (), deadline: Deadline
+    ) -> None:
+        """Make a workspace in a new or empty folder, with `patch` uncommitted, except at the paths in `revert`."""
+        layers = self._layers
+        with disk_errors("make a copy of the workspace"):
+            wanted = undo(self._edits_of(patch, deadline), set(revert), layers.files)
+            edits = {path: layers.with_setup(path, entry, deadline) for path, entry in wanted.items()}
+            marks = write_workspace(layers, edits, into, deadline)
+        self._marks = {tree: old for tree, old in self._marks.copy().items() if tree.exists()} | {into: marks}
+
+    def patch(
+        self, tree: Path, *, max_bytes: int = MAX_PATCH_BYTES, leave_out_large: bool = False, deadline: Deadline
+    ) -> Patch:
+        """The exact patch of a workspace, which may be hostile and may be changing.
+
+        One over `max_bytes` is refused or, with `leave_out_large`, loses its largest files until it fits.
+        """
+        before = self._source.files
+        with disk_errors("read the workspace"):
+            scan, found = self._scan(tree, max_bytes, deadline)
+            if scan.too_large and not leave_out_large:
+                raise too_large(max_bytes, scan.too_large[-3:])
+            wanted = {path: self._layers.without_setup(path, entry, deadline) for path, entry in found.items()}
+            edits = undo(wanted, set(scan.too_large), before)
+            while (patch := self._diff(edits, max_bytes, deadline)) is None:
+                largest = self._largest(edits)
+                if not leave_out_large:
+                    raise too_large(max_bytes, largest[:3])
+                edits = undo(edits, set(largest), before)
+        # Undoing what set-up did to a file changes the workspace and not the source, so that is listed too.
+        lost = [p for p in found.keys() - set(patch.paths) if found[p] != self._layers.files.get(p)]
+        return replace(patch, left_out=tuple(sorted({*scan.left_out, *scan.too_large, *lost})))
+
+    def _scan(self, tree: Path, room: int, deadline: Deadline, tries: int = 4) -> tuple[Scan, Edits]:
+        try:
+            with Tree(tree, unlock=True) as opened:
+                scan = Scan(self._layers, opened, self._marks.setdefault(tree, {}), deadline)
+                return scan, scan.edits(room)
+        except Shrank:
+            if tries == 1:
+                raise
+            return self._scan(tree, room, deadline, tries - 1)
+
+    def _largest(self, edits: Edits) -> list[str]:
+        """The fewest paths that make up a quarter of the bytes, largest first."""
+        size = self._source.size
+        sizes = {path: 200 + size(entry) + size(self._source.files.get(path)) for path, entry in edits.items()}
+        paths = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        sums = list(accumulate(sizes[path] for path in paths))
+        return paths[: bisect_left(sums, sums[-1] / 4) + 1]
+
+    def collect(self, tree: Path, into: Path, deadline: Deadline | None = None) -> None:
+        """Store in `into` all that `tree` adds to the source, changes or lacks, ignored files too.
+
+        `tree` is a workspace that set-up ran in, or the very folder that was recorded.
+        """
+        deadline = deadline or Deadline()
+        made = Snapshot(into, self.id)
+        source_only = Layers(self._source, Snapshot(self.git_dir))
+        with (
+            disk_errors("store what set-up made"),
+            Tree(tree, unlock=True) as opened,
+            made.writing(0, deadline) as pack,
+        ):
+            marks = {} if self._layers.made.files else self._marks.get(tree, {})
+            Scan(source_only, opened, marks, deadline).collect(made, pack)
+
+    def with_setup(self, made: Path) -> Self:
+        """The baseline with what `collect` stored: in every workspace, and in no patch."""
+        other = copy.copy(self)
+        other._layers, other._marks = Layers(self._source, Snapshot.load(made)), {}
+        return other
+
+    def adopt(self, data: bytes, *, max_bytes: int = MAX_PATCH_BYTES, deadline: Deadline | None = None) -> Patch:
+        """Take a stored patch, or somebody else's, and restate it as loopbox would have made it."""
+        if len(data) > max_bytes:
+            raise too_large(max_bytes)
+        deadline, before = deadline or Deadline(), self._source.files
+        sections = placed(parse(data), before, self._source.prefix)
+        check_paths(sections)
+        with disk_errors("apply the patch"):
+            after = self._apply(sections, deadline)
+            edits = {path: after.get(path) for section in sections for path in section.paths}
+            for path, entry in edits.items():
+                if entry and entry.mode == LINK and not re.fullmatch(rb"[^\0]{1,4095}", self._bytes(entry)):
+                    raise InputError(f"The patch makes a link that no file system can hold ({listed([path])}).")
+            if (patch := self._diff(edits, max_bytes, deadline)) is None:
+                raise too_large(max_bytes)
+            return patch
+
+    def _bytes(self, entry: Entry) -> bytes:
+        return self._source.blob(entry).read()
+
+    def _apply(self, sections: Sequence[Section], deadline: Deadline) -> Files:
+        def attempt(*options: str) -> Files:
+            return apply_sections(sections, self._source.files, self.git_dir, self._bytes, deadline, *options)
+
+        has_context = any(line.startswith(b" ") for section in sections for line in section.body)
+        try:
+            return attempt() if has_context else attempt("--unidiff-zero")
+        except Rejected as rejected:
+            with suppress(Rejected):
+                attempt("--reverse")
+                raise InputError(
+                    "The source already has this patch. Name a commit from before it with --ref, or undo it."
+                ) from None
+            raise InputError(
+                f"The patch does not apply to {listed(rejected.paths)} ({rejected.said}). "
+                "Name the commit that it was made for with --ref, or make it again."
+            ) from None
+
+    def _edits_of(self, patch: Patch | None, deadline: Deadline) -> Edits:
+        if patch is None:
+            return {}
+        digest = patch.digest
+        if digest not in self._edits:
+            adopted = self.adopt(patch.data, max_bytes=max(MAX_PATCH_BYTES, 2 * len(patch.data)), deadline=deadline)
+            self._edits[digest] = self._edits[adopted.digest]
+        return self._edits[digest]
+
+    def _diff(self, edits: Edits, max_bytes: int, deadline: Deadline) -> Patch | None:
+        """None if it is too large."""
+        before = self._source.files
+        edits = {path: edits[path] for path in sorted(edits) if edits[path] != before.get(path)}
+        last_edits, last = self._last
+        if not edits:
+            return Patch()
+        if edits == last_edits and len(last.data) <= max_bytes:
+            return last
+        old = {path: before[path] for path in edits if path in before}
+        new = {path: entry for path, entry in edits.items() if entry}
+        trees = [write_trees(side, lambda b: write_loose(self.git_dir, b, deadline, "tree")) for side in (old, new)]
+        try:
+            data = Git(self.git_dir)(*DIFF, *trees, deadline=deadline, limit=max_bytes)
+        except TooLong:
+            return None
+        patch = Patch(
+            data, tuple(_change(path, old.get(path), new.get(path)) for path in edits), (), *count_lines(data)
+        )
+        self._edits[patch.digest], self._last = edits, (edits, patch)
+        return patch
+
+
+def _change(path: str, old: Entry | None, new: Entry | None) -> Change:
+    if old and new:
+        return Change(path, "modified", old.mode, new.mode)
+    return Change(path, "added" if new else "deleted", old.mode if old else 0, new.mode if new else 0)
