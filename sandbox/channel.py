@@ -1,4 +1,4 @@
-"""The host's side of the command channel: one `sh -s` in a box, running supervisor.sh.
+"""The host's side of the command channel: one shell in a box, running supervisor.sh.
 
 Nothing here knows the engine. Settings and secrets travel as shell code on stdin, never in an argument or in
 the engine's records. No wait is longer than `POLL`, so every caller can look at its deadline.
@@ -23,11 +23,13 @@ STATE = "/dev/loopbox"
 PATIENCE = 60
 """Seconds that an engine may take to do what normally takes a fraction of one."""
 
+SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash --norc -s; exec sh -s"]
+
 Piece = tuple[Literal["stdout", "stderr"], bytes]
 
 
 class Stream(Protocol):
-    """The three standard streams of a `sh -s` in a box."""
+    """The three standard streams of a `SHELL` in a box."""
 
     @property
     def ended(self) -> bool:

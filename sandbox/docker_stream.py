@@ -15,7 +15,7 @@ from docker.errors import APIError, DockerException, create_api_error_from_http_
 from ..deadline import Deadline, in_background
 from ..errors import SandboxError
 from ..text import one_line
-from .channel import PATIENCE, Piece
+from .channel import PATIENCE, SHELL, Piece
 from .docker_host import root_cause
 
 T = TypeVar("T")
@@ -118,11 +118,11 @@ class Hijacked:
 
 
 class Exec(Hijacked):
-    """A `sh -s` in a container. Abandoned, it ends by itself when its stdin closes."""
+    """A `SHELL` in a container. Abandoned, it ends by itself when its stdin closes."""
 
     def __init__(self, api: docker.APIClient, container: str, user: str) -> None:
         self._api = api
-        self._id = api.exec_create(container, ["sh", "-s"], stdin=True, user=user)["Id"]
+        self._id = api.exec_create(container, SHELL, stdin=True, user=user)["Id"]
         super().__init__(api, f"/exec/{self._id}/start", {"Detach": False, "Tty": False})
 
     def exit_code(self, deadline: Deadline) -> int:

@@ -23,17 +23,16 @@ from .policy import Policy
 KILLED = 137
 _GRACE = 10
 """Seconds for a kill to take effect before the box is replaced."""
+_RESERVE = 8
+"""With fewer free pids than this, the next command could not work."""
 
 
 class ShellBox(ABC):
-    limited = True
-    """Whether the box has a control group of its own, whose counters say that a limit was hit."""
-
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._settings = (
-            f"lb_workdir={shlex.quote(policy.workdir)} lb_limited={'1' if self.limited else ''}\n"
-            f'lb_environment() {{\nexport LANG="${{LANG:-C.UTF-8}}"\n{exports(variables(policy))}}}'
+            f"lb_workdir={shlex.quote(policy.workdir)}\n"
+            f'lb_environment() {{\n{exports(variables(policy))}}}'
         )
         # Whatever the start-up code reads or prints must not mix with a command's own bytes.
         self._init = f"eval {shlex.quote(policy.shell_init)} </dev/null >/dev/null\n" if policy.shell_init else ""
@@ -56,7 +55,7 @@ class ShellBox(ABC):
 
     @abstractmethod
     def _spawn(self, deadline: Deadline) -> Stream:
-        """Start `sh -s` in the box, as its user."""
+        """Start `channel.SHELL` in the box, as its user."""
 
     @abstractmethod
     def sync(self, *, deadline: Deadline) -> None: ...
@@ -89,9 +88,7 @@ class ShellBox(ABC):
             return _refusal("a command cannot hold a NUL character")
         if len(stdin) + len(command) > scratch_size(self.policy) * 0.9:
             return _refusal("the input is too large for a box with this little memory; raise --memory")
-        script = f"{STATE}/command"
-        code = f"printf %s {shlex.quote(command)} >{script} || exit 125\n"
-        argv = f"-c {shlex.quote(f'{self._init}. {script}')}" if self._init else script
+        write, argv = self._script("command", command)
         with self._turn(deadline):
             for remedy in (self._drop_channel, lambda: self._replace(deadline), None):
                 call = Call(keep)
@@ -101,7 +98,7 @@ class ShellBox(ABC):
                     if stdin:
                         channel.store(f"{STATE}/input", stdin, deadline)
                     source = f"{STATE}/input" if stdin else "/dev/null"
-                    channel.send(f'{code}lb_call {call.token} {source} "$lb_shell" {argv}')
+                    channel.send(f"{write}; lb_call {call.token} {source} {argv}")
                     return self._see_through(channel, call, timeout, deadline, apart=False)
                 except BaseException as error:
                     self._drop_channel()
@@ -129,7 +126,7 @@ class ShellBox(ABC):
             # One compound command, parsed before the program starts: nothing it writes can change what follows.
             channel.send(
                 f'{{ lb_call {call.token} /dev/null "$lb_shell" -c {code} sh {shlex.join(argv)}\n'
-                "read -r lb_rest; lb_spent=1; lb_settle; exit $lb_code; }"
+                "read -r lb_rest; lb_retire; exit $lb_code; }"
             )
             return self._see_through(channel, call, timeout, deadline, apart=True)
 
@@ -145,7 +142,9 @@ class ShellBox(ABC):
         with self._busy:
             done, self._lost_jobs = self._lost_jobs, []
             for job, channel in list(self._jobs):
-                channel.stream.receive(0)
+                # The first pieces may be what is left of the job's begin marks.
+                for _ in range(4):
+                    channel.stream.receive(0)
                 if channel.stream.ended:
                     code = KILLED
                     with suppress(SandboxError):
@@ -157,14 +156,11 @@ class ShellBox(ABC):
 
     def _start(self, command: str, deadline: Deadline) -> Background:
         self._jobs_started += 1
-        script, log = f"{STATE}/job-{self._jobs_started}", f"/tmp/job-{self._jobs_started}.log"
+        write, argv = self._script(f"job-{self._jobs_started}", command.replace("\0", ""))
+        log = f"/tmp/job-{self._jobs_started}.log"
         call, channel = Call(), self._connect(deadline)
         try:
-            channel.send(
-                f"{{ printf %s {shlex.quote(command.replace(chr(0), ''))} >{script} || exit 125\n"
-                f'(lb_become {call.token} "$lb_shell" -c {shlex.quote(f"{self._init}. {script}")}'
-                f" 3>&7 4>&8 </dev/null >{log} 2>&1); exit; }}"
-            )
+            channel.send(f"{{ {write}; lb_launch /dev/null {log} {log} {call.token} {argv} 3>&7 4>&8; exit; }}")
             channel.follow(call, call.begun, Deadline(PATIENCE))
             if call.stdout.begin is None:
                 raise Broken("The box could not start a background job.")
@@ -174,6 +170,12 @@ class ShellBox(ABC):
         job = Background(call.stdout.begin.number, command, log)
         self._jobs.append((job, channel))
         return job
+
+    def _script(self, name: str, command: str) -> tuple[str, str]:
+        """Code that saves `command` as a file, which has no limit on its length, and the words that run it."""
+        path = f"{STATE}/{name}"
+        argv = f'"$lb_shell" -c {shlex.quote(f"{self._init}. {path}")}' if self._init else f"$lb_interpreter {path}"
+        return f"lb_script {path} {shlex.quote(command)}", argv
 
     def _see_through(self, channel: Channel, call: Call, timeout: float, deadline: Deadline, *, apart: bool) -> Result:
         started = time.monotonic()
@@ -211,10 +213,11 @@ class ShellBox(ABC):
         begin, end = call.stdout.begin, call.stdout.end
         if begin is None or end is None:
             return False
-        if end.refused_forks > begin.refused_forks:
+        full = end.processes >= self.policy.pids - _RESERVE
+        if full or end.refused_forks > begin.refused_forks:
             call.stderr.note(f"the box reached its limit of {self.policy.pids} processes")
-            if end.processes > self.policy.pids * 0.9:
-                self.shut()
+        if full:
+            self.shut()
         return end.memory_kills > begin.memory_kills
 
     def _kill(self, channel: Channel, call: Call) -> bool:

@@ -1,15 +1,24 @@
-# The box's side of the command channel. POSIX sh; sent to `sh -s`, which then reads calls to these functions.
+# The box's side of the command channel. POSIX sh, read from stdin by a shell that then reads calls to it.
 #
-# Each call writes to two FIFOs of its own, which `cat` relays to the host between a begin and an end mark.
-# A background job that keeps a FIFO open keeps it for good, and what it writes there is dropped.
+# A command writes to two FIFOs, which `cat` relays to the host between a begin and an end mark. A command that
+# leaves a process behind leaves it the FIFOs too: what it writes is dropped, and the next call gets new ones.
 # Every name starts with lb_, so that none can overwrite a variable that the image exports.
 
 exec 7>&1 8>&2 >/dev/null 2>&1
+set +eu
 lb_state=/dev/loopbox
 lb_out=$lb_state/$$.out
 lb_err=$lb_state/$$.err
-lb_shell=$(command -v bash || command -v sh)
-lb_setsid=$(command -v setsid)
+LANG=${LANG:-C.UTF-8}
+if [ -n "$BASH_VERSION" ]; then
+    # Loading a program is most of a call's cost. Given a script without `#!`, a forked bash resets itself to a
+    # new shell, and job control gives it a process group, so nothing is loaded. Nor is a locale, for `cat`.
+    lb_shell=$BASH lb_interpreter= lb_setsid=
+    export -n LANG
+else
+    lb_shell=$(command -v sh) lb_setsid=$(command -v setsid)
+    lb_interpreter=$lb_shell
+fi
 lb_memory=/sys/fs/cgroup/memory.events lb_pids=/sys/fs/cgroup
 [ -r $lb_memory ] || lb_memory=/sys/fs/cgroup/memory/memory.oom_control lb_pids=/sys/fs/cgroup/pids
 
@@ -19,59 +28,91 @@ lb_mark() {
 }
 
 lb_count() {
-    [ -n "$lb_limited" ] || return 0
+    set -- /proc/[0-9]*
+    lb_processes=$* lb_tasks=$#
     while read -r lb_key lb_value; do
         [ "$lb_key" != oom_kill ] || lb_kills=$lb_value
     done <$lb_memory
     read -r lb_key lb_refused <$lb_pids/pids.events
-    read -r lb_tasks <$lb_pids/pids.current
 }
 
-# TOKEN ARGV...: in a subshell, become the command. Its pid is also its session and its process group.
+# PATH TEXT: write a script. The space keeps a first line of `#!` a comment.
+lb_script() {
+    printf ' %s' "$2" >"$1" && { [ -x "$1" ] || chmod +x "$1"; } || exit 125
+}
+
+# TOKEN ARGV...: in a subshell, become the command. Its pid is also its process group.
 lb_become() {
     read -r lb_pid lb_rest </proc/self/stat
     lb_mark "$1" '<' "$lb_pid" >&3
     lb_mark "$1" '<' "$lb_pid" >&4
+    exec 3>&- 4>&- 5<&- 6<&- 7>&- 8>&-
     # When memory runs out, the kernel should take the command and not the supervisor.
     { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
-    export LOOPBOX_CALL="$1"
+    export LANG LOOPBOX_CALL="$1"
     shift
     cd "$lb_workdir" || exit 126
     lb_environment
-    exec $lb_setsid "$@" 3>&- 4>&- 5<&- 6<&- 7>&- 8>&-
+    exec $lb_setsid "$@"
 }
 
-lb_relay_out() { cat <&5 >&7 3>&- 4>&- & lb_relay1=$!; }
-lb_relay_err() { cat <&6 >&8 3>&- 4>&- & lb_relay2=$!; }
+# INPUT OUTPUT ERRORS TOKEN ARGV...: run a command to its end. Neither way leaves it ignoring SIGINT, as `&` would.
+lb_launch() {
+    lb_0=$1 lb_1=$2 lb_2=$3
+    shift 3
+    if [ -n "$BASH_VERSION" ]; then
+        set -m
+        (lb_become "$@" <"$lb_0" >>"$lb_1" 2>>"$lb_2") &
+        set +m
+        wait $!
+    else
+        (lb_become "$@" <"$lb_0" >>"$lb_1" 2>>"$lb_2")
+    fi
+}
 
-# TOKEN INPUT ARGV...: run one command in the foreground, where it inherits no ignored signal.
+# Start whichever relay is not running: a command may have killed one.
+lb_relay() {
+    kill -0 "${lb_relay1:-none}" || { cat <&5 >&7 3>&- 4>&- & lb_relay1=$!; }
+    kill -0 "${lb_relay2:-none}" || { cat <&6 >&8 3>&- 4>&- & lb_relay2=$!; }
+}
+
+# Hand the FIFOs to readers that drop everything, so that a job that still writes neither blocks nor dies.
+lb_retire() {
+    exec 3>&- 4>&-
+    kill -9 "$lb_relay1" "$lb_relay2"
+    wait "$lb_relay1" "$lb_relay2"
+    if [ "$lb_processes" != "$lb_before" ]; then
+        cat <&5 6<&- 7>&- 8>&- &
+        cat <&6 5<&- 7>&- 8>&- &
+    fi
+    lb_relay1= lb_relay2=
+}
+
+# TOKEN INPUT ARGV...
 lb_call() {
     lb_token=$1 lb_input=$2
     shift 2
-    [ -p "$lb_out" ] && [ -p "$lb_err" ] || { rm -f "$lb_out" "$lb_err" && mkfifo "$lb_out" "$lb_err"; } || exit 125
-    exec 3<>"$lb_out" 4<>"$lb_err" 5<"$lb_out" 6<"$lb_err"
-    lb_relay_out
-    lb_relay_err
+    if ! [ "$lb_relay1" ] || ! [ -p "$lb_out" ] || ! [ -p "$lb_err" ]; then
+        ! [ "$lb_relay1" ] || lb_retire
+        ! [ -e "$lb_out" ] && ! [ -e "$lb_err" ] || rm -rf "$lb_out" "$lb_err"
+        mkfifo "$lb_out" "$lb_err" || exit 125
+        exec 3<>"$lb_out" 4<>"$lb_err" 5<"$lb_out" 6<"$lb_err"
+    fi
+    lb_relay
     lb_count
-    (lb_become "$lb_token" "$@" <"$lb_input" >"$lb_out" 2>"$lb_err")
+    lb_before=$lb_processes
+    lb_launch "$lb_input" "$lb_out" "$lb_err" "$lb_token" "$@"
     lb_code=$?
     lb_count
-    kill -0 "$lb_relay1" || lb_relay_out
-    kill -0 "$lb_relay2" || lb_relay_err
+    lb_relay
     lb_mark "$lb_token" '>' $lb_code >&3
     lb_mark "$lb_token" '>' $lb_code >&4
-    exec 3>&- 4>&-
 }
 
-# Once the host has both end marks. A relay that has not reached the end of its FIFO is serving a background job.
+# Once the host has both end marks.
 lb_settle() {
-    kill -9 "$lb_relay1" "$lb_relay2"
-    wait "$lb_relay1" || { cat <&5 6<&- 7>&- 8>&- & lb_spent=1; }
-    wait "$lb_relay2" || { cat <&6 5<&- 7>&- 8>&- & lb_spent=1; }
-    exec 5<&- 6<&-
-    [ -z "$lb_spent" ] || rm -f "$lb_out" "$lb_err"
-    [ ! -s $lb_state/input ] || : >$lb_state/input
-    lb_spent=
+    [ "$lb_processes" = "$lb_before" ] || lb_retire
+    ! [ -s $lb_state/input ] || : >$lb_state/input
 }
 
 # TOKEN NUMBER: an empty call, which tells the host that everything before it is done.
@@ -90,11 +131,11 @@ lb_receive() {
     lb_reply "$1" 0
 }
 
-# TOKEN PID: kill one call's processes: its session, whatever carries its token, and their descendants.
+# TOKEN PID: kill one call's processes: its group, whatever carries its token, and their descendants.
 # They are stopped first, so that none can fork or be orphaned out of sight.
 lb_kill() {
     lb_found=" $2 "
-    kill -s STOP -- "-$2" || kill -STOP "-$2"
+    kill -STOP "-$2"
     for lb_file in $(grep -l "LOOPBOX_CALL=$1" /proc/[0-9]*/environ); do
         lb_file=${lb_file#/proc/}
         lb_found="$lb_found${lb_file%/*} "
@@ -107,8 +148,8 @@ lb_kill() {
             read -r lb_line <"$lb_file" || continue
             set -- ${lb_line%% *} ${lb_line##*) }
             case $lb_found in
-            *" $1 "*) ;;
-            *" $3 "* | *" $5 "*) lb_found="$lb_found$1 " ;;
+            *" $1 "*) ;; # the others are its parent, group and session
+            *" $3 "* | *" $4 "* | *" $5 "*) lb_found="$lb_found$1 " ;;
             esac
         done
     done
