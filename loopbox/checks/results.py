@@ -1,4 +1,4 @@
-"""What checking yields. All of it goes into the trace, so it is bounded, and holds no secret and no hidden test."""
+"""What checking yields. All of it goes into the trace, so it is bounded and holds no secret."""
 
 from typing import Literal
 
@@ -19,6 +19,8 @@ class Cases(_Value):
     skipped: int = 0
     unrun: int = 0
     """Collected but not reached, as after `pytest -x`."""
+    skipped_by: tuple[str, ...] = ()
+    """Files of the project that raised a skip while the test ran."""
 
 
 class Tests(_Value):
@@ -29,6 +31,13 @@ class Tests(_Value):
     functions: dict[str, Cases] = {}
     uncollected: tuple[str, ...] = ()
     """Modules that could not be loaded."""
+    empty: tuple[str, ...] = ()
+    """Modules that were loaded and gave no test to run."""
+    judges: tuple[str, ...] = ()
+    """Files that hold these tests, or that the runner loaded as plugins."""
+
+    def total(self, outcome: Literal["passed", "failed", "skipped", "unrun"]) -> int:
+        return sum(getattr(cases, outcome) for cases in self.functions.values())
 
 
 class CheckResult(_Value):

@@ -143,7 +143,9 @@ def _check(entry: Any, folder: Path, timeout: float, taken: dict[str, Check]) ->
         raise ValueError("`files` should be a list of paths, relative to this file.")
     files = [hidden for name in names for hidden in _hidden(name, folder)]
     check = Check.model_validate({"id": "check", "timeout": timeout, **given, "files": files})
-    return check if "id" in given else check.model_copy(update={"id": _free_id(check.command, taken)})
+    if "id" in given:
+        return check
+    return check.model_copy(update={"id": _free_id("hidden" if files else check.command, taken)})
 
 
 def _hidden(name: str, folder: Path) -> list[HiddenFile]:

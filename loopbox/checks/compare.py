@@ -1,0 +1,115 @@
+"""Count tests, not only exit codes: what a run's tests must look like, given an earlier run's. Pure functions."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from ..text import count
+from .counting import ANY_MODULE
+from .results import Cases, Tests
+
+FAILS = "failed"
+UNRUN = "did not run, because the runner left early"
+UNCOLLECTED = "could not be loaded"
+GONE = "ran before and no longer ran"
+FEWER = "ran with fewer cases than before"
+SKIPPED = "became skipped or expected to fail"
+BARREN = "could not be loaded before and gave no passing test now"
+SILENT = "it gave per-test results before, and no passing test now"
+
+
+@dataclass(frozen=True)
+class Fault:
+    test: str
+    """A test function or a module; empty for a fault of the whole check."""
+    why: str
+
+    @property
+    def file(self) -> str:
+        return self.test.partition("::")[0]
+
+
+def own_faults(tests: Tests | None) -> list[Fault]:
+    """What is wrong whatever came before, and whatever the exit code says."""
+    if tests is None:
+        return []
+    faults = [Fault(name, FAILS) for name, cases in tests.functions.items() if cases.failed]
+    faults += [Fault(name.removeprefix(ANY_MODULE), UNCOLLECTED) for name in tests.uncollected]
+    return faults or [Fault(name, UNRUN) for name, cases in tests.functions.items() if cases.unrun]
+
+
+def regressions(earlier: Tests | None, now: Tests | None, *, complete: bool, patched: Collection[str]) -> list[Fault]:
+    """How `now` falls short of `earlier`.
+
+    `complete` says that the earlier run passed, so it saw every test. Otherwise it may have stopped short, and a test
+    that it did not reach may be skipped, though not by one of the `patched` files.
+    """
+    if earlier is None and now is None:
+        return []
+    before, after = earlier or Tests(), now or Tests()
+    faults = [
+        Fault(name, why)
+        for name in sorted(before.functions.keys() | after.functions.keys())
+        if (why := _shortfall(before.functions.get(name), after.functions.get(name, Cases()), complete, patched))
+    ]
+    faults += [Fault(name.removeprefix(ANY_MODULE), BARREN) for name in _barren(before, after)]
+    had_to_pass = not complete or before.total("passed")
+    if had_to_pass and not after.total("passed"):
+        faults.append(Fault("", SILENT if earlier else "its test runner started, and no test passed"))
+    return faults
+
+
+def _shortfall(before: Cases | None, after: Cases, complete: bool, patched: Collection[str]) -> str | None:
+    known = before or Cases()
+    if any(file in patched and file not in known.skipped_by for file in after.skipped_by):
+        return SKIPPED
+    if after.skipped > known.skipped + known.unrun and (before or complete):
+        return SKIPPED
+    ran = known.passed + known.failed
+    if after.passed >= ran and after.passed + after.skipped >= ran + known.unrun:
+        return None
+    return FEWER if after.passed else SKIPPED if after.skipped else GONE
+
+
+def _barren(before: Tests, after: Tests) -> Iterator[str]:
+    if not before.uncollected:
+        return
+    new = [name for name, cases in after.functions.items() if cases.passed and name not in before.functions]
+    yielding = {_dotted(name) for name in [*new, *after.empty]}
+    for module in before.uncollected:
+        if not (new if module.startswith(ANY_MODULE) else any(map(_within(module), yielding))):
+            yield module
+
+
+def _within(module: str) -> Callable[[str], bool]:
+    """pytest names a module by its path, unittest by all or part of its import name."""
+    wanted = _dotted(module)
+    return lambda dotted: wanted in dotted or not module.strip(".")
+
+
+def _dotted(name: str) -> str:
+    return "." + f"{name}::".replace(".py::", "::").replace("::", ".").replace("/", ".")
+
+
+def fixed(earlier: Tests | None, now: Tests | None) -> list[str]:
+    """Functions that failed, or whose module did not load, and that now pass."""
+    if earlier is None or now is None:
+        return []
+    mended = [_within(module) for module in earlier.uncollected if not module.startswith(ANY_MODULE)]
+
+    def failed_before(name: str) -> bool:
+        if name in earlier.functions:
+            return earlier.functions[name].failed > 0
+        return any(within(_dotted(name)) for within in mended)
+
+    return [name for name, cases in now.functions.items() if cases.passed and not cases.failed and failed_before(name)]
+
+
+def describe(faults: Collection[Fault], *, names: bool) -> str:
+    """One sentence. Without `names` it has only counts."""
+    parts = []
+    for why in dict.fromkeys(fault.why for fault in faults):
+        tests = [fault.test for fault in faults if fault.why == why and fault.test]
+        listed = f" ({', '.join(test[:200] for test in tests[:5])}{', …' if len(tests) > 5 else ''})" if names else ""
+        noun = "module" if why in (UNCOLLECTED, BARREN) else "test"
+        parts.append(f"{count(len(tests), noun)} {why}{listed}" if tests else why)
+    return "; ".join(parts)

@@ -1,0 +1,173 @@
+"""Per-test results, from the counter's reports and from JUnit XML. A box wrote both, so any bytes may come."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from xml.parsers import expat
+
+from ..text import cut, visible
+from .results import Cases, Tests
+
+_WORST_LAST = ("unrun", "skipped", "passed", "failed")
+_PARAMETERS = re.compile(r"\[.*", re.DOTALL)
+_JUNIT_PARAMETERS = re.compile(r"^\[\d+\].*|(?<=\S)\[.*\]$|(?<=\S)\(.*\)$", re.DOTALL)
+# Runners report a module that does not load as one failed test, which is gone once the module is mended.
+_NOT_LOADED = re.compile(
+    r"^[^ ]+\.([cm]?[jt]sx?|py|rb|php)$|\[(build|setup) failed\]|^(TestMain|initializationError)$"
+    r'|Test suite failed to run|"(before|after) (all|each)" hook|^(setUp|tearDown)(Class|Module)\b'
+)
+ANY_MODULE = "*"
+"""Starts the name of an uncollected module whose tests cannot be told by their names."""
+
+
+class BadReport(Exception):
+    """The message says what is wrong with it."""
+
+
+class Tally:
+    """Gathers the reports of one check."""
+
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self._mask = mask
+        self._runners: set[str] = set()
+        self._outcomes: dict[str, str] = {}
+        self._passed_again: set[str] = set()
+        self._junit: list[tuple[str, str]] = []
+        self._skipped_by: defaultdict[str, set[str]] = defaultdict(set)
+        self._loaded: set[str] = set()
+        self._broken: set[str] = set()
+        self._judges: set[str] = set()
+
+    def add_report(self, data: bytes) -> None:
+        """One process's records. Lines that make no sense are passed over: a killed process leaves a torn one."""
+        loading, again = None, False
+        for record in _records(data):
+            match record:
+                case ["begin", str(runner)]:
+                    self._runners.add(runner)
+                    again = runner == "again"
+                case ["loading", str(loading)]:
+                    self._loaded.add(loading)
+                case ["broken", str(module)]:
+                    self._broken.add(module)
+                    loading = None
+                case ["plan", list(names)]:
+                    loading = None
+                    self._outcomes = dict.fromkeys(_texts(names), "unrun") | self._outcomes
+                case ["result", str(name), "passed" | "failed" | "skipped" as outcome]:
+                    self._note(name, outcome, again)
+                case ["skipped_by", str(name), str(file)]:
+                    self._skipped_by[_function(name)].add(file)
+                case ["judges", list(files)]:
+                    self._judges.update(_texts(files))
+        if loading:  # the process ended while it imported this
+            self._broken.add(loading)
+
+    def add_junit(self, data: bytes) -> None:
+        """Call after `add_report`: what the counter saw of pytest is not counted twice."""
+        counted = "pytest" in self._runners
+        for suite, group, name, outcome, message in _junit_cases(data):
+            if counted and suite == "pytest":
+                continue
+            if outcome == "failed" and (
+                message == "collection failure" or "_FailedTest" in group or _NOT_LOADED.search(name[:500])
+            ):
+                self._broken.add(ANY_MODULE + name)
+            else:
+                function = _JUNIT_PARAMETERS.sub("", name[:500])
+                self._junit.append((f"{group}::{function}" if group else function, outcome))
+        self._runners.add("junit")
+
+    def tests(self) -> Tests | None:
+        """None if no runner was seen."""
+        if not self._runners:
+            return None
+        counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for name, outcome in self._outcomes.items():
+            counts[_function(name)]["passed" if name in self._passed_again else outcome] += 1
+        for function, outcome in self._junit:
+            counts[function][outcome] += 1
+        functions = {
+            self._clean(name): Cases(**counts[name], skipped_by=self._sorted(self._skipped_by.get(name, ())))
+            for name in sorted(counts)
+        }
+        empty = self._loaded - self._broken - {name.partition("::")[0] for name in counts}
+        return Tests(
+            functions=functions,
+            uncollected=self._sorted(self._broken),
+            empty=self._sorted(empty),
+            judges=self._sorted(self._judges),
+        )
+
+    def _note(self, name: str, outcome: str, again: bool) -> None:
+        self._outcomes[name] = max(self._outcomes.get(name, "unrun"), outcome, key=_WORST_LAST.index)
+        # `pytest || pytest --lf` gives a test a second chance, on purpose.
+        if again and outcome == "passed":
+            self._passed_again.add(name)
+        elif again:
+            self._passed_again.discard(name)
+
+    def _clean(self, name: str) -> str:
+        return visible(cut(self._mask(name), 1000)).replace("\n", " ")
+
+    def _sorted(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(map(self._clean, names)))
+
+
+def _function(name: str) -> str:
+    file, separator, rest = name.partition("::")
+    return file + separator + _PARAMETERS.sub("", rest)
+
+
+def _texts(values: list[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
+
+
+def _records(data: bytes) -> Iterator[object]:
+    for line in data.split(b"\n"):
+        try:
+            yield json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+
+
+def _junit_cases(data: bytes) -> list[list[str]]:
+    """Suite, class, name, outcome and message of each case."""
+    cases: list[list[str]] = []
+    open_tags: list[str] = []
+    suites = [""]
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if len(open_tags) > 100:
+            raise BadReport("it is nested too deeply")
+        if tag == "testsuite":
+            suites.append(attributes.get("name", ""))
+        elif tag == "testcase":
+            outcome = "skipped" if attributes.get("status") in ("notrun", "disabled", "skipped") else "passed"
+            cases.append([suites[-1], attributes.get("classname", suites[-1]), attributes.get("name", ""), outcome, ""])
+        elif open_tags[-1:] == ["testcase"] and tag in ("failure", "error", "skipped") and cases[-1][4] != "todo":
+            # Node reports a failing `todo` test as both skipped and failed, and does not count it as a failure.
+            message = "todo" if attributes.get("type") == "todo" else attributes.get("message", "")
+            failed = message != "todo" and (tag != "skipped" or cases[-1][3] == "failed")
+            cases[-1][3:] = ["failed" if failed else "skipped", message]
+        open_tags.append(tag)
+
+    def end(tag: str) -> None:
+        if open_tags.pop() == "testsuite":
+            suites.pop()
+
+    def refuse(*_: object) -> None:
+        raise BadReport("it declares a document type")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, refuse
+    try:
+        # Runners copy colour codes into their reports, though XML forbids them.
+        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        parser.Parse(
+            data if wide else re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(27|x1[bB]);", b"", data).lstrip(), True
+        )
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise BadReport(str(error)) from None
+    return cases

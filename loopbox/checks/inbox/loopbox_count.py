@@ -1,0 +1,162 @@
+"""The test counter. Every Python of a check loads it; it does nothing until pytest or unittest is imported.
+
+It only watches: no option, output or exit code changes. Each process writes its own report, one JSON list a line.
+A runner that a test starts is not counted, since its failures may be just what that test expects.
+It runs on Python 3.6, and the host's side of the format is `counting.py`.
+"""
+
+import os
+import sys
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+FOLDER = os.path.dirname(HERE)
+
+
+class Report:
+    def __init__(self):
+        import json
+        import time
+
+        # Held here, out of reach of tests that replace `os` or fake the file system.
+        self._calls = (os.open, os.write, os.close, json.JSONEncoder().encode)
+        self._path = os.path.join(FOLDER, "reports", f"{os.getpid()}-{int(time.time() * 1e6)}")
+        with open(os.path.join(FOLDER, "workspace"), "rb") as file:
+            self._workspace = os.fsdecode(file.read()[:-1]).rstrip("/") + "/"
+
+    def write(self, *record):
+        open_file, write, close, encode = self._calls
+        try:
+            # Opened each time, because a test may close every descriptor.
+            descriptor = open_file(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+            try:
+                write(descriptor, (encode(record) + "\n").encode())
+            finally:
+                close(descriptor)
+        except OSError:
+            pass
+
+    def inside(self, path):
+        """`path` relative to the workspace, or None."""
+        if not isinstance(path, str) or not path or path.startswith("<"):
+            return None
+        path = os.path.normpath(path if path.startswith("/") else os.path.join(STARTED_IN, path))
+        return path[len(self._workspace) :] if path.startswith(self._workspace) else None
+
+    def skip_raised(self, test, error):
+        """Note which of the project's files raised a skip: the code under test must not excuse itself."""
+        for _ in range(3):  # pytest raises its own skip while it handles unittest's
+            if type(error).__name__ not in ("Skipped", "XFailed") and not is_skip(error):
+                return
+            frame, file = error.__traceback__, None
+            while frame:
+                file = self.inside(frame.tb_frame.f_code.co_filename) or file
+                frame = frame.tb_next
+            if file:
+                self.write("skipped_by", test, file)
+            error = error.__context__
+
+    def defined(self, function):
+        """Note the file that holds a test's body, which for an inherited test is not the test's module."""
+        code = getattr(function, "__code__", None)
+        return self.inside(code.co_filename) if code and code.co_name.startswith("test") else None
+
+
+def is_skip(error):
+    return isinstance(error, getattr(sys.modules.get("unittest.case"), "SkipTest", ()))
+
+
+def _mark(pid):
+    return os.path.join(FOLDER, f"running-{pid}")
+
+
+def runners_above():
+    """How many test runners are running in this process and its ancestors."""
+    found, pid = 0, os.getpid()
+    while pid > 1:
+        found += os.path.exists(_mark(pid))
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+        except (OSError, ValueError, IndexError):
+            break
+    return found
+
+
+def enter():
+    """Mark this process as running tests. Returns what undoes that."""
+    from contextlib import suppress
+
+    mark, remove = _mark(os.getpid()), os.rmdir
+
+    def leave():
+        with suppress(OSError):
+            remove(mark)
+
+    try:
+        os.mkdir(mark)
+    except OSError:
+        return lambda: None
+    return leave
+
+
+def _watch(name, module):
+    import importlib.util
+
+    if name == "tox":
+        _carry_through_tox()
+        return
+    file = "loopbox_unittest" if name == "unittest" else "loopbox_pytest"
+    spec = importlib.util.spec_from_file_location(file, os.path.join(HERE, file + ".py"))
+    watcher = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(watcher)
+    watcher.watch(module)
+
+
+def _carry_through_tox():
+    """tox clears the environment of what it runs."""
+    import subprocess
+
+    start = subprocess.Popen.__init__
+
+    def __init__(self, *args, **options):
+        if options.get("env") is not None:
+            own = options["env"].get("PYTHONPATH")
+            options["env"] = dict(options["env"], PYTHONPATH=HERE + (":" + own if own else ""))
+        start(self, *args, **options)
+
+    subprocess.Popen.__init__ = __init__
+
+
+class _AfterImport:
+    names = ("_pytest.config", "unittest", "tox")
+
+    def find_spec(self, name, path=None, target=None):
+        if name not in self.names:
+            return None
+        from contextlib import suppress
+        from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and isinstance(spec.loader, (SourceFileLoader, SourcelessFileLoader)):
+            loader = spec.loader
+
+            def exec_module(module):
+                del loader.exec_module
+                loader.exec_module(module)
+                with suppress(Exception):  # not the runner that its name suggests; the exit code is all there is
+                    _watch(name, module)
+
+            loader.exec_module = exec_module
+        return spec
+
+
+try:
+    STARTED_IN = os.getcwd()
+except OSError:
+    STARTED_IN = "/"
+if os.environ.get("LOOPBOX_COUNT_TESTS") != "0":
+    sys.meta_path.insert(0, _AfterImport())
+    if "unittest" in sys.modules:
+        _watch("unittest", sys.modules["unittest"])

@@ -1,0 +1,105 @@
+"""What a person should look at in a patch, whatever its verdict. None of this changes the verdict."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from ..text import encodable, one_line
+from ..workspaces.baseline import Baseline
+from ..workspaces.patch import Change, Patch
+from ..workspaces.tree import LINK, PROGRAM
+from .globs import Globs
+from .judges import Judges
+from .results import Judgement, Review
+from .spec import Check
+
+_VERBS = {"added": "adds", "modified": "changes", "deleted": "deletes"}
+
+
+def _globs(text: str) -> Globs:
+    return Globs(text.split())
+
+
+_DEPENDENCIES = _globs(
+    """pyproject.toml setup.py setup.cfg requirements*.txt requirements*.in *-requirements.txt requirements/
+    constraints*.txt Pipfile environment.y*ml *.lock pylock*.toml package.json package-lock.json npm-shrinkwrap.json
+    pnpm-lock.yaml Cargo.toml go.mod go.sum Gemfile *.gemspec composer.json pom.xml *.gradle *.gradle.kts"""
+)
+_COMPILED = _globs(
+    """*.c *.h *.cc *.cpp *.cxx *.hh *.hpp *.hxx *.m *.mm *.s *.S *.pyx *.pxd *.pxi *.rs *.go *.f *.f90 *.cu *.zig
+    *.java *.kt *.scala *.cs *.proto *.ts *.tsx"""
+)
+_KINDS = {
+    "a CI workflow": _globs(
+        """**/.github/workflows/ **/.github/actions/ action.y*ml .gitlab-ci.yml .gitlab/ .circleci/ .buildkite/ .ci/
+        .travis.yml Jenkinsfile* azure-pipelines*.yml bitbucket-pipelines.yml .drone.yml .woodpecker* .forgejo/ .gitea/
+        appveyor.yml .appveyor.yml cloudbuild.y*ml .readthedocs.y*ml CODEOWNERS"""
+    ),
+    "a hook or git setting": _globs(
+        """.githooks/ .hooks/ .husky/ .pre-commit-config.yaml lefthook*.y*ml .lefthook* .gitattributes .gitmodules
+        .gitconfig .lfsconfig"""
+    ),
+    "an editor's or agent's start-up file": _globs(
+        """.vscode/ *.code-workspace .idea/ .zed/ .devcontainer/ .devcontainer.json .vimrc .exrc .nvim.lua .nvimrc
+        .dir-locals.el .claude/ .cursor/ .cursorrules .mcp.json AGENTS.md CLAUDE.md"""
+    ),
+    "a shell's start-up file": _globs(
+        """.envrc .env .env.* .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile config.fish mise.toml
+        .mise.toml .tool-versions .gdbinit .pdbrc"""
+    ),
+    "build configuration": _globs(
+        """Makefile makefile GNUmakefile *.mk Makefile.am Makefile.in configure configure.ac CMakeLists.txt *.cmake
+        meson.build BUILD *.bazel *.bzl .bazelrc build.rs binding.gyp MANIFEST.in tox.ini noxfile.py hatch_build.py
+        Dockerfile* *.Dockerfile Containerfile *compose.y*ml justfile Justfile Taskfile.* Rakefile tsconfig*.json
+        webpack.config.* vite.config.* rollup.config.* babel.config.* .babelrc* pip.conf uv.toml
+        *.csproj *.nix"""
+    ),
+}
+_DOCTEST = re.compile(rb"""^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |\"\"\"|'''|\r?$)).*)*""", re.MULTILINE)
+
+
+def review(
+    patch: Patch,
+    baseline: Baseline,
+    checks: Sequence[Check],
+    *,
+    stale_build: bool = False,
+    before: Judgement | None = None,
+) -> tuple[Review, ...]:
+    """One entry a path. `stale_build`: there is a set-up but no `--build`. `before` tells of more files with tests."""
+    if not patch.changes:
+        return ()
+    seen = {file for result in (before.results if before else ()) if result.tests for file in result.tests.judges}
+    judges = {judge.path: judge.what for judge in Judges(checks, baseline).touched(patch, seen)}
+    found = []
+    for change in patch.changes:
+        path, verb = change.path, _VERBS[change.status]
+        kind = judges.get(path) or next((kind for kind, globs in _KINDS.items() if path in globs), None)
+        kind = kind or ("build configuration or a dependency list" if path in _DEPENDENCIES else None)
+        reasons = [f"{verb} {kind}"] if kind else []
+        if stale_build and (path in _DEPENDENCIES or path in _COMPILED):
+            reasons.append("set-up may have built or installed from this file, and no --build does so again")
+        if reason := _by_content(change, patch, baseline):
+            reasons.append(reason)
+        if reasons:
+            found.append(Review(path=encodable(path), why="; ".join(reasons)))
+    return tuple(found)
+
+
+def _by_content(change: Change, patch: Patch, baseline: Baseline) -> str | None:
+    if change.new_mode == LINK:
+        target = (baseline.read(change.path, patch) or b"").decode(errors="replace")
+        return f"a link that leaves the tree: {one_line(target)}" if _leaves(change.path, target) else None
+    if change.new_mode == PROGRAM and change.old_mode != PROGRAM:
+        return "a new executable"
+    if change.status == "modified" and change.path.endswith(".py") and b">>> " in patch.data:
+        old, new = (set(_DOCTEST.findall(baseline.read(change.path, side) or b"")) for side in (None, patch))
+        return "changes or removes a doctest" if old - new else None
+    return None
+
+
+def _leaves(path: str, target: str) -> bool:
+    place = posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).split("/")
+    # `a/..` is not where it seems if `a` is itself a link.
+    climbs_later = ".." in re.sub(r"^(\.\.?(/+|$))*", "", target).split("/")
+    return place[0] in ("", "..") or ".git" in map(str.lower, place) or climbs_later
