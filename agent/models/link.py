@@ -4,6 +4,8 @@ Requests run in a thread of their own while the caller watches the deadline. Whe
 are shut, so the server stops generating too. No key is in any Fault that leaves here.
 """
 
+import gc
+import importlib
 import json
 import queue
 import socket
@@ -11,6 +13,7 @@ import ssl
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from types import ModuleType
 from typing import Any
 
 import httpx2
@@ -19,7 +22,7 @@ from ...deadline import POLL, Deadline
 from ...errors import InputError
 from ...text import encodable, one_line
 from .faults import Fault, classify
-from .loose import Json
+from .loose import Json, mapping
 from .route import Route
 
 CONNECT_SECONDS = 4.0
@@ -28,7 +31,9 @@ SILENCE_SECONDS = 600.0
 LONGEST_STREAM = 200_000_000
 
 _PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "connection", "host", "user-agent"}
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _END = object()
+_IMPORTING = threading.Lock()
 
 
 class Link:
@@ -45,7 +50,7 @@ class Link:
                 trust_env=not route.loopback,
                 verify=httpx2.create_ssl_context() if route.url.scheme == "https" else _unused_tls(route),
                 timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-                limits=httpx2.Limits(keepalive_expiry=60),
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
                 event_hooks={"request": [self._prepare]},
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
@@ -60,13 +65,11 @@ class Link:
         shared: Json = {"base_url": route.root, "http_client": self._http, "max_retries": 0}
         shared |= {"api_key": route.key or "none", "timeout": self._http.timeout}
         if route.wire == "anthropic":
-            import anthropic
-
-            self._sdk, self._client = anthropic, anthropic.Anthropic(**shared, open_telemetry=False)
+            self._sdk = _import_sdk("anthropic")
+            self._client = self._sdk.Anthropic(**shared, open_telemetry=False)
         else:
-            import openai
-
-            self._sdk, self._client = openai, openai.OpenAI(**shared)
+            self._sdk = _import_sdk("openai")
+            self._client = self._sdk.OpenAI(**shared)
 
     def look_up(self, url: str, deadline: Deadline, *, body: Json | None = None, seconds: float = 3) -> Any:
         """The JSON at `url`, asked for once. Raises Fault."""
@@ -89,13 +92,14 @@ class Link:
         except UnicodeEncodeError:
             content = encodable(text).encode()
 
-        def work() -> Iterator[Json]:
-            # Plain dicts rather than the SDK's models, which are slow to build and would hide unknown fields.
-            events = self._client.post(
+        def work() -> Iterator[object]:
+            # The events are read as plain JSON: the SDKs' models are slow to build, and the openai one's reader
+            # drops the connection after each reply.
+            sent = self._client.post(
                 self.api + path, cast_to=object, content=content, stream=True, stream_cls=self._sdk.Stream[object]
             )
-            with closing(events):
-                yield from _events(events, events.response)
+            with closing(sent):
+                yield from _events(sent.response)
 
         return self._watch(work, deadline, Deadline())
 
@@ -157,10 +161,8 @@ class Link:
             fault = Fault("transient", "the server fell silent")
         elif isinstance(cause, httpx2.RequestError):
             fault = Fault("transient", f"the connection broke: {cause}")
-        elif self._sdk and isinstance(error, self._sdk.APIError):
-            response = getattr(error, "response", None)
-            status, headers = (response.status_code, response.headers) if response is not None else (200, {})
-            fault = classify(status, error.body or ("" if status != 200 else error.message), headers)
+        elif self._sdk and isinstance(error, self._sdk.APIStatusError):
+            fault = classify(error.status_code, error.body or "", error.response.headers)
         elif isinstance(error, ValueError | RecursionError):
             fault = Fault("transient", "the answer is not valid JSON")
         else:
@@ -196,6 +198,18 @@ class Link:
             _shut(opened)
 
 
+def _import_sdk(name: str) -> ModuleType:
+    """An SDK makes thousands of classes and no garbage, and collecting meanwhile takes a quarter of the time."""
+    with _IMPORTING:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return importlib.import_module(name)
+        finally:
+            if collecting:
+                gc.enable()
+
+
 def _shut(opened: socket.socket) -> None:
     """Unlike close, this wakes a thread that is reading. The base method leaves that thread's TLS state alone."""
     with suppress(OSError):
@@ -215,18 +229,29 @@ def _refusal(response: httpx2.Response) -> Fault:
     return classify(response.status_code, body, response.headers)
 
 
-def _events(stream: Iterable[Any], response: httpx2.Response) -> Iterator[Json]:
-    kind = response.headers.get("content-type", "")
-    if "html" in kind:
+def _events(response: httpx2.Response) -> Iterator[object]:
+    """Says _END as soon as the reply is over, and then reads on, so that the connection can be used again."""
+    label = response.headers.get("content-type", "")
+    if "html" in label:
         raise Fault("transient", "the answer is a web page, not an API's")
-    if kind.startswith("application/json"):
-        # Either the server cannot stream, or it streams under the wrong label.
-        if response.read().lstrip().startswith(b"{"):
-            stream = [response.json()]
-    for event in stream:
+    if "event-stream" not in label and response.read().lstrip().startswith(b"{"):
+        yield _checked(response.json(), "message")  # The server cannot stream.
+        return
+    response.headers["content-type"] = "text/event-stream; charset=utf-8"
+    for sent in httpx2.EventSource(response, max_event_size=LONGEST_STREAM):
         if response.num_bytes_downloaded > LONGEST_STREAM:
             raise Fault("rejected", "the reply does not end; set --max-output-tokens")
-        if isinstance(event, dict):
-            if event.get("error") and "output" not in event:
-                raise classify(200, event)
+        if sent.data.startswith("[DONE]"):
+            yield _END
+        elif sent.data.strip() and sent.event != "ping":
+            event = _checked(sent.json(), sent.event)
             yield event
+            if event["type"] in _LAST_EVENTS:
+                yield _END
+
+
+def _checked(data: object, name: str) -> Json:
+    event = {"type": name, **mapping(data)}
+    if event["type"] == "error" or (event.get("error") and "output" not in event):
+        raise classify(200, data)
+    return event

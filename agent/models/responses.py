@@ -80,8 +80,6 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
             done.append(mapping(event, "item"))
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             response = {"status": kind.removeprefix("response.")} | mapping(event, "response")
-        elif kind == "error":
-            raise classify(200, event)
         elif "output" in event:
             response = event
     if response.get("status") == "failed":
