@@ -5,6 +5,7 @@ process dies, the engine closes that stdin, the main process ends, and the engin
 """
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -49,7 +50,8 @@ class Container:
         self._lifeline: Hijacked | None = None
         # Not abandoned at a deadline: the container would be made all the same, and nobody would remove it.
         with engine_errors("create a container"):
-            self.id: str = api.create_container_from_config(config, f"loopbox-{secrets.token_hex(6)}")["Id"]
+            create: Callable[[Config, str], Config] = api.create_container_from_config
+            self.id: str = create(config, f"loopbox-{secrets.token_hex(6)}")["Id"]
 
     def start(self, deadline: Deadline) -> None:
         with engine_errors("attach to a container"):

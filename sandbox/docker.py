@@ -1,11 +1,15 @@
-"""Boxes as containers, on Docker or anything that speaks its API."""
+"""Boxes as containers, on Docker or anything that speaks its API.
+
+The workspace is mounted if the engine proves that it sees the folder, and if the caller could delete what the
+box writes there. Otherwise it is carried in a volume. A box never starts on an empty mount.
+"""
 
 import io
 import json
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,17 +20,20 @@ from docker.errors import NotFound
 
 from .. import folders
 from ..deadline import Deadline
-from .channel import STATE, Stream
+from ..errors import InputError, SandboxError
+from .channel import PATIENCE
 from .container import Config, Container, bare_config
+from .docker_box import MARKER, DockerBox, Mount, Setting
 from .docker_host import find_engine
 from .docker_stream import ask, engine_errors
-from .environment import HOME, HOSTNAME, scratch_size
+from .environment import HOSTS
 from .folder import prepare
 from .identity import Accounts, Identity
-from .policy import Egress, Policy
-from .shellbox import ShellBox
+from .leftovers import Sweeper
+from .policy import Policy
+from .volume import Volume
 
-_INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
+__all__ = ["DockerBox", "DockerEngine"]
 
 
 class DockerEngine:
@@ -34,6 +41,7 @@ class DockerEngine:
 
     def __init__(self, api: docker.APIClient) -> None:
         self.api = api
+        self._sweeper = Sweeper()
 
     @classmethod
     def connect(cls) -> "DockerEngine":
@@ -44,48 +52,58 @@ class DockerEngine:
         with engine_errors("describe itself"):
             return dict(self.api.info())
 
+    def labels(self, run_id: str) -> dict[str, str]:
+        """For whatever a run makes in the engine. What carries them is removed if this process dies."""
+        return self._sweeper.labels(run_id)
+
     @contextmanager
-    def open(self, folder: Path, policy: Policy, deadline: Deadline) -> Iterator["DockerBox"]:
+    def open(self, folder: Path, policy: Policy, deadline: Deadline) -> Iterator[DockerBox]:
         deadline.check()
-        image = ask(f"find the image {policy.image}", lambda: self.api.inspect_image(policy.image), deadline)
-        accounts = self._accounts(image["Id"], policy)
-        identity = accounts.identity(policy)
-        prepare(folder, identity if os.getuid() == 0 else None, deadline)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".box-") as etc:
-            mounts = [
-                {
-                    "Type": "bind",
-                    "Source": str(folder.resolve()),
-                    "Target": policy.workdir,
-                    "ReadOnly": policy.read_only_workspace,
-                }
-            ]
-            for name, text in ({} if policy.installer else accounts.additions(identity)).items():
-                Path(etc, name).write_text(text)
-                Path(etc, name).chmod(0o644)
-                mounts.append(
-                    {
-                        "Type": "bind",
-                        "Source": os.path.realpath(f"{etc}/{name}"),
-                        "Target": f"/etc/{name}",
-                        "ReadOnly": True,
-                    }
-                )
-            box = DockerBox(self, policy, image, identity, mounts)
-            try:
-                box.boot(deadline)
-                yield box
-            finally:
-                box.shut()
+        if not folder.is_dir():
+            raise SandboxError(f"The workspace {folder} is not a folder.")
+        setting, etc = self._setting(policy, deadline)
+        with ExitStack() as stack:
+            box = None
+            if self._may_mount(setting.identity):
+                # An engine that cannot see the folder fails in one of several ways. Any other fault will recur below.
+                with suppress(SandboxError):
+                    box = stack.enter_context(_mounted(setting, folder, etc, deadline))
+            yield box or stack.enter_context(_carried(setting, folder, etc, deadline))
 
     def close(self) -> None:
+        self._sweeper.close()
         self.api.close()
 
-    def _accounts(self, image: str, policy: Policy) -> Accounts:
+    def _setting(self, policy: Policy, deadline: Deadline) -> tuple[Setting, dict[str, str]]:
+        """Also returns the files to mount in /etc, by name."""
+        inspect: Callable[[str], Config] = self.api.inspect_image
+        image = ask(f"find the image {policy.image}", lambda: inspect(policy.image), deadline)
+        info = ask("describe itself", lambda: self.info, deadline)
+        runtimes = info.get("Runtimes") or {}
+        if policy.runtime and policy.runtime not in runtimes and "." not in policy.runtime:
+            raise InputError(f"The engine has no runtime {policy.runtime!r}. It has: {', '.join(sorted(runtimes))}.")
+        labels = self.labels(policy.run_id)
+        accounts = self._accounts(image["Id"], labels)
+        identity = accounts.identity(policy)
+        # Nothing is mounted in an installer's /etc: package managers replace those files.
+        etc = {} if policy.installer else accounts.additions(identity)
+        if policy.network == "none" and not policy.installer:
+            etc["hosts"] = HOSTS
+        return Setting(self.api, policy, image, identity, labels, info["NCPU"], self._has("selinux")), etc
+
+    def _has(self, feature: str) -> bool:
+        return any(f"name={feature}" in option for option in self.info.get("SecurityOptions") or ())
+
+    def _may_mount(self, identity: Identity) -> bool:
+        shifts_uids = self._has("rootless") or self._has("userns")
+        return not shifts_uids and os.getuid() in (0, identity.uid)
+
+    def _accounts(self, image: str, labels: dict[str, str]) -> Accounts:
+        """Reading them takes a container, so they are kept by the image's id."""
         cached = folders.cache() / "accounts" / f"{image.rpartition(':')[2]}.json"
         with suppress(OSError, ValueError, TypeError):
             return Accounts(*json.loads(cached.read_bytes()))
-        container = Container(self.api, bare_config(image, {"loopbox.run": policy.run_id}))
+        container = Container(self.api, bare_config(image, labels))
         try:
             texts = [self._read(container.id, f"/etc/{name}") for name in ("passwd", "group")]
         finally:
@@ -105,65 +123,50 @@ class DockerEngine:
         return ""
 
 
-class DockerBox(ShellBox):
-    def __init__(
-        self, engine: DockerEngine, policy: Policy, image: Config, identity: Identity, mounts: list[Config]
-    ) -> None:
-        super().__init__(policy)
-        self._engine, self._image, self._identity, self._mounts = engine, image, identity, mounts
-        self._held = ExitStack()
+@contextmanager
+def _mounted(setting: Setting, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
+    folder, policy = folder.resolve(), setting.policy
+    prepare(folder, setting.identity if os.getuid() == 0 else None, deadline)
+    with ExitStack() as stack:
+        mounts = [Mount(str(folder), policy.workdir, policy.read_only_workspace)]
+        try:
+            # Beside the workspace, so that an engine sees both or neither, and no patch can hold them.
+            beside = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent, prefix=".box-")))
+            for name, text in {**etc, "marker": "here\n"}.items():
+                (beside / name).write_text(text)
+                (beside / name).chmod(0o644)
+                mounts.append(Mount(str(beside / name), MARKER if name == "marker" else f"/etc/{name}", True))
+        except OSError as error:
+            raise SandboxError(f"Could not write beside {folder}: {error}") from error
+        if policy.installer:
+            stack.callback(prepare, folder, Identity(os.getuid(), os.getgid()), Deadline())
+        box = DockerBox(setting, mounts, None)
+        stack.callback(box.shut)
+        box.boot(deadline)
+        yield box
 
-    def sync(self, *, deadline: Deadline) -> None:
-        pass
 
-    def commit(self, tag: str, deadline: Deadline | None = None) -> str:
-        api = self._engine.api
-        original = self._image.get("Config") or {}
-        config = {
-            **original,
-            "Entrypoint": original.get("Entrypoint") or [],
-            "User": original.get("User") or "0",
-            "Labels": {**(original.get("Labels") or {}), "loopbox.run": ""},
-        }
-        repository, version = docker.utils.parse_repository_tag(tag)
-        ask(
-            "save the image",
-            lambda: api.commit(self.container.id, repository, version, conf=config),
-            deadline or Deadline(),
-        )
-        return tag
-
-    def _create(self, deadline: Deadline) -> None:
-        policy = self.policy
-        config = bare_config(self._image["Id"], {"loopbox.run": policy.run_id})
-        tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)}"
-        own = f"{tmpfs},mode=0700,uid={self._identity.uid},gid={self._identity.gid}"
-        config["Hostname"] = HOSTNAME
-        config["HostConfig"] |= {
-            "Init": True,
-            "Memory": policy.memory,
-            "MemorySwap": policy.memory,
-            "PidsLimit": policy.pids,
-            "NanoCpus": int(min(policy.cpus, self._engine.info["NCPU"]) * 1e9),
-            "ReadonlyRootfs": not (policy.writable_root or policy.installer),
-            "NetworkMode": "bridge" if policy.network == "open" else "none",
-            "CapAdd": _INSTALLER_CAPABILITIES if policy.installer else [],
-            "Tmpfs": {STATE: own, "/tmp": own.replace("0700", "1777"), HOME: own},
-            "Mounts": self._mounts,
-            "Runtime": policy.runtime or "",
-        }
-        self.container = Container(self._engine.api, config)
-        self._held.callback(self.container.remove)
-        self.container.start(deadline)
-        if isinstance(policy.network, Egress):
-            from . import egress
-
-            self._held.enter_context(
-                egress.attach_docker(self._engine.api, self.container.id, policy.run_id, policy.network, deadline)
-            )
-
-    def _destroy(self) -> None:
-        self._held.close()
-
-    def _spawn(self, deadline: Deadline) -> Stream:
-        return self.container.shell(str(self._identity), deadline)
+@contextmanager
+def _carried(setting: Setting, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
+    prepare(folder, None, deadline)
+    volume = Volume(setting, folder)
+    try:
+        box = DockerBox(setting, volume.fill(etc, deadline), volume)
+        try:
+            box.boot(deadline)
+        except BaseException:
+            box.shut()
+            raise
+        try:
+            yield box
+        except BaseException:
+            box.shut()
+            # A run that is cut short still hands back its work so far.
+            if not setting.policy.installer:
+                with suppress(BaseException):
+                    box.sync(deadline=Deadline(PATIENCE))
+            raise
+        box.shut()
+        box.sync(deadline=deadline if setting.policy.installer else Deadline(5 * PATIENCE))
+    finally:
+        volume.close()

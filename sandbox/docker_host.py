@@ -146,7 +146,7 @@ class _SshConnection(UnixHTTPConnection):
 
 
 class _SshPool(UnixHTTPConnectionPool):
-    def _new_conn(self) -> _SshConnection:
+    def _new_conn(self) -> Any:
         return _SshConnection(self.base_url, self.socket_path, PATIENCE)
 
 

@@ -7,6 +7,10 @@ from .box import Engine
 
 def connect(kind: Literal["docker", "bubblewrap"]) -> Engine:
     """Raises SandboxError, with a remedy, if this machine has no such engine."""
+    if kind == "bubblewrap":
+        from .bubblewrap import BubblewrapEngine
+
+        return BubblewrapEngine.connect()
     from .docker import DockerEngine
 
     return DockerEngine.connect()

@@ -31,8 +31,7 @@ class ShellBox(ABC):
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._settings = (
-            f"lb_workdir={shlex.quote(policy.workdir)}\n"
-            f'lb_environment() {{\n{exports(variables(policy))}}}'
+            f"lb_workdir={shlex.quote(policy.workdir)}\nlb_environment() {{\n{exports(variables(policy))}}}"
         )
         # Whatever the start-up code reads or prints must not mix with a command's own bytes.
         self._init = f"eval {shlex.quote(policy.shell_init)} </dev/null >/dev/null\n" if policy.shell_init else ""

@@ -30,6 +30,7 @@ lb_mark() {
 lb_count() {
     set -- /proc/[0-9]*
     lb_processes=$* lb_tasks=$#
+    [ -r $lb_memory ] || return 0
     while read -r lb_key lb_value; do
         [ "$lb_key" != oom_kill ] || lb_kills=$lb_value
     done <$lb_memory

@@ -1,0 +1,156 @@
+"""The hardened container that is a box."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Protocol
+
+import docker
+from docker.errors import APIError
+from docker.utils import parse_repository_tag
+
+from ..deadline import Deadline
+from ..errors import SandboxError
+from .channel import STATE, Stream
+from .container import LIFELINE_UID, Config, Container, bare_config
+from .docker_stream import ask, endpoint
+from .environment import HOME, HOSTNAME, scratch_size
+from .identity import Identity
+from .policy import Egress, Policy
+from .shellbox import ShellBox
+
+MARKER = "/dev/loopbox-marker"
+_INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A policy, with what the engine and the image say about it."""
+
+    api: docker.APIClient
+    policy: Policy
+    image: Config
+    identity: Identity
+    labels: dict[str, str]
+    engine_cpus: int
+    selinux: bool
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str
+    """A path on the engine's host, or a volume's name."""
+    target: str
+    read_only: bool
+
+
+class Carrier(Protocol):
+    def sync(self, deadline: Deadline) -> None: ...
+
+
+class DockerBox(ShellBox):
+    container: Container
+
+    def __init__(self, setting: Setting, mounts: Sequence[Mount], volume: Carrier | None) -> None:
+        super().__init__(setting.policy)
+        self._setting, self._mounts, self._volume = setting, mounts, volume
+        self._held = ExitStack()
+
+    @property
+    def mounted(self) -> bool:
+        """False if the workspace is a copy in a volume."""
+        return self._volume is None
+
+    def boot(self, deadline: Deadline) -> None:
+        super().boot(deadline)
+        assert self._channel
+        if self.mounted and self._channel.ask(f"[ -f {MARKER} ]", deadline):
+            raise SandboxError("The engine cannot see the workspace's folder.")
+
+    def sync(self, *, deadline: Deadline) -> None:
+        if self._volume and not self.policy.read_only_workspace:
+            self._volume.sync(deadline)
+
+    def commit(self, tag: str, deadline: Deadline | None = None) -> str:
+        """Save the root file system, without /tmp and the workspace, as `tag`. The image's settings are kept."""
+        if self._down:
+            raise SandboxError("The set-up box broke, and what it had installed is lost. Run again.")
+        api, original = self._setting.api, self._setting.image.get("Config") or {}
+        # The engine fills whatever is left empty from the container, which has the lifeline's settings.
+        config = {
+            **original,
+            "Entrypoint": original.get("Entrypoint") or [],
+            "User": original.get("User") or "0",
+            "Labels": {**(original.get("Labels") or {}), **dict.fromkeys(self._setting.labels, "")},
+        }
+        repository, version = parse_repository_tag(tag)
+        query = {"container": self.container.id, "repo": repository, "tag": version or "latest"}
+
+        def request() -> None:
+            # Not api.commit: a large layer takes longer than the client's timeout.
+            response = api.post(endpoint(api, "/commit"), params=query, json=config, timeout=None)
+            if not response.ok:
+                raise APIError("commit", response, response.text)
+
+        ask("save the image", request, deadline or Deadline())
+        return tag
+
+    def _create(self, deadline: Deadline) -> None:
+        api, policy = self._setting.api, self.policy
+        self.container = Container(api, container_config(self._setting, self._mounts))
+        self._held.callback(self.container.remove)
+        self.container.start(deadline)
+        if isinstance(policy.network, Egress):
+            from . import egress
+
+            proxy = egress.attach_docker(api, self.container.id, policy.run_id, policy.network, deadline)
+            self._held.enter_context(proxy)
+
+    def _destroy(self) -> None:
+        self._held.close()
+
+    def _spawn(self, deadline: Deadline) -> Stream:
+        return self.container.shell(str(self._setting.identity), deadline)
+
+
+def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
+    policy, identity = setting.policy, setting.identity
+    config = bare_config(setting.image["Id"], setting.labels)
+    host = config["HostConfig"]
+    if identity.uid == LIFELINE_UID:
+        config["User"] = str(LIFELINE_UID - 1)
+    config["Hostname"] = HOSTNAME
+    # Loopback stays. Skipping the engine's network set-up halves the start, but /etc/hosts is then ours to bring.
+    config["NetworkDisabled"] = any(mount.target == "/etc/hosts" for mount in mounts)
+    tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)},uid={identity.uid},gid={identity.gid}"
+    host |= {
+        "Init": True,
+        "Memory": policy.memory,
+        "MemorySwap": policy.memory,
+        "NanoCpus": int(min(policy.cpus, setting.engine_cpus) * 1e9),
+        "PidsLimit": policy.pids,
+        "ShmSize": scratch_size(policy) // 2,
+        "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
+        "ReadonlyRootfs": not (policy.writable_root or policy.installer),
+        "NetworkMode": "bridge" if policy.network == "open" else "none",
+        "Runtime": policy.runtime or "",
+        "Tmpfs": {STATE: f"{tmpfs},mode=0700"},
+        "Mounts": [],
+        "Binds": [],
+    }
+    if policy.installer:
+        host["CapAdd"] = _INSTALLER_CAPABILITIES
+        # On disk, as installers unpack gigabytes there, but in a volume, which is no part of the image.
+        host["Mounts"].append({"Type": "volume", "Target": "/tmp", "VolumeOptions": {"Labels": setting.labels}})
+    else:
+        host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: f"{tmpfs},mode=0700"}
+    for mount in mounts:
+        entry = {"Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+        if not mount.source.startswith("/"):
+            host["Mounts"].append({"Type": "volume", **entry, "VolumeOptions": {"NoCopy": True}})
+        elif setting.selinux:
+            # Only this form relabels. Shared (z), as two boxes may have one workspace.
+            host["Binds"].append(f"{mount.source}:{mount.target}:{'ro' if mount.read_only else 'rw'},z")
+        else:
+            host["Mounts"].append({"Type": "bind", **entry})
+    return config
