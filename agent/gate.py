@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ..deadline import Deadline
 from .messages import Call
 
 Mode = Literal["ask", "all", "off"]
-Confirm = Callable[[Call, str], bool]
+Confirm = Callable[[Call, str, Deadline], bool]
 """Asks a person whether the call may run, given why it was held."""
 
 _SHELLS = {"sh", "bash", "zsh", "dash", "ash"}
@@ -30,6 +31,7 @@ class Gate:
     mode: Mode
     workdir: str
     confirm: Confirm | None
+    deadline: Deadline
 
     def __call__(self, call: Call) -> str | None:
         if self.mode == "off" or call.tool in ("read_file", "done"):
@@ -37,7 +39,7 @@ class Gate:
         why = danger(call.args["cmd"], self.workdir) if call.tool == "run_command" else None
         if why is None and self.mode == "all":
             why = "every command and change needs approval"
-        if why is None or (self.confirm and self.confirm(call, why)):
+        if why is None or (self.confirm and self.confirm(call, why, self.deadline)):
             return None
         answer = "The user did not approve it" if self.confirm else "Nobody is here to approve it"
         return f"{why}. {answer}, so it did not run. Find a narrower way."

@@ -1,3 +1,39 @@
-"""Run a coding agent in a throwaway container and get back a patch, with evidence."""
+"""Run a coding agent in a throwaway container and get back a patch, with evidence.
+
+Only what `__all__` lists is public. The names load on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .agent.toolbox import tool
+    from .api.loop import run_loop
+    from .api.runs import run, verify
+    from .api.sandbox import Sandbox
+    from .errors import InputError, LoopboxError
+    from .receipt import Receipt
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_loop", "tool", "verify"]
+
+_HOMES = {
+    "InputError": "errors",
+    "LoopboxError": "errors",
+    "Receipt": "receipt",
+    "Sandbox": "api.sandbox",
+    "run": "api.runs",
+    "run_loop": "api.loop",
+    "tool": "agent.toolbox",
+    "verify": "api.runs",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'loopbox' has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

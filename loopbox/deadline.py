@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 POLL = 0.05
 
@@ -81,3 +81,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=main, daemon=True).start()
     return future
+
+
+def close_when_ready(future: Future[Any]) -> None:
+    """Close what abandoned work opens, whenever it does."""
+
+    def close(done: Future[Any]) -> None:
+        if not done.exception():
+            done.result().close()
+
+    future.add_done_callback(close)

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-live lint format bench soak install
+
+demo: .venv/base
+	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
+	then echo "No Docker engine answers, so the demo runs in bubblewrap."; $(BIN)/loopbox demo --engine bubblewrap; \
+	else $(BIN)/loopbox demo; fi
+
+# Tests mostly wait for containers, so more workers than cores still pay.
+test: .venv/dev
+	$(BIN)/pytest -q -n 4 --dist worksteal --durations 15 $(ARGS)
+
+test-live: .venv/dev
+	$(BIN)/pytest -q -m live tests/live $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p loopbox
+	$(BIN)/lint-imports
+
+format: .venv/dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+soak: .venv/dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+install: .venv/dev
+
+.venv/base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "loopbox needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/dev: .venv/base
+	$(INSTALL) --editable '.[dev,ray]'
+	touch $@

@@ -1,0 +1,49 @@
+"""`loopbox.run` and `loopbox.verify`."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..agent.toolbox import Tool, tool
+from ..config import load_job
+from ..errors import InputError
+from ..receipt import Receipt
+from ..runner.lifecycle import run_job
+from ..runner.run import Caller
+from ..runner.verify import read_patch, verify_patch
+from ..signals import interruptible
+
+PathLike = str | os.PathLike[str]
+_BUILT_IN = ("read_file", "write_file", "edit_file", "run_command", "done")
+
+
+def run(
+    task: str, *, tools: Sequence[Callable[..., object]] = (), config: PathLike | None = None, **options: Any
+) -> Receipt:
+    """Work on `task` in a box. `options` are the flags of `loopbox run`, with underscores.
+
+    `tools` are typed functions of yours that the model may call too; they run in this process, not in the box.
+    Bad input raises InputError. Every other ending is a receipt.
+    """
+    extra = [function if isinstance(function, Tool) else tool(function) for function in tools]
+    names = [*_BUILT_IN, *(one.spec.name for one in extra)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"There are two tools named {twice[0]}. Rename yours.")
+    job = load_job({"task": task, **options}, Path(config) if config else None)
+    with interruptible(pass_on=True) as deadline:
+        return run_job(job, Caller(deadline, tools=extra))
+
+
+def verify(
+    patch: PathLike | bytes | None = None,
+    *,
+    from_ref: str | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Receipt:
+    """Check a patch (a file's path, or its bytes) or the branch `from_ref`, with no model. Options are as in `run`."""
+    job = load_job(options, Path(config) if config else None)
+    data = patch if patch is None or isinstance(patch, bytes) else read_patch(Path(patch), job.max_patch_size)
+    with interruptible(pass_on=True) as deadline:
+        return verify_patch(job, data, from_ref, Caller(deadline))

@@ -1,0 +1,74 @@
+"""`loopbox.Sandbox`: a box on a private copy, for programs that bring their own loop."""
+
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from ..config import load_job
+from ..deadline import Deadline
+from ..errors import InputError
+from ..runner.run import Caller
+from ..runner.stage import Stage
+from ..runner.unrecorded import passing_stage
+from ..sandbox.box import Box
+
+_KEPT = 1024**2
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool
+    out_of_memory: bool
+    seconds: float
+
+
+class Sandbox:
+    """A context manager that opens a box on a copy of `repo`, or on an empty folder.
+
+    `options` are the box settings of `loopbox run`, with underscores. Nothing is left when the block ends.
+    """
+
+    def __init__(self, repo: str | Path | None = None, **options: Any) -> None:
+        self._job, self._empty = load_job({"repo": repo, **options}), repo is None
+        self._stack = ExitStack()
+        self._open: tuple[Stage, Box] | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            job = self._job
+            if self._empty:
+                job = job.model_copy(update={"repo": stack.enter_context(tempfile.TemporaryDirectory())})
+            stage = stack.enter_context(passing_stage(job, Caller()))
+            stage.restore_workspace(stage.deadline)
+            self._open = stage, stack.enter_context(stage.open_workspace(stage.deadline))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open = None
+        self._stack.close()
+
+    def run(self, cmd: str, *, timeout: float | None = None, stdin: str | bytes = b"") -> CommandResult:
+        """Run a shell command in the workspace. Of a stream past 1 MB, the head and the tail are kept."""
+        stage, box = self._opened()
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        result = box.run(cmd, timeout=timeout or self._job.command_timeout, deadline=Deadline(), stdin=data, keep=_KEPT)
+        stdout, stderr = (stage.run.mask(output.text(_KEPT + 100)) for output in (result.stdout, result.stderr))
+        return CommandResult(result.exit_code, stdout, stderr, result.timed_out, result.out_of_memory, result.seconds)
+
+    def patch(self) -> bytes:
+        """What the commands have changed so far, in the form that `git apply` takes."""
+        stage, box = self._opened()
+        box.sync(deadline=Deadline())
+        workspace = stage.run.folder.workspace
+        return stage.baseline.patch(workspace, max_bytes=self._job.max_patch_size, deadline=Deadline()).data
+
+    def _opened(self) -> tuple[Stage, Box]:
+        if self._open is None:
+            raise InputError("The box is not open. Use it in a block: `with Sandbox() as box:`.")
+        return self._open

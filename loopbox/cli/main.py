@@ -1,0 +1,77 @@
+"""The entry point: the table of commands, and the one place where an error becomes a message and an exit status."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..deadline import Cancelled
+from ..errors import LoopboxError
+from .screen import Screen
+
+# Each command is the function `command` in the module of its name. Help lists them in this order.
+GROUPS = {
+    "Get a checked patch": ("run", "verify", "demo"),
+    "Read and use the result": ("ls", "show", "diff", "apply", "resume"),
+    "Set up and tidy": (),
+}
+COMMANDS = {name: group for group, names in GROUPS.items() for name in names}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"loopbox {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Run a coding agent in a throwaway container and get back a patch, with evidence.
+
+    Example: loopbox run "Fix the failing test" --check "pytest -q"
+    """
+
+
+def build(only: str | None = None) -> typer.Typer:
+    """With `only`, the other commands are not even imported."""
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, group in COMMANDS.items():
+        if only in (None, name):
+            command = import_module(f".{name}", __package__).command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=group)
+            else:
+                app.command(name, rich_help_panel=group)(command)
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")
+    except LoopboxError as error:
+        Screen(sys.stderr).line(("error: ", "bold red"), str(error))
+        sys.exit(error.exit_status)
+    except (KeyboardInterrupt, Cancelled) as error:
+        late = isinstance(error, Cancelled) and error.cause == "max_seconds"
+        Screen(sys.stderr).line("Out of time. Raise --max-seconds." if late else "Interrupted.")
+        sys.exit(1 if late else 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        Screen(sys.stderr).line(("error: ", "bold red"), f"{error}. Check the path, its permissions and free space.")
+        sys.exit(3)

@@ -1,0 +1,77 @@
+"""Flags made from the settings that `Job` declares, and the arguments that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+import typer
+
+from ..job import SETTINGS, Job
+from ..units import size_text
+
+Flags = dict[str, Any]
+"""The settings that were given on the command line, as typed. `Job` validates them."""
+Command = Callable[..., None]
+
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help='An id, the start of one, "last", or a run folder.', show_default=False)
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON.", show_default=False)
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+AsEvents = Annotated[bool, typer.Option("--events", help="Stream the events on stdout as JSON Lines.")]
+
+EVERY = tuple(name for name in SETTINGS if name != "task")
+
+
+def in_group(*groups: str) -> tuple[str, ...]:
+    return tuple(name for name in EVERY if SETTINGS[name].group in groups)
+
+
+WITHOUT_A_MODEL = (
+    *("repo", "ref", "include", "repo_in_image", "check", "checks_file", "check_timeout"),
+    *in_group("Box"),
+    *("max_seconds", "max_files", "max_source_size", "max_workspace_size", "min_free_disk"),
+)
+
+
+def with_settings(names: Collection[str]) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these settings. Those that were used arrive in its parameter `flags`."""
+    chosen = [name for name, setting in SETTINGS.items() if name in names and setting.flag]
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def command(**given: Any) -> None:
+            values = {name: given.pop(name) for name in chosen}
+            function(**given, flags={name: value for name, value in values.items() if value or value == ""})
+
+        own = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "flags"]
+        parameters = [*own, *map(_parameter, chosen)]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
+
+
+def default_text(name: str) -> str:
+    default = Job.model_fields[name].default
+    return "" if not default else size_text(default) if SETTINGS[name].metavar == "SIZE" else str(default)
+
+
+@functools.cache
+def _parameter(name: str) -> inspect.Parameter:
+    setting, annotation = SETTINGS[name], Job.model_fields[name].annotation
+    kind: Any = bool if annotation is bool else list[str] if get_origin(annotation) in (tuple, dict) else str
+    option = typer.Option(
+        f"--{name.replace('_', '-')}",
+        metavar=setting.metavar or None,
+        help=setting.help + (" Repeatable." if kind == list[str] else ""),
+        show_default=default_text(name) or False,
+        rich_help_panel=setting.group,
+    )
+    default = False if kind is bool else None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, in_group, with_settings
+
+# What was copied, how it is set up and how it is judged cannot change in the middle of a run.
+_MAY_CHANGE = (
+    *in_group("Model", "Limits"),
+    *("instructions", "gate", "on_green", "hooks", "unprotect", "memory", "cpus", "pids", "allow_host"),
+)
+
+
+@with_settings(_MAY_CHANGE)
+def command(
+    flags: Flags,
+    run: RunName,
+    instruction: Annotated[str | None, typer.Argument(help="Something more to tell the model.")] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+) -> None:
+    """Go on with a run after any stop, with new limits or a further instruction.
+
+    Example: loopbox resume last "Also handle the empty list" --max-turns 50
+    """
+    from pathlib import Path
+
+    from ..config import layered, normalised, overlaid, read_config
+    from ..runner.lifecycle import resume_run
+    from ..store import find_run
+    from .attend import attend
+
+    folder = find_run(run)
+    given = overlaid(read_config(config) if config else {}, normalised(flags, Path.cwd()))
+    changes = {name: value for name, value in given.items() if name in _MAY_CHANGE}
+    changes["extra_headers"] = layered({}, config).get("extra_headers", {})  # They may be keys, so no run stores them.
+    status = attend(
+        lambda caller: resume_run(folder, changes, instruction, caller), as_json=as_json, as_events=as_events
+    )
+    raise typer.Exit(status)

@@ -1,0 +1,30 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from .options import EVERY, AsEvents, AsJson, ConfigFile, Flags, with_settings
+
+_MOST_STDIN = 64 * 1024**2
+
+
+@with_settings(EVERY)
+def command(
+    flags: Flags,
+    task: Annotated[str | None, typer.Argument(help='What to do, in words. "-" reads it from stdin.')] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+) -> None:
+    """Have a model work on a task in a box, and check its patch.
+
+    Example: loopbox run "Fix the failing test" --repo . --check "pytest -q"
+    """
+    from ..config import load_job
+    from ..runner.lifecycle import run_job
+    from .attend import attend
+
+    if task == "-":
+        task = sys.stdin.buffer.read(_MOST_STDIN).decode("utf-8-sig", errors="replace")
+    job = load_job({**flags, "task": task}, config)
+    raise typer.Exit(attend(lambda caller: run_job(job, caller), as_json=as_json, as_events=as_events))

@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import WITHOUT_A_MODEL, AsEvents, AsJson, ConfigFile, Flags, with_settings
+
+
+@with_settings((*WITHOUT_A_MODEL, "protect", "unprotect", "on_green", "max_patch_size"))
+def command(
+    flags: Flags,
+    patch: Annotated[Path | None, typer.Option(metavar="FILE", help='The patch to judge. "-" reads stdin.')] = None,
+    from_ref: Annotated[str | None, typer.Option("--from", metavar="REF", help="Judge what a branch changed.")] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+) -> None:
+    """Check somebody else's patch in a box, with no model.
+
+    Example: loopbox verify --repo . --patch fix.diff --check "pytest -q"
+    """
+    from ..config import load_job
+    from ..runner.verify import read_patch, verify_patch
+    from .attend import attend
+
+    job = load_job(flags, config)
+    most = job.max_patch_size
+    data = sys.stdin.buffer.read(most + 1) if patch == Path("-") else read_patch(patch, most) if patch else None
+    status = attend(lambda caller: verify_patch(job, data, from_ref, caller), as_json=as_json, as_events=as_events)
+    raise typer.Exit(status)

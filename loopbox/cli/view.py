@@ -1,0 +1,143 @@
+"""The live view of a run: a line for each step, with the time and the tokens so far."""
+
+import select
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ..agent.events import Called, Compacted, Replied, Returned
+from ..agent.messages import Call, ToolResult
+from ..agent.model import Remark
+from ..agent.prompts import ACCEPTED
+from ..checks.results import Judgement
+from ..deadline import POLL, Deadline
+from ..events import Busy, Checked, Connected, Entry, Resumed, Started
+from ..sandbox.policy import Decision
+from ..text import count, cut, one_line
+from .screen import VERDICT_STYLES, Part, Screen
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_ANSWER_TIME = 120
+
+
+class View:
+    """Call it with each entry. On a terminal, inside `spinning`, it also says what it is waiting for."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
+        self._status: Live | None = None
+        self._start = self._now = 0.0
+        self._tokens = 0
+        self._call: Call | None = None
+
+    @contextmanager
+    def spinning(self) -> Iterator[None]:
+        if not self.screen.is_terminal:
+            yield
+            return
+        from rich.live import Live
+
+        self._status = Live(console=self.screen.console, transient=True, redirect_stdout=False, redirect_stderr=False)
+        with self._status:
+            yield
+        self._status = None
+
+    def __call__(self, entry: Entry) -> None:
+        self._start, self._now = self._start or entry.at, entry.at
+        match entry.event:
+            case Started(id=run_id):
+                self.screen.line(("run ", "dim"), (run_id, "bold"))
+            case Resumed():
+                self._start = entry.at
+                self._line("resumed")
+            case Busy(text):
+                self._waiting(text, worth_a_line=True)
+            case Connected(model, budget, scripted):
+                real = "scripted, while the box, the commands and the checks are real"
+                self._line(
+                    "model: ", one_line(model), (f" ({real if scripted else f'{budget:,}-token budget'})", "dim")
+                )
+                self._waiting("waiting for the model")
+            case Remark(text):
+                self._line((text, "yellow"))
+            case Decision(host, port, False, why):
+                self._line((f"refused {one_line(host)}:{port}: {why}", "yellow"))
+            case Checked(patch, judgement) if judgement.results:
+                self._checked("checks on the patch: " if patch else "checks before: ", judgement)
+                if judgement.advice and not patch:
+                    self._line((judgement.advice, "yellow"))
+            case event:
+                self._turn(event)
+
+    def confirm(self, call: Call, why: str, deadline: Deadline) -> bool:
+        """Ask the person at the terminal. No answer is a no."""
+        if self._status:
+            self._status.stop()
+        held = call.args.get("cmd") or f"{call.tool} {call.args}"
+        self.screen.line((f"Held: {why}.\n", "bold yellow"), cut(str(held), 4000), ("\nRun it? [y/N]", "bold"))
+        end, answer = time.monotonic() + _ANSWER_TIME, ""
+        while not deadline.over and time.monotonic() < end:
+            if select.select([sys.stdin], [], [], POLL)[0]:
+                answer = sys.stdin.readline()
+                break
+        if self._status:
+            self._status.start()
+        return answer.strip().lower() in ("y", "yes")
+
+    def _turn(self, event: object) -> None:
+        match event:
+            case Replied(turn, reply):
+                self._tokens += reply.usage.input_tokens + reply.usage.output_tokens
+                if not reply.calls:
+                    self._step(turn, ("reply ", "cyan"), one_line(reply.text, 80) or "(empty)")
+            case Called(_, call):
+                self._call = call
+                self._waiting(f"{one_line(call.tool, 30)} {_subject(call)}")
+            case Returned(turn, result) if self._call:
+                call, self._call = self._call, None
+                self._step(turn, (f"{one_line(call.tool, 30)} ", "cyan"), _subject(call), _outcome(call, result))
+                self._waiting("waiting for the model")
+            case Compacted(tokens_before=before):
+                self._line((f"compacted {before:,} tokens of history", "dim"))
+
+    def _checked(self, title: str, judgement: Judgement) -> None:
+        if judgement.verdict != "failed":
+            self._line(title, ("pass", VERDICT_STYLES["passed"]))
+            return
+        tests = f" ({count(len(judgement.tests_failing), 'test')})" if judgement.tests_failing else ""
+        self._line(
+            title, ("fail", VERDICT_STYLES["failed"]), f" {one_line(', '.join(judgement.residual_failing))}{tests}"
+        )
+
+    def _waiting(self, text: str, *, worth_a_line: bool = False) -> None:
+        if self._status:
+            from rich.spinner import Spinner
+            from rich.text import Text
+
+            self._status.update(Spinner("dots", Text(one_line(text, 70), style="dim")))
+        elif worth_a_line:
+            self._line((one_line(text, 200), "dim"))
+
+    def _step(self, turn: int, *parts: Part) -> None:
+        self._line((f"{turn:>2} ", "bold"), *parts, (f"  [{self._tokens:,} tokens]", "dim"))
+
+    def _line(self, *parts: Part) -> None:
+        self.screen.line((f"{self._now - self._start:6.1f}s ", "dim"), *parts)
+
+
+def _subject(call: Call) -> str:
+    known = [call.args[key] for key in ("cmd", "path", "summary") if key in call.args]
+    return one_line(str(known[0] if known else call.args or ""), 70)
+
+
+def _outcome(call: Call, result: ToolResult) -> Part:
+    if not result.ok:
+        return f" -> {one_line(result.text, 80)}", "red"
+    if result.exit_code is not None:
+        late = ", timed out" if result.text.partition("\n")[2].startswith("timed out") else ""
+        return f" -> exit {result.exit_code}{late}", "red" if result.exit_code else "green"
+    return (" -> not yet", "red") if call.tool == "done" and result.text != ACCEPTED else ""

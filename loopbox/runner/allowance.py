@@ -1,0 +1,72 @@
+"""Keeps a run from filling the disk. Engines cannot put a quota on a mounted folder, so the host watches it."""
+
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..errors import SandboxError
+from ..units import size_text
+from ..workspaces.tree import tree_size
+from .run import Run
+
+_GLANCE = 0.25
+_MEASURE = 5.0
+
+
+class DiskFull(SandboxError):
+    """No run can go on here until space is freed."""
+
+
+class Allowance:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.breach: SandboxError | None = None
+        self._size, self._free = 0, self._free_now()
+        self._next_measure = time.monotonic() + _MEASURE
+
+    def check(self) -> None:
+        """Asking for free space is quick, so the copies are measured only when it falls, or once in a while."""
+        job, free = self._run.job, self._free_now()
+        if free < job.min_free_disk:
+            raise DiskFull(
+                f"The disk of {self._run.folder.path.parent} has only {size_text(free)} free, and runs stop under "
+                f"{size_text(job.min_free_disk)}. Free some space (see `loopbox gc`), or lower --min-free-disk."
+            )
+        start = time.monotonic()
+        if self._size + self._free - free > job.max_workspace_size or start > self._next_measure:
+            self._size = max(tree_size(self._run.folder.workspace), tree_size(self._run.folder.scratch))
+            self._free, self._next_measure = free, start + max(_MEASURE, 20 * (time.monotonic() - start))
+        if self._size > job.max_workspace_size:
+            raise SandboxError(
+                f"The workspace grew to {size_text(self._size)}, past its {size_text(job.max_workspace_size)}. "
+                "If it needs that much, raise --max-workspace-size."
+            )
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Stops the run in mid-command if need be, with the cause in `breach`."""
+        over = threading.Event()
+
+        def watch() -> None:
+            while not over.wait(_GLANCE):
+                try:
+                    with suppress(OSError):
+                        self.check()
+                except SandboxError as error:
+                    self.breach = error
+                    self._run.stopper.interrupt()
+                    return
+
+        self.check()
+        thread = threading.Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    def _free_now(self) -> int:
+        return shutil.disk_usage(self._run.folder.path).free

@@ -1,0 +1,143 @@
+"""The user's own programs, run on the host: hooks and `--on-green`. All of them end with the run's limits."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any
+
+from ..agent.messages import Call, ToolResult
+from ..agent.model import Remark
+from ..deadline import POLL, Deadline
+from ..events import Greened
+from ..job import Hooks, HostCommand
+from ..ledger import PATCH_FILE
+from ..text import cut, one_line, readable
+from .run import Run
+
+_MOST_OUTPUT = 1024**2
+_LONGEST_REASON = 4000
+_BROKEN = "a hook failed, so the call did not run."
+
+
+@dataclass(frozen=True)
+class _Ending:
+    status: int | None
+    """None if it ran out of time."""
+    stdout: str
+    stderr: str
+
+    @property
+    def fault(self) -> str:
+        return "timed out" if self.status is None else f"exited with {self.status}: {one_line(self.stderr, 300)}"
+
+
+class HookRunner:
+    def __init__(self, run: Run) -> None:
+        self._run, self._hooks = run, run.job.hooks or Hooks()
+        self._has_blocked_stop = False
+
+    def before_tool(self, call: Call, deadline: Deadline) -> str | None:
+        """A hook that breaks blocks: it may have been the one that would have said no."""
+        about = {"tool": call.tool, "args": call.args}
+        for command in self._hooks.before_tool:
+            if reason := self._vote(command, "before_tool", about, deadline, broken=_BROKEN):
+                return reason
+        return None
+
+    def after_tool(self, call: Call, result: ToolResult, deadline: Deadline) -> str | None:
+        about = {"tool": call.tool, "args": call.args, "result": result.text, "exit_code": result.exit_code}
+        return self._votes(self._hooks.after_tool, "after_tool", about, deadline)
+
+    def stop(self, files_changed: list[str], verdict: str, deadline: Deadline) -> str | None:
+        about = {"stop_hook_active": self._has_blocked_stop, "files_changed": files_changed, "verdict": verdict}
+        reasons = self._votes(self._hooks.stop, "stop", about, deadline)
+        self._has_blocked_stop |= bool(reasons)
+        return reasons
+
+    def _votes(
+        self, commands: tuple[HostCommand, ...], event: str, about: dict[str, Any], deadline: Deadline
+    ) -> str | None:
+        return "\n".join(filter(None, [self._vote(command, event, about, deadline) for command in commands])) or None
+
+    def _vote(
+        self, command: HostCommand, event: str, about: dict[str, Any], deadline: Deadline, broken: str | None = None
+    ) -> str | None:
+        run = self._run
+        message = {"event": event, "run_id": run.id, "task": run.job.task, "turn": run.transcript.total_turns, **about}
+        ending = _run(command, json.dumps(message, default=str).encode(), {}, self._hooks.timeout, deadline)
+        try:
+            reason = _reason(ending)
+        except ValueError as error:
+            run.emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {error}"))
+            return broken
+        return None if reason is None else run.mask(cut(reason.strip(), _LONGEST_REASON)) or "A hook said no."
+
+
+def _reason(ending: _Ending) -> str | None:
+    """Why the hook blocks, or None if it does not. ValueError if it broke."""
+    if ending.status == 2:
+        return ending.stderr
+    if ending.status != 0:
+        raise ValueError(ending.fault)
+    lines = ending.stdout.strip().lstrip("\ufeff").split("\n")
+    start = next((place for place, line in enumerate(lines) if line.startswith("{")), None)
+    if start is None:
+        return None
+    try:
+        answer, _ = json.JSONDecoder().raw_decode("\n".join(lines[start:]))
+    except (ValueError, RecursionError):
+        raise ValueError("printed JSON that cannot be read.") from None
+    return str(answer.get("reason") or "") if answer.get("decision") == "block" else None
+
+
+def on_green(run: Run) -> None:
+    """Once for a patch that passed. The receipt is on disk by now."""
+    ledger, command = run.ledger, run.job.on_green
+    if not command or not ledger.saved or ledger.verdict != "passed" or ledger.greened == ledger.saved.patch:
+        return
+    run.emit(Greened(ledger.saved.patch))
+    variables = {
+        "LOOPBOX_RUN_ID": run.id,
+        "LOOPBOX_RUN_DIR": str(run.folder.path),
+        "LOOPBOX_RECEIPT": str(run.folder.path / "receipt.json"),
+        "LOOPBOX_PATCH": str(run.folder.path / PATCH_FILE),
+        "LOOPBOX_SOURCE": ledger.origin.location if ledger.origin else "",
+    }
+    ending = _run(command, b"", variables, run.job.max_seconds, run.caller.deadline)
+    outcome = "ran" if ending.status == 0 else f"FAILED: it {ending.fault}"
+    output = cut(ending.stdout + (ending.stderr if ending.status == 0 else ""), _LONGEST_REASON).strip()
+    run.emit(Remark(f"--on-green {outcome}\n{output}".strip()))
+
+
+def _run(
+    command: HostCommand, stdin: bytes, variables: Mapping[str, str], timeout: float, deadline: Deadline
+) -> _Ending:
+    """Through files, not pipes: neither a program that reads nothing nor a child that lingers can stall it."""
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin)
+        given.seek(0)
+        streams: dict[str, Any] = {"stdin": given, "stdout": out, "stderr": err}
+        env = {**os.environ, **variables}
+        try:
+            process = subprocess.Popen(command.cmd, shell=True, cwd=command.cwd, env=env, process_group=0, **streams)
+        except OSError as error:
+            return _Ending(127, "", str(error))
+        status, limit = None, Deadline(timeout, deadline)
+        while status is None and not limit.over and max(_size(out), _size(err)) < 64 * _MOST_OUTPUT:
+            with suppress(subprocess.TimeoutExpired):
+                status = process.wait(POLL)
+        if status is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            deadline.check()
+        return _Ending(status, *(readable(os.pread(file.fileno(), _MOST_OUTPUT, 0)) for file in (out, err)))
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

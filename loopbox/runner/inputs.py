@@ -1,0 +1,87 @@
+"""Reading a job's files, and finding what is wrong with a job before anything is started or spent."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from .. import documents
+from ..agent.models import endpoint
+from ..agent.plan import Planned, parse_plan
+from ..checks.globs import Globs
+from ..checks.spec import Check, hidden_paths, load_checks
+from ..errors import InputError
+from ..events import Inputs, Kind, Started
+from ..job import Job
+from ..workspaces.source import Source, check_source
+from .secrets import secret_values
+
+
+def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False) -> Inputs:
+    if kind == "run" and not job.task.strip():
+        raise InputError('The task is empty. Say what to do, as in: loopbox run "Fix the failing test" --check pytest')
+    inputs = Inputs(_checks(job), _plan(job), _instructions(job))
+    if not job.repo_in_image:
+        check_source(source_of(job, inputs))
+    _check_the_rest(job, inputs, needs_model=kind != "verify" and not own_model)
+    return inputs
+
+
+def reread_inputs(job: Job, started: Started, changed: Collection[str], own_model: bool = False) -> Inputs:
+    """For a resumed run: only files that were named again are read again."""
+    inputs = started.inputs
+    if "plan" in changed or job.plan is None:
+        inputs = replace(inputs, plan=_plan(job))
+    if "instructions" in changed:
+        inputs = replace(inputs, instructions=_instructions(job))
+    _check_the_rest(job, inputs, needs_model=not own_model)
+    return inputs
+
+
+def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Source:
+    exclude = (*hidden_paths(inputs.checks, job.checks_file), *exclude)
+    return Source(job.repo, job.ref, job.include, exclude, job.max_files, job.max_source_size)
+
+
+def endpoint_of(job: Job) -> endpoint.Endpoint:
+    return endpoint.Endpoint(
+        model=job.model,
+        base_url=job.base_url,
+        tool_format=job.tool_format,
+        effort=job.effort,
+        max_output_tokens=job.max_output_tokens,
+        context_window=job.context_window,
+        prices=endpoint.Prices(**job.prices.model_dump()) if job.prices else None,
+        extra_body=job.extra_body,
+        extra_headers=job.extra_headers,
+        needs_price=job.max_cost is not None,
+    )
+
+
+def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
+    secret_values(job.secret)
+    Globs(job.protect, "--protect")
+    Globs(job.unprotect, "--unprotect")
+    for name in ("skip_if_passing", "check_after_edit"):
+        if getattr(job, name) and not inputs.checks:
+            raise InputError(f"--{name.replace('_', '-')} needs checks. Add --check or --checks-file.")
+    if needs_model and inputs.plan is None and not job.generate:
+        endpoint.check_endpoint(endpoint_of(job))
+
+
+def _checks(job: Job) -> tuple[Check, ...]:
+    return load_checks(job.check, job.checks_file, job.check_timeout)
+
+
+def _plan(job: Job) -> tuple[Planned, ...] | None:
+    if isinstance(job.plan, Path):
+        return parse_plan(documents.load(job.plan, "plan"), f"The plan {job.plan}")
+    return None if job.plan is None else parse_plan(job.plan)
+
+
+def _instructions(job: Job) -> str:
+    if job.instructions is None:
+        return ""
+    limit = job.max_task_size
+    return documents.read_text(
+        job.instructions, "instructions file", max_bytes=limit, setting="--max-task-size"
+    ).strip()

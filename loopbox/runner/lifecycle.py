@@ -1,0 +1,146 @@
+"""A run from its start to its receipt. Whatever goes wrong on the way becomes a named stop."""
+
+import errno
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from ..agent.model import Remark
+from ..agent.stops import FINISHED, INFRASTRUCTURE, Stop
+from ..config import Options
+from ..deadline import Cancelled, Deadline
+from ..errors import InputError, LoopboxError, ModelError, SetupError
+from ..events import Stopped
+from ..job import Job
+from ..receipt import Receipt
+from ..store import RunFolder
+from ..workspaces.patch import Patch
+from ..workspaces.tree import remove_tree
+from .allowance import Allowance, DiskFull
+from .finish import FinishLine
+from .hooks import on_green
+from .iterations import work
+from .models import model_for
+from .run import Caller, Run, new_run, resumed_run
+from .stage import Stage, discard_workspace, open_stage
+
+Work = Callable[[Stage, FinishLine], Stop]
+
+_WRAP_UP = 600
+"""Seconds to save the patch. No limit or interrupt cuts that short: it is what the user came for."""
+_RESERVE = 256 * 1024
+"""Bytes set aside at the start, so that a full disk still has room for the receipt."""
+
+
+def run_job(job: Job, caller: Caller) -> Receipt:
+    with new_run(job, caller) as run:
+        return work_on(run)
+
+
+def resume_run(folder: RunFolder, changes: Options, instruction: str | None, caller: Caller) -> Receipt:
+    """Go on with a run after any stop. One that finished needs an instruction; without one it stays as it is."""
+    ledger = folder.ledger()
+    if ledger.started.kind == "verify":
+        raise InputError("That run only verified a patch, so it has nothing to resume. Run `loopbox verify` again.")
+    if ledger.stop and ledger.stop.reason in FINISHED and not instruction and folder.finished:
+        return folder.receipt()
+    if ledger.stop and "max_turns" not in changes and (instruction or ledger.stop.reason in ("max_turns", "max_iters")):
+        changes = {**changes, "max_turns": ledger.transcript.turns + ledger.first_max_turns}
+    with resumed_run(folder, changes, caller) as run:
+        return work_on(run, instruction)
+
+
+def work_on(run: Run, instruction: str | None = None) -> Receipt:
+    with model_for(run) as get_model:
+        return carry_out(run, lambda stage, finish: work(stage, finish, get_model, instruction))
+
+
+def carry_out(run: Run, work: Work) -> Receipt:
+    """Set the stage, do `work`, then save and judge the patch, clean up, and write the receipt."""
+    allowance, finish = Allowance(run), None
+    with ExitStack() as stack:
+        try:
+            (run.folder.path / "reserve").write_bytes(bytes(_RESERVE))
+            stack.enter_context(allowance.watching())
+            stage = stack.enter_context(open_stage(run, allowance))
+            finish = FinishLine(stage)
+            stop = work(stage, finish)
+        except (Exception, Cancelled) as error:
+            if isinstance(error, InputError) and not run.transcript.total_turns and not run.stopper.interrupted:
+                raise
+            stop = named_stop(error, run, allowance)
+        (run.folder.path / "reserve").unlink(missing_ok=True)
+        if finish:
+            stop = _wrap_up(stage, finish, stop)
+    with suppress(OSError):
+        remove_tree(run.folder.scratch)
+    return _write_receipt(run, stop)
+
+
+def named_stop(error: BaseException, run: Run, allowance: Allowance) -> Stop:
+    # A Ctrl-C also reaches child processes such as git, whose failure then is only its echo.
+    if run.caller.deadline.interrupted:
+        return Stop("interrupted", "The run was interrupted. Resume it to go on.")
+    error = allowance.breach or error
+    match error:
+        case Cancelled(cause="interrupted"):
+            return Stop("interrupted", "The run was interrupted. Resume it to go on.")
+        case Cancelled():
+            return Stop(
+                "max_seconds", f"The run used its {run.job.max_seconds:g} s. Resume it, or raise --max-seconds."
+            )
+        case ModelError():
+            return Stop("model_error", run.mask(str(error)), error.lasting)
+        case SetupError():
+            return Stop("setup_failed", run.mask(str(error)))
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return Stop("sandbox_error", "The disk is full. Free some space, then resume the run.", lasting=True)
+        case LoopboxError():
+            return Stop("sandbox_error", run.mask(str(error)), isinstance(error, DiskFull))
+    remedy = "Resume the run. If this comes again, it is a bug in loopbox: please report it."
+    return Stop("sandbox_error", run.mask(f"{type(error).__name__}: {error}. {remedy}"))
+
+
+def _wrap_up(stage: Stage, finish: FinishLine, stop: Stop) -> Stop:
+    run = stage.run
+    try:
+        patch = _saved_patch(stage, finish)
+        checkable = stop.reason not in ("interrupted", "max_seconds") and not stage.deadline.over
+        # An empty patch needs no box: the checks before the work have judged it.
+        if (run.ledger.before and not patch.changes) or (checkable and patch.changes):
+            finish.judge(patch, stage.deadline if patch.changes else Deadline(_WRAP_UP))
+    except (Exception, Cancelled) as error:
+        late = named_stop(error, run, stage.allowance)
+        if run.folder.workspace.exists():
+            run.emit_last(Remark(f"The patch could not be saved. The work is kept in {run.folder.workspace}."))
+        if stop.reason not in (*INFRASTRUCTURE, "interrupted") and (
+            late.reason != "max_seconds" or stop.reason in FINISHED
+        ):
+            return late
+    if stop.reason in FINISHED and run.inputs.checks and run.ledger.verdict == "unchecked":
+        return named_stop(Cancelled("max_seconds"), run, stage.allowance)
+    return stop
+
+
+def _saved_patch(stage: Stage, finish: FinishLine) -> Patch:
+    run, deadline = stage.run, Deadline(_WRAP_UP)
+    patch = (
+        finish.patch(deadline, leave_out_large=True) if run.folder.workspace.exists() else stage.saved_patch(deadline)
+    )
+    finish.save(patch)
+    discard_workspace(run)
+    return patch
+
+
+def _write_receipt(run: Run, stop: Stop) -> Receipt:
+    run.emit_last(Stopped(stop))
+    receipt = run.ledger.receipt(run.folder.path)
+    try:
+        if not run.folder.patch():
+            run.folder.save_patch(b"")
+        run.folder.save_receipt(receipt)
+        if stop.reason != "interrupted":
+            with suppress(Cancelled):
+                on_green(run)
+    except OSError as error:
+        run.emit_last(Remark(f"The receipt could not be written: {error.strerror}. Free some space, then resume."))
+    return receipt

@@ -1,0 +1,121 @@
+"""A run in progress: its job, its folder, and the one place where its events are recorded."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from .. import __version__
+from ..agent.gate import Confirm
+from ..agent.model import Delta, Model, Remark
+from ..agent.models.retry import Pause
+from ..agent.toolbox import Tool
+from ..agent.transcript import Transcript
+from ..config import Options, make_job, overlaid, storable
+from ..deadline import Deadline
+from ..errors import InputError
+from ..events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
+from ..job import Job
+from ..ledger import Ledger
+from ..store import RunFolder, append
+from ..workspaces.tree import remove_tree
+from .inputs import read_inputs, reread_inputs
+from .secrets import masker, secret_values
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What whoever starts a run may supply beside the job."""
+
+    deadline: Deadline = field(default_factory=Deadline)
+    """Interrupt it to stop the run."""
+    listen: Callable[[Entry], None] = lambda entry: None
+    confirm: Confirm | None = None
+    tools: Sequence[Tool] = ()
+    model: Model | None = None
+    """Takes the place of the job's."""
+    pause: Pause | None = None
+    """Shared by runs that should wait out a rate limit together."""
+    runs: Path | None = None
+    """Where to make the run's folder, if not in loopbox's home."""
+    exclude: tuple[Path, ...] = ()
+    """Folders of the caller's that must not be copied, should they lie in the source."""
+
+
+class Run:
+    def __init__(self, job: Job, caller: Caller, folder: RunFolder, ledger: Ledger, trace: BinaryIO) -> None:
+        self.job, self.caller, self.folder, self.ledger = job, caller, folder, ledger
+        self.secrets = secret_values(job.secret)
+        self.mask = masker(self.secrets)
+        self.stopper = Deadline(parent=caller.deadline)
+        """Interrupted by the caller, or by the run itself when the disk fills."""
+        self._trace = trace
+        self._lock = threading.RLock()
+
+    @property
+    def id(self) -> str:
+        return self.ledger.started.id
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.ledger.started.inputs
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.ledger.transcript
+
+    def emit(self, event: Event) -> None:
+        """On disk first, then acted on. Safe from any thread; events that come after the run's end are dropped."""
+        if isinstance(event, Remark):
+            event = Remark(self.mask(event.text), event.wait)
+        with self._lock:
+            if self._trace.closed:
+                return
+            entry = Entry(time.time(), event)
+            if not isinstance(event, Delta | Busy):
+                append(self._trace, entry)
+                self.ledger.apply(entry)
+            with suppress(OSError):  # A closed terminal or pipe is no reason to lose the work.
+                self.caller.listen(entry)
+
+    def emit_last(self, event: Event) -> None:
+        """For what the receipt must say even if the disk has no room for it in the trace."""
+        try:
+            self.emit(event)
+        except OSError:
+            self.ledger.apply(Entry(time.time(), event))
+
+    def busy(self, text: str) -> None:
+        self.emit(Busy(self.mask(text)))
+
+
+@contextmanager
+def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None = None) -> Iterator[Run]:
+    """Bad input raises InputError, and leaves no folder behind unless the model has already been asked."""
+    inputs = inputs or read_inputs(job, kind, caller.model is not None)
+    folder, ledger = RunFolder.create(caller.runs), Ledger()
+    try:
+        with folder.held(), folder.appending() as trace:
+            run = Run(job, caller, folder, ledger, trace)
+            run.emit(Started(folder.path.name, kind, storable(job), inputs, __version__))
+            yield run
+    except InputError:
+        if not ledger.transcript.total_turns:
+            remove_tree(folder.path)
+        raise
+
+
+@contextmanager
+def resumed_run(folder: RunFolder, changes: Options, caller: Caller) -> Iterator[Run]:
+    """The run in `folder`, with `changes` to its settings."""
+    with folder.held():
+        ledger = folder.ledger()
+        job = make_job(overlaid(ledger.started.job, changes))
+        inputs = reread_inputs(job, ledger.started, changes, caller.model is not None)
+        with folder.appending() as trace:
+            run = Run(job, caller, folder, ledger, trace)
+            run.emit(Resumed(storable(job), inputs))
+            yield run

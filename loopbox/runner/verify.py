@@ -1,0 +1,45 @@
+"""Running the checks with no model: on somebody else's patch, under the same rules and with the same receipt."""
+
+from pathlib import Path
+
+from ..agent.stops import Stop
+from ..errors import InputError
+from ..job import Job
+from ..receipt import Receipt
+from ..workspaces.patch import too_large
+from ..workspaces.source import diff_from
+from .finish import FinishLine
+from .inputs import source_of
+from .lifecycle import carry_out
+from .run import Caller, new_run
+from .stage import Stage
+
+
+def read_patch(path: Path, most: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(most + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the patch {path}: {error.strerror}. Check the path.") from None
+    if len(data) > most:
+        raise too_large(most)
+    return data
+
+
+def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) -> Receipt:
+    """Judge the patch `data`, or what the branch `ref` changed."""
+    if (data is None) == (ref is None):
+        raise InputError("Name what to verify: either --patch FILE or --from REF.")
+    if not (job.check or job.checks_file):
+        raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")
+
+    def work(stage: Stage, finish: FinishLine) -> Stop:
+        run, most, deadline = stage.run, job.max_patch_size, stage.deadline
+        given = diff_from(source_of(job, run.inputs), ref, deadline, max_bytes=most) if ref else data or b""
+        patch = stage.baseline.adopt(given, max_bytes=most, deadline=deadline)
+        run.folder.save_patch(patch.data)
+        judgement = finish.judge(patch, deadline)
+        return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
+
+    with new_run(job, caller, "verify") as run:
+        return carry_out(run, work)
