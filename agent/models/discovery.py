@@ -12,6 +12,7 @@ from .loose import Json, at, mapping, mappings, number, string
 
 ServerKind = Literal["llama.cpp", "Ollama", "vLLM", "LM Studio"]
 
+LOOK_SECONDS = 3.0
 LOAD_SECONDS = 300.0
 
 
@@ -43,7 +44,7 @@ class Survey:
     def served(self) -> Served:
         """Call `models` first."""
         route = self._link.route
-        if self.fault and self.fault.status is None and self.fault.kind == "unreachable":
+        if self.fault and self.fault.kind == "unreachable":
             return Served()
         entry = next((entry for entry in self._entries if entry.get("id") == route.name), None)
         if entry is None and len(self._entries) == 1 and self._entries[0].get("owned_by") == "llamacpp":
@@ -63,7 +64,7 @@ class Survey:
         patience, told = Deadline(LOAD_SECONDS), False
         while True:
             try:
-                return mappings(self._link.look_up(api + "/models", self._deadline), "data")
+                return mappings(self._link.look_up(api + "/models", self._deadline, LOOK_SECONDS), "data")
             except Fault as fault:
                 if "loading model" not in fault.text.lower() or patience.over:
                     self.fault = fault
@@ -73,11 +74,11 @@ class Survey:
                 told = True
             self._deadline.sleep(0.25)
 
-    def _get(self, url: str, body: Json | None = None, seconds: float = 3) -> Any:
-        if self.fault and self.fault.status is None and self.fault.kind == "unreachable":
+    def _get(self, url: str, body: Json | None = None, seconds: float | None = None) -> Any:
+        if self.fault and self.fault.kind == "unreachable":
             return None
         try:
-            return self._link.look_up(url, self._deadline, body=body, seconds=seconds)
+            return self._link.look_up(url, self._deadline, seconds or LOOK_SECONDS, body)
         except Fault as fault:
             if fault.kind == "unreachable":  # One silence is enough.
                 self.fault = fault

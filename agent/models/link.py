@@ -8,6 +8,7 @@ import gc
 import importlib
 import json
 import queue
+import re
 import socket
 import ssl
 import threading
@@ -30,7 +31,7 @@ SILENCE_SECONDS = 600.0
 """Between two bytes of a reply. A CPU can take minutes to read a long prompt."""
 LONGEST_STREAM = 200_000_000
 
-_PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "connection", "host", "user-agent"}
+_PLAIN_HEADERS = {"anthropic-version", "content-length", "content-type", "host"}
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _END = object()
 _IMPORTING = threading.Lock()
@@ -71,18 +72,19 @@ class Link:
             self._sdk = _import_sdk("openai")
             self._client = self._sdk.OpenAI(**shared)
 
-    def look_up(self, url: str, deadline: Deadline, *, body: Json | None = None, seconds: float = 3) -> Any:
+    def look_up(self, url: str, deadline: Deadline, seconds: float, body: Json | None = None) -> Any:
         """The JSON at `url`, asked for once. Raises Fault."""
 
         def work() -> Iterator[Any]:
             headers = self._client.default_headers if self._client else {}
             headers = {name: value for name, value in headers.items() if isinstance(value, str)}
-            response = self._http.request("POST" if body else "GET", url, json=body, headers=headers, timeout=seconds)
+            response = self._http.request("POST" if body else "GET", url, json=body, headers=headers)
             if not response.is_success:
                 raise _refusal(response)
             yield response.json()
 
-        return next(iter(list(self._watch(work, deadline, Deadline(seconds + 0.5)))))
+        (answer,) = self._watch(work, deadline, Deadline(seconds))
+        return answer
 
     def stream(self, path: str, body: Json, deadline: Deadline) -> Generator[Json, None, None]:
         """The events of one request. Close the generator to end it early. Raises Fault."""
@@ -109,7 +111,7 @@ class Link:
 
     def masked(self, text: str) -> str:
         """A server's words, fit to show. Some quote the key that they refuse."""
-        values = (self.route.key, self.route.url.query, *self._extra.values())
+        values = (self.route.key, re.sub(r"(^|&)[^&=]*=", " ", self.route.url.query), *self._extra.values())
         for secret in sorted({part for value in values for part in (value, *value.split())}, key=len, reverse=True):
             if len(secret) >= 6:
                 text = text.replace(secret, "***")
@@ -175,8 +177,9 @@ class Link:
         """Has the last word on headers, whatever the SDK has picked up from the environment."""
         route, headers = self.route, request.headers
         if not route.ambient:
-            for name in [name for name in headers if name not in _PLAIN_HEADERS and not name.startswith("content-")]:
+            for name in set(headers) - _PLAIN_HEADERS:
                 del headers[name]
+            headers.update({"Accept": "application/json", "User-Agent": "loopbox"})
             if route.key and route.wire == "anthropic" and not route.vendor:
                 headers["X-Api-Key"] = route.key
         if route.key:

@@ -41,7 +41,9 @@ _OPTIONAL = {
     "system": r"system (role|messages?|prompts?) (is |are )?not supported",
 }
 _STALE_THINKING = re.compile(
-    r"signature|thinking.{0,3} block|encrypted.content|reasoning(_content|_details|.? item)", re.I
+    r"signature|thinking.{0,3} block|encrypted.content .{0,80}(verified|decrypted)"
+    r"|reasoning(_content|_details|.? item)",
+    re.I,
 )
 _LARGEST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:\d > |at most |less than or equal to .?|is \[1, )(\d{1,9})")
 

@@ -15,7 +15,8 @@ _MISSES = 40
 """A false start can cost a pass over the text, so only so many are followed up."""
 
 _START = re.compile(
-    rf"(?P<tag>{TAGGED})|^[ \t]{{0,8}}(?:(?P<fence>```+|~~~+)[\w-]{{0,20}}|(?P<result><tool_response>)"
+    rf"(?P<tag>{TAGGED})|(?P<fence>^[ \t]{{0,8}}(?:```++|~~~++)|(?<!`)```++\w{{0,20}}$)"
+    r"|^[ \t]{0,8}(?:(?P<result><tool_response>)"
     r"|(?P<bare>\{\s*+[\"'](?:name|type|id|tool|function|arguments|parameters)[\"']|\[\s*+(?:\{|[\w.]{1,100}\()))",
     re.M,
 )

@@ -189,8 +189,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def stream(self, turn, wire, events):
         if turn.fault:
-            half = max(1, (len(events) - 2) // 2)
-            events = events[:half] + {"error": [wire.ERROR], "garbage": ['{"type": "mess']}.get(turn.fault, [])
+            ending = {"error": [wire.ERROR], "garbage": ['{"type": "mess']}.get(turn.fault, [])
+            events = (events[:-4] or events[:1]) + ending
         frames = []
         for event in events:
             kind = event.get("type") if isinstance(event, dict) else None if event == "[DONE]" else "message_delta"

@@ -20,7 +20,7 @@ class Turn:
     """Sent instead of a reply: bytes as they are, anything else as JSON."""
     headers: dict = field(default_factory=dict)
     fault: str | None = None
-    """How the stream goes wrong half-way: "early", "drop", "error", "garbage" or "stall". "silent" sends nothing."""
+    """How the stream breaks: "early", "drop", "error", "garbage" or "stall". With "silent" none starts."""
     delay: float = 0
     """Seconds before the first byte."""
     drip: float = 0

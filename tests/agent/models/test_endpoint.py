@@ -1,0 +1,163 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from loopbox.agent.models.endpoint import Endpoint, Prices, check_endpoint, key_values
+from loopbox.agent.models.route import find_route
+from loopbox.errors import InputError, ModelError
+from tests.support.server import fail
+
+KEYS = {"ANTHROPIC_API_KEY": "canary-anthropic", "OPENAI_API_KEY": "canary-openai"}
+LOCAL = "http://127.0.0.1:1"
+
+
+@pytest.fixture
+def env(monkeypatch):
+    def put(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return put
+
+
+@pytest.mark.parametrize(
+    ("model", "base_url", "expected"),
+    [
+        (None, None, ("anthropic", "claude-sonnet-5-6", "https://api.anthropic.com/v1", "canary-anthropic")),
+        ("Qwen/Qwen3", None, ("anthropic", "Qwen/Qwen3", "https://api.anthropic.com/v1", "canary-anthropic")),
+        ("openai/gpt-6-sol", None, ("responses", "gpt-6-sol", "https://api.openai.com/v1", "canary-openai")),
+        ("ollama/a/b:8b", None, ("chat", "a/b:8b", "http://127.0.0.1:11434/v1", "")),
+        ("ollama/m", LOCAL, ("chat", "m", LOCAL + "/v1", "")),
+        ("Qwen/Qwen3", LOCAL + "/v1/", ("chat", "Qwen/Qwen3", LOCAL + "/v1", "")),
+        ("openai/m", LOCAL + "/v1/chat/completions", ("chat", "m", LOCAL + "/v1", "")),
+        ("openai/m", LOCAL + "/v1beta/openai/", ("chat", "m", LOCAL + "/v1beta/openai", "")),
+        ("openai-responses/m", LOCAL, ("responses", "m", LOCAL + "/v1", "")),
+        ("anthropic/m", LOCAL + "/v1", ("anthropic", "m", LOCAL + "/v1", "")),
+        ("anthropic/m", LOCAL + "/v1/team/anthropic", ("anthropic", "m", LOCAL + "/v1/team/anthropic/v1", "")),
+    ],
+)
+def test_names_and_addresses(env, model, base_url, expected):
+    env(**KEYS)
+    route = find_route(model, base_url)
+    assert (route.wire, route.name, route.api, route.key) == expected
+    assert "canary" not in repr(route)
+
+
+@pytest.mark.parametrize(
+    ("host", "root"),
+    [
+        ("0.0.0.0", "http://127.0.0.1:11434"),
+        (":5", "http://127.0.0.1:5"),
+        ("box", "http://box:11434"),
+        ("::1", "http://[::1]:11434"),
+        ("[::1]:5", "http://[::1]:5"),
+        ("https://box/ollama/", "https://box/ollama"),
+    ],
+)
+def test_ollama_host(env, host, root):
+    env(OLLAMA_HOST=host)
+    assert find_route("ollama/m", None).root == root
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({}, "set ANTHROPIC_API_KEY"),
+        ({"model": "openai/m"}, "set OPENAI_API_KEY"),
+        ({"model": "ollama/"}, "ollama/NAME"),
+        ({"model": "m", "base_url": "https://api.openai.com"}, "LOOPBOX_API_KEY"),
+        *(({"base_url": url}, "not a URL") for url in ("localhost:80", "ftp://x", "http://", "http://x:canary")),
+        *(({"base_url": url}, "not a URL") for url in ("http://[", "http://a b", "http://a..b", "http://x:70000")),
+        ({"base_url": "http://me:canary@x"}, "password"),
+        ({"base_url": LOCAL, "extra_headers": {"X-Key": "canary\nX: y"}}, "one line"),
+        ({"base_url": LOCAL, "extra_headers": {"X-Key: canary": ""}}, "name of an extra header"),
+        ({"base_url": LOCAL, "extra_body": {"messages": []}}, "itself"),
+        ({"base_url": LOCAL, "extra_body": {"seed": {1}}}, "plain JSON"),
+        ({"base_url": LOCAL, "prices": Prices(-1, 1)}, "zero or more"),
+    ],
+)
+def test_what_is_wrong_is_said_before_any_request(settings, words):
+    with pytest.raises(InputError, match=words) as caught:
+        check_endpoint(Endpoint(**settings))
+    assert "canary" not in str(caught.value)
+
+
+def test_a_key_as_people_paste_it(env):
+    env(ANTHROPIC_API_KEY=" ", ANTHROPIC_AUTH_TOKEN="canary-token\r\n", LOOPBOX_API_KEY="x")
+    assert find_route(None, None).key == "canary-token"
+    assert key_values() == ("canary-token",)
+    env(ANTHROPIC_API_KEY="canary\u200bkey")
+    with pytest.raises(InputError, match="ANTHROPIC_API_KEY holds"):
+        check_endpoint(Endpoint())
+
+
+def test_checking_imports_no_heavy_library():
+    code = (
+        "import sys; from loopbox.agent.models.endpoint import *; check_endpoint(Endpoint('ollama/m'));"
+        "assert not {'anthropic', 'openai', 'httpx2', 'genai_prices', 'tenacity'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+@pytest.mark.parametrize("key", ["", "own-key-123"])
+def test_a_base_url_gets_nothing_of_a_vendors(talk, env, wire, key):
+    custom = "X-Secret: canary\nAuthorization: Bearer canary\nUser-Agent: canary"
+    env(**KEYS, ANTHROPIC_CUSTOM_HEADERS=custom, OPENAI_CUSTOM_HEADERS=custom, LOOPBOX_API_KEY=key)
+    env(OPENAI_ORG_ID="canary", OPENAI_PROJECT_ID="canary", OPENAI_ADMIN_KEY="canary", ANTHROPIC_PROFILE="canary")
+    chat = talk([], wire)
+    chat.ask()
+    assert "canary" not in str(chat.server.visits)
+    assert {headers.get("authorization") for *_, headers in chat.server.visits} == {f"Bearer {key}" if key else None}
+
+
+@pytest.mark.parametrize(("vendor", "wire"), [("ANTHROPIC", "anthropic"), ("OPENAI", "chat")])
+def test_a_vendors_variables_work_as_usual(serve, talk, env, vendor, wire):
+    server = serve(key=KEYS[f"{vendor}_API_KEY"])
+    env(**KEYS, **{f"{vendor}_BASE_URL": server.url, f"{vendor}_CUSTOM_HEADERS": "X-Team: blue"}, ANTHROPIC_MODEL="m")
+    talk(server, model=None if wire == "anthropic" else "openai/m", base_url=None).ask()
+    (request,) = server.requests
+    assert (request.wire, request.body["model"], request.headers["x-team"]) == (wire, "m", "blue")
+
+
+def test_ollama_is_found_through_its_variable(serve, talk, env):
+    server = serve(pose="ollama", window=4096)
+    env(OLLAMA_HOST=server.url.removeprefix("http://"))
+    assert talk(server, model="ollama/scripted", base_url=None).ask().text == "Finished."
+
+
+def test_loopback_is_never_proxied(serve, talk, env, monkeypatch, wire):
+    proxy = serve()
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    env(HTTP_PROXY=proxy.url, ALL_PROXY=proxy.url)
+    assert talk([], wire).ask().text == "Finished."
+    assert not proxy.visits
+
+
+def test_a_refused_key_stops_at_once_and_is_not_shown(serve, talk, env, wire):
+    env(LOOPBOX_API_KEY="canary-wrong")
+    chat = talk(serve(key="right"), wire)
+    with pytest.raises(ModelError, match=r"refused the key.*Check LOOPBOX_API_KEY") as caught:
+        chat.ask()
+    assert caught.value.lasting
+    assert "canary" not in f"{caught.value!r} {caught.value.__context__!r} {chat.heard}"
+    assert not chat.remarks
+
+
+def test_a_retry_shows_no_secret_and_no_escape(serve, talk, env):
+    env(LOOPBOX_API_KEY="canary-key")
+    server = serve([fail(500, "canary-key \x1b[2J canary-header canary-query")])
+    chat = talk(server, base_url=server.url + "?key=canary-query", extra_headers={"X-Key": "Token canary-header"})
+    chat.ask()
+    assert "canary" not in chat.remarks[0].text
+    assert "\x1b" not in chat.remarks[0].text
+    assert server.requests[0].path == "/v1/chat/completions?key=canary-query"
+
+
+def test_a_redirect_is_not_followed(serve, talk, wire):
+    other = serve()
+    with pytest.raises(ModelError, match=f"redirect to {other.url}"):
+        talk([fail(307, headers={"Location": other.url + "/v1"})], wire).ask()
+    assert not other.visits
