@@ -1,0 +1,89 @@
+import io
+import secrets
+import subprocess
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from loopbox.deadline import Deadline
+from loopbox.errors import SandboxError
+from loopbox.sandbox.debian import fetch_program
+from loopbox.sandbox.engines import connect
+from tests.support.boxes import Place
+from tests.support.needs import missing
+
+
+@pytest.fixture(scope="session")
+def bubblewrap_engine():
+    try:
+        engine = connect("bubblewrap")
+    except SandboxError as error:
+        missing(f"bubblewrap ({error})")
+    with closing(engine):
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def make_image(docker_engine):
+    """Images of BusyBox alone, without even /etc or /tmp, plus `files` and Dockerfile `changes`."""
+    try:
+        program = fetch_program("busybox-static", "busybox", Deadline(300))
+    except SandboxError as error:
+        missing(f"a static BusyBox ({error})")
+    applets = subprocess.run([program, "--list"], capture_output=True, text=True, check=True).stdout.split()
+    made = []
+
+    def make(*changes, files=None, without=()):
+        data = io.BytesIO()
+        with tarfile.open(fileobj=data, mode="w") as archive:
+            for name, content in {"bin/busybox": program.read_bytes(), **(files or {})}.items():
+                member = tarfile.TarInfo(name)
+                member.size, member.mode = len(content), 0o755
+                archive.addfile(member, io.BytesIO(content))
+            for name in set(applets) - {"busybox", *without}:
+                member = tarfile.TarInfo(f"bin/{name}")
+                member.type, member.linkname = tarfile.SYMTYPE, "busybox"
+                archive.addfile(member)
+        name = f"loopbox-test-{secrets.token_hex(4)}"
+        docker_engine.api.import_image_from_data(data.getvalue(), name, "latest", changes=["ENV PATH=/bin", *changes])
+        made.append(f"{name}:latest")
+        return made[-1]
+
+    yield make
+    for name in made:
+        docker_engine.api.remove_image(name, force=True)
+
+
+@pytest.fixture(scope="session")
+def on_busybox(docker_engine, make_image):
+    return Place(docker_engine, make_image())
+
+
+@pytest.fixture(scope="session")
+def on_docker(docker_engine):
+    from loopbox.images.resolve import resolve_image
+
+    return Place(docker_engine, resolve_image(docker_engine, "python", Deadline(), print))
+
+
+@pytest.fixture(scope="session")
+def on_bubblewrap(bubblewrap_engine):
+    return Place(bubblewrap_engine, "ignored")
+
+
+@pytest.fixture(scope="session", params=["docker", "busybox", "bubblewrap"])
+def anywhere(request):
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+@pytest.fixture(scope="session", params=["docker", "bubblewrap"])
+def with_tools(request):
+    """Where there is bash, git and Python."""
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    return tmp_path / "workspace"
