@@ -1,0 +1,106 @@
+"""The engine's image calls, with a deadline, and with errors that say what to do."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from ..deadline import Deadline, in_background
+from ..errors import SandboxError, SetupError
+from ..sandbox.box import Engine
+from ..text import one_line, readable
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+Progress = Callable[[str], None]
+
+
+def api_of(engine: Engine) -> "APIClient | None":
+    """None for an engine that has no images."""
+    return getattr(engine, "api", None)
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    from docker.errors import DockerException
+    from urllib3.exceptions import HTTPError
+
+    try:
+        yield
+    except (DockerException, HTTPError, OSError) as error:
+        why = getattr(error, "explanation", None) or error
+        raise SandboxError(f"Could not {doing}: {why}. `loopbox doctor` checks the engine.") from error
+
+
+def inspect(api: "APIClient", reference: str, deadline: Deadline) -> dict[str, Any] | None:
+    from docker.errors import NotFound
+
+    with engine_errors(f"look up the image {reference}"), suppress(NotFound):
+        return deadline.result(in_background(lambda: api.inspect_image(reference)))
+    return None
+
+
+def pull(api: "APIClient", reference: str, deadline: Deadline, progress: Progress) -> None:
+    def show(event: dict[str, Any]) -> None:
+        if event.get("status") == "Pull complete":
+            progress(f"Pulled layer {event.get('id')}")
+
+    _follow(f"pull {reference}", lambda: api.pull(reference, stream=True, decode=True), show, deadline)
+
+
+def build(api: "APIClient", name: str, deadline: Deadline, progress: Progress, **options: Any) -> str:
+    """Returns the image's id. The engine removes the build's containers, also when this process dies."""
+    ids = []
+
+    def show(event: dict[str, Any]) -> None:
+        if "ID" in event.get("aux", {}):
+            ids.append(str(event["aux"]["ID"]))
+        elif event.get("stream", "").startswith(("Step ", "STEP ")):
+            progress(one_line(event["stream"]))
+
+    _follow(f"build {name}", lambda: api.build(rm=True, forcerm=True, decode=True, **options), show, deadline)
+    if not ids:
+        raise SetupError(f"Could not build {name}: the engine ended the build without an image. Try again.")
+    return ids[-1]
+
+
+def _follow(
+    doing: str,
+    start: Callable[[], Iterable[dict[str, Any]]],
+    show: Callable[[dict[str, Any]], None],
+    deadline: Deadline,
+) -> None:
+    from docker.errors import APIError
+
+    abandoned = threading.Event()
+
+    def read() -> None:
+        tail: deque[str] = deque(maxlen=40)
+        try:
+            for event in start():
+                if abandoned.is_set():
+                    return
+                if "error" in event:
+                    raise SetupError(readable(f"Could not {doing}: {event['error']}\n{''.join(tail)[-2000:]}").strip())
+                tail.append(event.get("stream", ""))
+                show(event)
+        except APIError as error:
+            raise SetupError(readable(f"Could not {doing}: {error.explanation}")) from error
+
+    try:
+        with engine_errors(doing):
+            deadline.result(in_background(read))
+    finally:
+        abandoned.set()
+
+
+@contextmanager
+def archive_of(api: "APIClient", image: str, path: str) -> Iterator[Iterator[bytes]]:
+    """`path` in `image` as the chunks of a tar file. Nothing in the image runs."""
+    container = api.create_container(image, entrypoint=["never-started"], labels={"loopbox.scratch": "1"})["Id"]
+    try:
+        yield api.get_archive(container, path)[0]
+    finally:
+        api.remove_container(container, v=True, force=True)

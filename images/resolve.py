@@ -1,0 +1,72 @@
+"""From what `--image` says to a reference that the engine accepts."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import folders
+from ..deadline import Deadline
+from ..errors import InputError, SetupError
+from ..sandbox.box import Engine
+from .docker import Progress, api_of, build, inspect, pull
+from .shipped import DEFAULT, NAMES, Recipe, shipped_image
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+HOST = "host"
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(rf"(?:\w[\w.-]*(?::\d+)?/)?{_PART}(?:/{_PART})*(?::\w[\w.-]*)?(?:@\w+:[0-9a-f]+)?", re.ASCII)
+_DOCKERFILE = re.compile(r"(.*\.)?(docker|container)file(\.[^:]*)?", re.IGNORECASE)
+
+
+def resolve_image(engine: Engine, image: str, deadline: Deadline, progress: Progress) -> str:
+    """`image` is a shipped name, a Dockerfile's path, or a reference, which is pulled if the engine lacks it."""
+    api = api_of(engine)
+    if api is None:
+        if image in (DEFAULT, HOST):
+            return HOST
+        raise InputError(f"The {engine.name} engine runs the host's programs. Drop --image, or use --engine docker.")
+    if image in NAMES:
+        return shipped_image(api, Recipe(image), deadline, progress)
+    if dockerfile := _as_dockerfile(image):
+        return _build_dockerfile(api, dockerfile, deadline, progress)
+    choices = f"--image takes {', '.join(NAMES)}, a Dockerfile's path, or a reference such as python:3.13"
+    if len(image) > 512 or not _REFERENCE.fullmatch(image):
+        raise InputError(f"{image[:200]!r} is no image: {choices}.")
+    if not inspect(api, image, deadline):
+        progress(f"Pulling {image}")
+        try:
+            pull(api, image, deadline, progress)
+        except SetupError as error:
+            raise SetupError(f"{error}\nCheck the name, or `docker login` if it is private: {choices}.") from error
+    return image
+
+
+def _as_dockerfile(image: str) -> Path | None:
+    """A file that happens to be named like an image, such as ./ubuntu, is never built unasked."""
+    named = _DOCKERFILE.fullmatch(os.path.basename(image)) and (
+        os.path.isfile(image) or not _REFERENCE.fullmatch(image)
+    )
+    if not (named or image.startswith((".", "/", "~"))):
+        return None
+    path = Path(os.path.abspath(os.path.expanduser(image)))
+    if os.path.isdir(path):
+        path /= "Dockerfile"
+    if not os.path.isfile(path):
+        raise InputError(f"There is no Dockerfile at {path}. Check the path given to --image.")
+    return path
+
+
+def _build_dockerfile(api: "APIClient", path: Path, deadline: Deadline, progress: Progress) -> str:
+    """Only the engine's cache knows whether the files that it copies have changed, so this always asks for a build."""
+    key = hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+    progress(f"Building {path}")
+    with folders.locked(folders.cache() / "locks" / f"dockerfile-{key}", deadline):
+        image_id = build(api, str(path), deadline, progress, path=str(path.parent), dockerfile=path.name)
+    # A tag of its own, so that a later build cannot change the image under a run.
+    version = image_id.removeprefix("sha256:")[:12]
+    api.tag(image_id, "loopbox-custom", version)
+    return f"loopbox-custom:{version}"
