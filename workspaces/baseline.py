@@ -34,10 +34,13 @@ class Baseline:
     def __init__(self, git_dir: Path, made: Path | None = None) -> None:
         self.git_dir = Path(git_dir).absolute()
         self._source = Snapshot.load(self.git_dir)
-        self._layers = Layers(self._source, Snapshot.load(made) if made else Snapshot(self.git_dir))
+        self._layers = self._layers_with(made)
         self._edits: dict[str, Edits] = {Patch().digest: {}}
         self._last: tuple[Edits, Patch] = {}, Patch()
         self._marks: dict[Path, dict[str, Mark]] = {}
+
+    def _layers_with(self, made: Path | None) -> Layers:
+        return Layers(self._source, Snapshot.load(made).fit_to(self._source) if made else Snapshot(self.git_dir))
 
     @classmethod
     def record(cls, source: Source, git_dir: Path, deadline: Deadline) -> tuple[Self, Origin]:
@@ -135,19 +138,18 @@ class Baseline:
         """
         deadline = deadline or Deadline()
         made = Snapshot(into, self.id)
-        source_only = Layers(self._source, Snapshot(self.git_dir))
         with (
             disk_errors("store what set-up made"),
             Tree(tree, unlock=True) as opened,
             made.writing(0, deadline) as pack,
         ):
-            marks = {} if self._layers.made.files else self._marks.get(tree, {})
-            Scan(source_only, opened, marks, deadline).collect(made, pack)
+            marks = {} if self._layers.made.files else dict(self._marks.get(tree, {}))
+            Scan(self._layers_with(None), opened, marks, deadline).collect(made, pack)
 
     def with_setup(self, made: Path) -> Self:
         """The baseline with what `collect` stored: in every workspace, and in no patch."""
         other = copy.copy(self)
-        other._layers, other._marks = Layers(self._source, Snapshot.load(made)), {}
+        other._layers, other._marks = self._layers_with(made), {}
         return other
 
     def adopt(self, data: bytes, *, max_bytes: int = MAX_PATCH_BYTES, deadline: Deadline | None = None) -> Patch:

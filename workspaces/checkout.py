@@ -47,7 +47,8 @@ def write_workspace(layers: Layers, edits: Edits, into: Path, deadline: Deadline
             if path in layers.source.files:
                 seen[path] = status
         _write_git(layers, tree, into / ".git", seen, deadline)
-    return {path: mark(status) for path, status in seen.items()}
+    # Where ctime counts in whole seconds, a box could write before it ticks.
+    return {path: mark(status) for path, status in seen.items() if status.st_ctime_ns % 10**9}
 
 
 def _watched(blob: Blob, deadline: Deadline) -> Blob:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from ..errors import InputError
 from ..text import one_line
 
+NEW_FILE = b"new file mode 100644\n"
+
 _LINE = re.compile(rb"[^\n]*\n")
 _HUNK = re.compile(rb"@@ -\d{1,12}(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@")
 _META = re.compile(rb"(old mode|new mode|deleted file mode|new file mode|index|(?:dis)?similarity index) ")
@@ -34,6 +36,8 @@ class Section:
     move: str = ""
     """Empty, "rename" or "copy". Git writes those names without a/ and b/."""
     from_git: bool = True
+    labels: int | None = None
+    """How many leading folders, such as a/ and b/, tell the two names apart. None if only one name was given."""
     commit: int = 0
     """Counts up through a series."""
 
@@ -156,12 +160,13 @@ class _Reader:
         old, new, body = self.name(), self.name(), self.hunks()
         if old is None and new is None:
             raise self.broken("it names no file.")
+        labels = _labels(old, new)
         if was_absent and new and body[0].startswith(b"@@ -0,0 "):
-            return Section(None, new, body, (b"new file mode 100644\n",), from_git=False)
-        if is_absent and old and b" +0,0 @@" in body[0]:
-            new = None
-        meta = (b"new file mode 100644\n",) if old is None else (b"deleted file mode 100644\n",) if new is None else ()
-        return Section(old, new, body, meta, from_git=False)
+            old = None
+        elif is_absent and old and b" +0,0 @@" in body[0]:
+            old, new = new, None
+        meta = (NEW_FILE,) if old is None else (b"deleted file mode 100644\n",) if new is None else ()
+        return Section(old, new, body, meta, from_git=False, labels=labels)
 
     def git_section(self) -> Section:
         header = self.take()[len(b"diff --git ") : -1]
@@ -177,6 +182,7 @@ class _Reader:
         if any(re.search(rb" 160000\n", line) for line in meta):
             raise self.broken("it moves a submodule to another commit, and holds none of that commit's files.")
         names: tuple[str | None, str | None] = _header_names(header)
+        labels = None if move else _labels(*names)
         body: tuple[bytes, ...] = ()
         if self.at_names():
             names, body = (self.name(), self.name()), self.hunks()
@@ -188,7 +194,7 @@ class _Reader:
         new = None if any(line.startswith(b"deleted file") for line in meta) else names[1]
         if not (old or new) or (move and not (old and new)):
             raise self.broken(f"cannot tell which file is meant by {one_line(os.fsdecode(header))}.")
-        return Section(old, new, body, tuple(meta), move)
+        return Section(old, new, body, tuple(meta), move, labels=labels)
 
     def binary(self) -> tuple[bytes, ...]:
         lines = [self.take()]
@@ -214,6 +220,13 @@ class _Reader:
         if not lines or (re.match(rb"[-+](?!- ?\n|-- |-$)", self.peek()) and not self.at_names()):
             raise self.broken("the hunk's line counts are wrong. Make the patch again.")
         return tuple(lines)
+
+
+def _labels(old: str | None, new: str | None) -> int | None:
+    if not (old and new):
+        return None
+    first, second = old.split("/"), new.split("/")
+    return next((depth for depth in range(len(second)) if first[depth:] == second[depth:]), 0)
 
 
 def _header_names(header: bytes) -> tuple[str | None, str | None]:

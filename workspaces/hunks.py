@@ -9,7 +9,7 @@ from pathlib import Path
 from ..deadline import Deadline
 from ..errors import InputError
 from ..text import one_line
-from .diffs import Section
+from .diffs import NEW_FILE, Section
 from .git import Git, GitError, records
 from .ignore import git_can_hold
 from .objects import Entry, Files, folders_of, index_file
@@ -25,49 +25,32 @@ class Rejected(Exception):
 
 def placed(sections: Sequence[Section], files: Collection[str], prefix: str = "") -> list[Section]:
     """Turn the names in somebody's patch into paths, by finding how many leading folders to drop from them."""
-    usual = 1 if all(map(_has_labels, sections)) else 0
-    attempts = [(usual, ""), (1 - usual, "")]
+    labels = [section.labels for section in sections if section.labels is not None]
+    guess = all(section.paths[0].startswith(("a/", "b/")) for section in sections)
+    usual = max(labels, default=int(guess))
+    attempts = [(usual, ""), (1, ""), (0, "")]
     if prefix:  # Made at the top of a repository, for a source that is a subfolder.
         attempts.append((usual, prefix + "/"))
-    attempts += [(depth, "") for depth in sorted({_labels(section) for section in sections}) if depth > 1]
     choices = [[at_depth(section, depth, files, lead) for section in sections] for depth, lead in attempts]
     return max(choices, key=lambda choice: sum(section.old in files for section in choice))
 
 
-def _has_labels(section: Section) -> bool:
-    """Whether its names start with something like a/ and b/."""
-    if section.move:
-        return True
-    if len(section.paths) == 2:
-        return _labels(section) > 0
-    return not (section.old and section.new) and section.paths[0][:2] in ("a/", "b/", "c/", "i/", "w/", "o/")
-
-
-def _labels(section: Section) -> int:
-    """How many leading folders the two names need to lose to be the same."""
-    if section.move or not (section.old and section.new):
-        return 0
-    old, new = section.old.split("/"), section.new.split("/")
-    return next((depth for depth in range(len(new)) if old[depth:] == new[depth:]), 0)
-
-
 def at_depth(section: Section, depth: int, files: Collection[str] = (), lead: str = "") -> Section:
-    def strip(name: str | None) -> str | None:
-        if name is None or name.startswith("/"):
-            return name
+    def strip(name: str) -> str:
         names = name.split("/")
-        dropped = 0 if section.move else min(depth, len(names) - 1)
-        if ".." in names[:dropped] and len(section.paths) == 1:
+        dropped = min(max(0, depth - bool(section.move)), len(names) - 1)
+        # A way out of the tree stays visible, unless it only says where the two copies were kept.
+        if (not names[0] or ".." in names[:dropped]) and not (dropped and dropped == section.labels):
             return name
         return "/".join(part for part in names[dropped:] if part not in (".", "")).removeprefix(lead)
 
-    old, new = strip(section.old), strip(section.new)
+    old, new = (None if name is None else strip(name) for name in (section.old, section.new))
     if old is None or new is None or section.move:
         return replace(section, old=old, new=new)
     # `diff -u x.orig x` and `diff -u x x.new` are both about x.
     path = old if old in files and (new not in files or new.startswith(old)) and stays_inside(new) else new
     if path not in files and not section.from_git and section.body[0].startswith(b"@@ -0,0 "):
-        return replace(section, old=None, new=path, meta=(b"new file mode 100644\n",))
+        return replace(section, old=None, new=path, meta=(NEW_FILE,))
     return replace(section, old=path, new=path)
 
 
@@ -88,7 +71,7 @@ def apply_sections(
     deadline: Deadline,
     *options: str,
 ) -> dict[str, Entry]:
-    """The files after the patch. New content goes into `store`. Raises Rejected, and InputError for a link."""
+    """The files after the patch. New content goes into `store`. Raises Rejected."""
     after = dict(files)
     for _, group in groupby(sections, lambda section: section.commit):
         step = [_fitted(section, after, read) for section in group]
@@ -113,7 +96,7 @@ def _check_links(sections: Sequence[Section], files: Files) -> None:
     for path in filter(None, (section.new for section in sections)):
         for folder in parents(path):
             if folder in added or (folder in files and files[folder].mode == LINK and folder not in removed):
-                raise InputError(f"The patch reaches through a link ({one_line(path, 200)}), so it is refused.")
+                raise Rejected([path], "it reaches through a link")
 
 
 def _apply(
@@ -140,7 +123,7 @@ def _misfits(
     for half in (set(paths[: len(paths) // 2]), set(paths[len(paths) // 2 :])):
         part = [section for section in sections if section.paths[0] in half]
         try:
-            _apply(part, {p: files[p] for s in part for p in s.paths if p in files}, store, deadline, options)
+            _apply(part, files, store, deadline, options)
         except GitError:
             found |= _misfits(part, files, store, deadline, options)
         if len(found) > 10:

@@ -44,7 +44,7 @@ class Layers:
     @cached_property
     def files(self) -> Files:
         """The baseline: the source as set-up left it."""
-        return overlay(self.source.files, {**dict.fromkeys(self.made.deleted), **self.made.files})
+        return overlay(self.source.files, {**dict.fromkeys(self.made.replaced), **self.made.files})
 
     @cached_property
     def rules(self) -> Rules:

@@ -39,12 +39,12 @@ class Place:
 def locate(location: str | Path) -> Place:
     name = one_line(str(location), 300)
     try:
-        folder = Path(os.path.expanduser(location)).resolve(strict=True)
-        os.listdir(folder)
+        os.listdir(os.path.expanduser(location))
+        folder = Path(location).expanduser().resolve()
     except NotADirectoryError:
         raise InputError(f"{name} is a file. Give --repo the folder that holds the project.") from None
     except (FileNotFoundError, ValueError, RuntimeError):
-        raise InputError(f"There is no folder {name}. Give --repo a folder or a git URL.") from None
+        raise InputError(f"There is no folder {name!r}. Give --repo a folder or a git URL.") from None
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Give --repo a folder that you can read.") from None
     if all(os.path.exists(folder / part) for part in ("HEAD", "objects", "refs")) and not repository_at(folder):

@@ -7,6 +7,7 @@ which a box cannot set, are those of a moment when it was known to be unchanged.
 import os
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,6 +19,9 @@ from .snapshot import Snapshot
 from .tree import Tree, git_mode
 
 Mark = tuple[int, ...]
+
+_HEADER = 40
+"""The least that a file adds to a patch, besides its name."""
 
 _LONGEST_PATH = 3500
 """Past about this, git cannot put a file into a checkout."""
@@ -53,19 +57,21 @@ class Scan:
         found = dict(self._candidates())
         edits: dict[str, Entry | None] = {p: None for p in source.files if p not in found and p in self.layers.files}
         old_sizes = {p: source.size(source.files.get(p)) for p, now in found.items() if not self._unchanged(p, now)}
-        sizes = {size for _, size in source.places.values()} if old_sizes else set()
+        freed = Counter(source.size(source.files[path]) for path in edits)
         for path in sorted(old_sizes, key=lambda path: found[path].st_size - old_sizes[path]):
-            # Moving a file costs a patch nothing.
-            if found[path].st_size in sizes and (entry := self._hash(path)) and entry.oid in source.places:
+            size = found[path].st_size
+            # Moving a file costs a patch next to nothing, however large the file.
+            if freed[size] and (entry := self._hash(path)) and entry.oid in source.places:
+                freed[size] -= 1
                 edits[path] = entry
                 continue
             with self.tree.blob(path) as blob:
                 if not blob:
                     edits[path] = None
-                elif blob.size - old_sizes[path] > room:
+                elif (cost := max(0, blob.size - old_sizes[path]) + _HEADER + 2 * len(path)) > room:
                     self.too_large.append(path)
                 else:
-                    room -= max(0, blob.size - old_sizes[path])
+                    room -= cost
                     edits[path] = Entry(blob.mode, write_loose(source.folder, blob, self.deadline))
         return edits
 
@@ -124,7 +130,8 @@ class Scan:
     def collect(self, made: Snapshot, pack: PackWriter) -> None:
         """Fill `made` with all that differs from the source, ignored or not."""
         source = self.layers.source
-        missing, pending = set(source.files), [""]
+        pending = [""]
+        made.replaced = {path: entry.oid for path, entry in source.files.items()}
         while pending:
             folder = pending.pop()
             entries = self.tree.list(folder)
@@ -137,15 +144,15 @@ class Scan:
                     continue  # The project's history stays out. A dependency that set-up cloned keeps its own.
                 if stat.S_ISDIR(status.st_mode):
                     pending.append(path)
-                elif self._unchanged(path, status) or self._keep(path, made, pack):
-                    missing.discard(path)
-        made.deleted = sorted(missing)
+                elif self._unchanged(path, status):
+                    del made.replaced[path]
+                else:
+                    self._keep(path, made, pack)
 
-    def _keep(self, path: str, made: Snapshot, pack: PackWriter) -> bool:
+    def _keep(self, path: str, made: Snapshot, pack: PackWriter) -> None:
         with self.tree.blob(path) as blob:
             if blob:
                 made.files[path] = Entry(blob.mode, pack.add(blob))
         folder, _, name = path.rpartition("/")
         if name == ".gitignore":
             made.rules.append(RuleFile(folder, os.fsdecode(self.tree.read(path, RULES_LIMIT) or b"")))
-        return blob is not None

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,7 @@ from ..folders import write_whole
 from ..text import one_line
 from .ignore import RuleFile
 from .objects import Entry, PackWriter, folders_of, inflate, read_loose
-from .tree import Blob
+from .tree import Blob, parents
 
 PACK = "objects/pack/pack-baseline"
 _MANIFEST = "manifest.json"
@@ -32,7 +32,8 @@ class Snapshot:
     recorded: int = field(default_factory=lambda: int(time.time()))
     files: dict[str, Entry] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
+    replaced: dict[str, str] = field(default_factory=dict)
+    """The source files that set-up changed or deleted, and the ids they had."""
     rules: list[RuleFile] = field(default_factory=list)
     places: dict[str, tuple[int, int]] = field(default_factory=dict)
 
@@ -68,6 +69,19 @@ class Snapshot:
     @cached_property
     def folders(self) -> set[str]:
         return folders_of([*self.files, *(folder + "/" for folder in self.empty_folders)])
+
+    def fit_to(self, source: "Snapshot") -> Self:
+        """Where a source differs from the one that set-up ran on, the source wins."""
+
+        def fits(path: str) -> bool:
+            entry = source.files.get(path)
+            blocked = path in source.folders or any(folder in source.files for folder in parents(path))
+            return self.replaced.get(path) == (entry.oid if entry else None) and not blocked
+
+        if self.tree == source.tree:
+            return self
+        files = {path: entry for path, entry in self.files.items() if fits(path)}
+        return replace(self, files=files, replaced={path: oid for path, oid in self.replaced.items() if fits(path)})
 
     def size(self, entry: Entry | None) -> int:
         return self.blob(entry).size if entry else 0

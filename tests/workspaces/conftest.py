@@ -1,0 +1,62 @@
+import itertools
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from loopbox.deadline import Deadline
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.source import Source
+from loopbox.workspaces.tree import remove_tree
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """Gives paths at which there is nothing yet."""
+    numbers = itertools.count()
+    return lambda: tmp_path / f"scratch-{next(numbers)}"
+
+
+@pytest.fixture
+def record(fresh):
+    return lambda location, **options: Baseline.record(Source(str(location), **options), fresh(), Deadline())[0]
+
+
+@pytest.fixture
+def checkout(fresh):
+    def checkout(baseline, patch=None, **options):
+        folder = fresh()
+        baseline.checkout(folder, patch, deadline=Deadline(), **options)
+        return folder
+
+    return checkout
+
+
+@pytest.fixture
+def trap(tmp_path):
+    """A program that must not run. It leaves a file if it does."""
+    program, sprung = tmp_path / "trap", tmp_path / "sprung"
+    program.write_text(f'#!/bin/sh\necho "$0 $*" >> {sprung}\n')
+    program.chmod(0o755)
+    yield program
+    assert not sprung.exists(), sprung.read_text()
+
+
+@pytest.fixture
+def not_root():
+    """`with not_root() as folder` runs its block with permissions that bind, as they do not for root."""
+
+    @contextmanager
+    def block():
+        was = os.geteuid()
+        os.seteuid(was or 65534)
+        folder = Path(tempfile.mkdtemp(dir="/tmp"))
+        try:
+            yield folder
+        finally:
+            os.seteuid(was)
+            remove_tree(folder)
+
+    return block
