@@ -6,7 +6,7 @@ process dies, the engine closes that stdin, the main process ends, and the engin
 
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import docker
@@ -44,7 +44,7 @@ def bare_config(image: str, labels: dict[str, str]) -> Config:
     }
 
 
-class Container:
+class Container(AbstractContextManager["Container"]):
     def __init__(self, api: docker.APIClient, config: Config) -> None:
         self._api = api
         self._lifeline: Hijacked | None = None
@@ -52,6 +52,9 @@ class Container:
         with engine_errors("create a container"):
             create: Callable[[Config, str], Config] = api.create_container_from_config
             self.id: str = create(config, f"loopbox-{secrets.token_hex(6)}")["Id"]
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
 
     def start(self, deadline: Deadline) -> None:
         with engine_errors("attach to a container"):

@@ -25,7 +25,7 @@ from .channel import PATIENCE
 from .container import Config, Container, bare_config
 from .docker_box import MARKER, DockerBox, Mount, Setting
 from .docker_host import find_engine
-from .docker_stream import ask, engine_errors
+from .docker_stream import ask, endpoint, engine_errors
 from .environment import HOSTS
 from .folder import prepare
 from .identity import Accounts, Identity
@@ -68,7 +68,12 @@ class DockerEngine:
                 # An engine that cannot see the folder fails in one of several ways. Any other fault will recur below.
                 with suppress(SandboxError):
                     box = stack.enter_context(_mounted(setting, folder, etc, deadline))
-            yield box or stack.enter_context(_carried(setting, folder, etc, deadline))
+            try:
+                box = box or stack.enter_context(_carried(setting, folder, etc, deadline))
+            except SandboxError:
+                self._require_shell(setting)
+                raise
+            yield box
 
     def close(self) -> None:
         self._sweeper.close()
@@ -91,6 +96,17 @@ class DockerEngine:
             etc["hosts"] = HOSTS
         return Setting(self.api, policy, image, identity, labels, info["NCPU"], self._has("selinux")), etc
 
+    def _require_shell(self, setting: Setting) -> None:
+        """The commonest reason why a box does not start, and one that engines report in many obscure ways."""
+        variables = dict(item.partition("=")[::2] for item in setting.image["Config"].get("Env") or ())
+        with Container(self.api, bare_config(setting.image["Id"], setting.labels)) as container:
+            for place in variables.get("PATH", "/usr/bin:/bin").split(":"):
+                with engine_errors("look into the image"):
+                    url = endpoint(self.api, f"/containers/{container.id}/archive")
+                    if self.api.head(url, params={"path": f"{place}/sh"}, timeout=PATIENCE).status_code != 404:
+                        return
+        raise SandboxError(f"The image {setting.policy.image} has no shell. A box needs a POSIX sh and its utilities.")
+
     def _has(self, feature: str) -> bool:
         return any(f"name={feature}" in option for option in self.info.get("SecurityOptions") or ())
 
@@ -103,11 +119,8 @@ class DockerEngine:
         cached = folders.cache() / "accounts" / f"{image.rpartition(':')[2]}.json"
         with suppress(OSError, ValueError, TypeError):
             return Accounts(*json.loads(cached.read_bytes()))
-        container = Container(self.api, bare_config(image, labels))
-        try:
+        with Container(self.api, bare_config(image, labels)) as container:
             texts = [self._read(container.id, f"/etc/{name}") for name in ("passwd", "group")]
-        finally:
-            container.remove()
         with suppress(OSError):
             cached.parent.mkdir(parents=True, exist_ok=True)
             folders.write_whole(cached, json.dumps(texts).encode())

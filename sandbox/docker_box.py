@@ -97,8 +97,7 @@ class DockerBox(ShellBox):
 
     def _create(self, deadline: Deadline) -> None:
         api, policy = self._setting.api, self.policy
-        self.container = Container(api, container_config(self._setting, self._mounts))
-        self._held.callback(self.container.remove)
+        self.container = self._held.enter_context(Container(api, container_config(self._setting, self._mounts)))
         self.container.start(deadline)
         if isinstance(policy.network, Egress):
             from . import egress
@@ -140,6 +139,8 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
     }
     if policy.installer:
         host["CapAdd"] = _INSTALLER_CAPABILITIES
+        # Beside a lifeline that is not root, no-new-privileges would deny root these. It can gain no others.
+        host["SecurityOpt"] = []
         # On disk, as installers unpack gigabytes there, but in a volume, which is no part of the image.
         host["Mounts"].append({"Type": "volume", "Target": "/tmp", "VolumeOptions": {"Labels": setting.labels}})
     else:

@@ -115,8 +115,8 @@ def _client(address: Address) -> docker.APIClient:
     try:
         # Otherwise HTTP_PROXY and REQUESTS_CA_BUNDLE would apply to the engine, and slow every request.
         api.trust_env = False
-        if over_ssh:
-            api.mount("http+docker://", _SshAdapter(address.url))
+        if isinstance(usual := api.adapters.get("http+docker://"), UnixHTTPAdapter):
+            api.mount("http+docker://", _Adapter(address.url if over_ssh else usual.socket_path))
         # Asked here and not by the constructor, which can neither use the adapter nor close itself on failure.
         vars(api)["_version"] = api.version(api_version=False)["ApiVersion"]
     except BaseException as error:
@@ -128,34 +128,40 @@ def _client(address: Address) -> docker.APIClient:
     return api
 
 
-class _SshConnection(UnixHTTPConnection):
-    """Through the user's own `ssh`, as the CLI does. The SDK's way needs paramiko and gives no real socket."""
+class _Connection(UnixHTTPConnection):
+    """The SDK's leaks a socket when nothing listens, and for ssh it needs paramiko and gives no real socket."""
 
     def connect(self) -> None:
+        if not self.unix_socket.startswith("ssh://"):
+            self.sock = socket.socket(socket.AF_UNIX)
+            self.sock.settimeout(PATIENCE)
+            self.sock.connect(self.unix_socket)
+            return
         url = urlsplit(self.unix_socket)
         command = ["ssh", "-o", "BatchMode=yes", "-T"]
         command += ["-l", url.username] if url.username else []
         command += ["-p", str(url.port)] if url.port else []
         command += ["--", url.hostname or "", "docker", "system", "dial-stdio"]
-        ours, theirs = socket.socketpair()
-        ours.settimeout(PATIENCE)
-        self.sock = ours
+        self.sock, theirs = socket.socketpair()
+        self.sock.settimeout(PATIENCE)
         with theirs:
             child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno(), start_new_session=True)
         threading.Thread(target=child.wait, daemon=True).start()
 
 
-class _SshPool(UnixHTTPConnectionPool):
+class _Pool(UnixHTTPConnectionPool):
     def _new_conn(self) -> Any:
-        return _SshConnection(self.base_url, self.socket_path, PATIENCE)
+        return _Connection(self.base_url, self.socket_path, PATIENCE)
 
 
-class _SshAdapter(UnixHTTPAdapter):
-    def __init__(self, url: str) -> None:
-        super().__init__("http+unix:///ssh")
-        self._pool = _SshPool("http+docker://localhost", url, PATIENCE, _CONNECTIONS)
+class _Adapter(UnixHTTPAdapter):
+    """One pool. The SDK's has one for each URL, so it connects anew for nearly every request."""
 
-    def get_connection(self, url: Any, proxies: Any = None) -> _SshPool:
+    def __init__(self, target: str) -> None:
+        super().__init__("http+unix:///unused")
+        self._pool = _Pool("http+docker://localhost", target, PATIENCE, _CONNECTIONS)
+
+    def get_connection(self, url: Any, proxies: Any = None) -> _Pool:
         return self._pool
 
     def close(self) -> None:

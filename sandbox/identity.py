@@ -41,9 +41,10 @@ class Accounts:
 
     def additions(self, identity: Identity) -> dict[str, str]:
         """The files, by their name in /etc, that need a line for `identity`."""
+        user = "loopbox" if identity.uid else "root"
         wanted = {
-            "passwd": (self.passwd, identity.uid, f"loopbox:x:{identity}::{HOME}:/bin/sh\n"),
-            "group": (self.group, identity.gid, f"loopbox:x:{identity.gid}:\n"),
+            "passwd": (self.passwd, identity.uid, f"{user}:x:{identity}::{HOME}:/bin/sh\n"),
+            "group": (self.group, identity.gid, f"{user}:x:{identity.gid}:\n"),
         }
         return {
             name: "".join(f"{old}\n" for old in text.splitlines()) + line

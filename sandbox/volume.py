@@ -34,6 +34,7 @@ class Volume:
         self._channel: Channel | None = None
         self._busy = threading.Lock()
         config = bare_config(setting.image["Id"], setting.labels)
+        config["User"] = "0:0"  # or its shells would get no capabilities
         options = {"NoCopy": True, "Labels": setting.labels}
         config["HostConfig"] |= {
             "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
