@@ -1,0 +1,69 @@
+"""How a result is written: as a line of JSON, and as a row that a spreadsheet shows as text."""
+
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ..text import encodable, one_line
+
+COLUMNS = (
+    *("job", "verdict", "stopped_because", "repo", "model", "attempts", "turns", "seconds", "files_changed"),
+    *("lines_added", "lines_removed", "input_tokens", "output_tokens", "total_cost_usd", "failing", "review"),
+    *("patch_file", "id", "task", "answer", "refusal"),
+)
+_LONGEST_CELL = 2000
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+
+
+def as_line(fields: Mapping[str, Any]) -> bytes:
+    """ASCII only, so that no reader splits it and no terminal obeys it."""
+    text = encodable(json.dumps(fields, ensure_ascii=False, default=str))
+    return json.dumps(json.loads(text), separators=(",", ":")).encode() + b"\n"
+
+
+def as_csv(result: Mapping[str, Any]) -> bytes:
+    flat = {
+        **result,
+        **result["usage"],
+        "files_changed": len(result["files_changed"]),
+        "failing": ", ".join(result["checks"]["residual_failing"]),
+        "review": ", ".join(note["path"] for note in result["review"]),
+    }
+    return csv_line([flat[column] for column in COLUMNS])
+
+
+def csv_line(values: Sequence[object]) -> bytes:
+    cells = [_FORMULA.sub(r"\1'", one_line(v, _LONGEST_CELL)) if isinstance(v, str) else v for v in values]
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().encode()
+
+
+def append_line(path: Path, line: bytes) -> int:
+    """Add `line` on a line of its own, even after a torn one, and return where it starts."""
+    with path.open("a+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        lead = b"\n" if size and os.pread(file.fileno(), 1, size - 1) != b"\n" else b""
+        file.write(lead + line)
+    return size + len(lead)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Like `folders.write_whole`, for a file too large to hold in memory."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+        os.replace(name, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(name)
