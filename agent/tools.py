@@ -96,7 +96,10 @@ class BoxTools:
             raise CannotRun("cmd is empty or holds a NUL character.")
         if background:
             job = self.box.start(cmd, deadline=self.deadline)
-            return Outcome(f"Started background job {job.id}, with its output in {job.log}. Go on: no need to poll.")
+            return Outcome(
+                f"Started background job {job.id}, with its output in {job.log}. You will be told when it ends. "
+                f"To stop it: kill -- -{job.id}"
+            )
         seconds = min(timeout, 1e6) if timeout and timeout > 0 else self.command_timeout
         return self.shown(self.box.run(cmd, timeout=seconds, deadline=self.deadline), seconds)
 

@@ -22,7 +22,8 @@ from .text import encodable
 from .workspaces.source import Origin
 
 FORMAT = 1
-Kind = Literal["run", "verify", "chat"]
+Kind = Literal["run", "verify", "chat", "trial"]
+"""A trial leaves no run behind."""
 
 
 @dataclass(frozen=True)

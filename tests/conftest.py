@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +17,26 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "LOOPBOX_"))]:
     del os.environ[name]
 os.environ["LOOPBOX_CACHE"] = str(Path(__file__).parent.parent / ".cache" / "tests")
+
+
+def _docker_answers():
+    from loopbox.sandbox.engines import connect
+
+    try:
+        connect("docker").close()
+    except SandboxError:
+        return False
+    return True
+
+
+ENGINE = "docker" if sys.platform != "linux" or os.environ.get("CI") or _docker_answers() else "bubblewrap"
+if ENGINE != "docker":
+    os.environ["LOOPBOX_ENGINE"] = ENGINE
+
+
+def pytest_terminal_summary(terminalreporter):
+    if ENGINE != "docker":
+        terminalreporter.write_line(f"No Docker engine answers, so boxes were opened with {ENGINE}.")
 
 
 @pytest.fixture(autouse=True)
@@ -39,9 +60,16 @@ def docker_engine():
 
 
 @pytest.fixture(scope="session")
-def engine(docker_engine):
-    """For tests that any engine should pass."""
-    return docker_engine
+def engine():
+    """For tests that any engine should pass: Docker if there is one, else bubblewrap."""
+    from loopbox.sandbox.engines import connect
+
+    try:
+        found = connect(ENGINE)
+    except SandboxError as error:
+        missing(f"an engine ({error})")
+    with closing(found):
+        yield found
 
 
 @pytest.fixture(scope="session")

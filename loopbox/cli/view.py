@@ -49,7 +49,7 @@ class View:
     def __call__(self, entry: Entry) -> None:
         self._start, self._now = self._start or entry.at, entry.at
         match entry.event:
-            case Started(id=run_id):
+            case Started(id=run_id, kind=kind) if kind != "trial":
                 self.screen.line(("run ", "dim"), (run_id, "bold"))
             case Resumed():
                 self._start = entry.at

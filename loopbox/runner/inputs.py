@@ -22,7 +22,7 @@ def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False) -> Inputs
     inputs = Inputs(_checks(job), _plan(job), _instructions(job))
     if not job.repo_in_image:
         check_source(source_of(job, inputs))
-    _check_the_rest(job, inputs, needs_model=kind != "verify" and not own_model)
+    _check_the_rest(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
     return inputs
 
 

@@ -39,8 +39,8 @@ def run_job(job: Job, caller: Caller) -> Receipt:
 def resume_run(folder: RunFolder, changes: Options, instruction: str | None, caller: Caller) -> Receipt:
     """Go on with a run after any stop. One that finished needs an instruction; without one it stays as it is."""
     ledger = folder.ledger()
-    if ledger.started.kind == "verify":
-        raise InputError("That run only verified a patch, so it has nothing to resume. Run `loopbox verify` again.")
+    if ledger.started.kind not in ("run", "chat"):
+        raise InputError("That run only ran checks, so it has nothing to resume. Start it again.")
     if ledger.stop and ledger.stop.reason in FINISHED and not instruction and folder.finished:
         return folder.receipt()
     if ledger.stop and "max_turns" not in changes and (instruction or ledger.stop.reason in ("max_turns", "max_iters")):

@@ -97,7 +97,8 @@ def _prepare(run: Run, allowance: Allowance, engine: Engine, baseline: Baseline 
     job = run.job
     assert baseline
     image = resolve_image(engine, job.image or DEFAULT_IMAGE, run.stopper, run.busy)
-    deadline = Deadline(job.max_seconds, run.stopper)
+    # A chat's clock runs for each instruction, and not while it waits for one.
+    deadline = Deadline(None if run.ledger.started.kind == "chat" else job.max_seconds, run.stopper)
     policy = Policy(
         image=image,
         run_id=run.id,

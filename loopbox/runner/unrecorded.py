@@ -13,7 +13,7 @@ from .stage import Stage, open_stage
 @contextmanager
 def passing_stage(job: Job, caller: Caller) -> Iterator[Stage]:
     """It has a run's folder while it lasts, so that `gc` can tell its boxes from leftovers."""
-    with new_run(job, caller, "verify") as run:
+    with new_run(job, caller, "trial") as run:
         try:
             with open_stage(run, Allowance(run)) as stage:
                 yield stage

@@ -1,0 +1,40 @@
+import json
+import sys
+
+import typer
+
+from .options import AsJson, ConfigFile, Flags, in_group, with_settings
+from .screen import Screen
+
+_TRIED = (
+    *(name for name in in_group("Model") if name not in ("plan", "generate", "context_budget")),
+    *("image", "engine", "runtime", "user", "shell_init"),
+)
+
+
+@with_settings(_TRIED)
+def command(flags: Flags, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Try the engine, the image and the model, and say how to mend what fails.
+
+    Example: loopbox doctor --model ollama/qwen3-coder
+    """
+    from ..agent.model import Remark
+    from ..config import load_job
+    from ..doctor import examine
+    from ..events import Busy
+    from ..runner.run import Caller
+    from ..signals import interruptible
+
+    def tell(event: object) -> None:
+        if isinstance(event, Remark | Busy):
+            Screen(sys.stderr).line((f"      {event.text}", "dim"))
+
+    job, screen, findings = load_job(flags, config), Screen(sys.stderr if as_json else sys.stdout), []
+    with interruptible() as deadline:
+        for finding in examine(job, Caller(deadline, lambda entry: tell(entry.event)), tell):
+            findings.append(finding)
+            mark = ("ok    ", "green") if finding.ok else ("FAIL  ", "bold red")
+            screen.line(mark, (f"{finding.subject:<11}", "bold"), finding.text)
+    if as_json:
+        print(json.dumps([vars(finding) for finding in findings], indent=2))
+    raise typer.Exit(0 if all(finding.ok for finding in findings) else 1)

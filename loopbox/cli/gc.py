@@ -1,0 +1,51 @@
+import sys
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, LoopboxError, SandboxError
+from ..text import count
+from ..units import parse_seconds, size_text
+from .screen import Screen
+
+
+def command(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 7d; 0 means all.")] = "30d",
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
+) -> None:
+    """Remove old runs, unused caches and leftover containers, after a preview.
+
+    Example: loopbox gc --older-than 7d
+    """
+    from .. import garbage
+    from ..sandbox.docker import DockerEngine
+    from ..sandbox.engines import connect
+
+    try:
+        age = float(str(parse_seconds(older_than)))
+    except ValueError as error:
+        raise InputError(f"--older-than {error}.") from None
+    screen, found, failed = Screen(sys.stdout), list(garbage.on_disk(age)), 0
+    with ExitStack() as stack:
+        try:
+            engine = stack.enter_context(closing(connect("docker")))
+            assert isinstance(engine, DockerEngine)
+            found += garbage.in_engine(engine)
+        except SandboxError:
+            screen.line(("No Docker engine answers, so only folders are looked at.", "dim"))
+        if not found:
+            screen.line("Nothing to remove.")
+            return
+        screen.table(["SIZE", "WHAT"], [["" if g.size is None else size_text(g.size), g.what] for g in found])
+        if not yes and not (sys.stdin.isatty() and typer.confirm("Remove these?")):
+            screen.line("Nothing was removed. To remove these, add --yes.")
+            return
+        for item in found:
+            try:
+                item.remove()
+            except (LoopboxError, OSError) as error:
+                failed += 1
+                screen.line((f"Kept {item.what}: {error}", "yellow"))
+    screen.line(f"Removed {count(len(found) - failed, 'item')}.")
+    raise typer.Exit(1 if failed else 0)

@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+
+import loopbox as api
+from tests.support.cli import COMMAND, call, loopbox, write_plan
+from tests.support.repos import fingerprint, git, make_repo
+from tests.support.runs import CHECK, DONE, FIX, receipt_of, sh
+from tests.support.server import Server, fail, say, use
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["run", "Go"], "ANTHROPIC_API_KEY"),
+        (["run", " ", "--generate", "true"], "task is empty"),
+        (["run", "Go", "--generate", "true", "--repo", "nowhere"], "nowhere"),
+        (["run", "Go", "--generate", "true", "--max-files", "1", "--include", "*"], "--max-files"),
+        (["run", "Go", "--generate", "true", "--secret", "NOT_SET_ANYWHERE"], "not set"),
+        (["run", "Go", "--plan", "state.txt"], "list of calls"),
+        (["run", "Go", "--max-turns", "many"], "max_turns"),
+        (["run", "-", "--generate", "true"], "--max-task-size"),
+        (["verify", "--check", "true"], "--patch"),
+        (["show", "abc"], "no run"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(broken, home, args, words):
+    (broken / "second").touch()
+    done = loopbox(*args, cwd=broken, input="x" * (2**20 + 1))
+    assert (done.returncode, done.stdout, done.stderr.count("error: "), list(home.glob("runs/*"))) == (2, "", 1, [])
+    assert words in done.stderr
+
+
+def test_the_demo_says_that_it_is_scripted_and_can_be_applied(image):
+    done = loopbox("demo")
+    assert (done.returncode, done.stdout.count("passed  done")) == (0, 2)
+    assert "The model is scripted" in done.stderr
+    assert "checks on the patch: fail" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert [run["files_changed"] for run in json.loads(loopbox("ls", "--json").stdout)] == [
+        ["bill.py"],
+        ["averages.py"],
+    ]
+    assert "+    share, spare = divmod(cents, people)" in loopbox("diff", "last").stdout
+    assert loopbox("apply", "last").returncode == 0
+
+
+def test_apply_is_all_or_nothing_and_needs_force_after_a_failure(image, tmp_path):
+    repo = make_repo(tmp_path / "repo", {"a": "a\n", "b": "b\n"})
+    run = api.run("Go", repo=repo, check="false", plan=[sh("echo 1 > a; echo 2 > b")], max_turns=1)
+    (repo / "b").write_text("mine\n")
+    before = fingerprint(repo)
+    refused, conflict = loopbox("apply", run.id), loopbox("apply", run.id, "--force")
+    assert (refused.returncode, conflict.returncode, fingerprint(repo)) == (1, 1, before)
+    assert "--force" in refused.stderr
+    assert " b" in conflict.stderr
+    git(repo, "restore", "b")
+    assert loopbox("apply", run.id, "--force", "--branch", "try").returncode == 0
+    assert (git(repo, "show", "try:a"), git(repo, "status", "--porcelain")) == ("1\n", "")
+    assert loopbox("apply", run.id, "--force").returncode == 0
+    assert (repo / "b").read_text() == "2\n"
+
+
+def test_verify_reads_stdin(image, broken):
+    patch = "--- state.txt.orig\n+++ state.txt\n@@ -1 +1 @@\n-broken\n+fixed\n"
+    receipt = receipt_of("verify", "--patch", "-", "--check", CHECK, cwd=broken, input=patch, status=0)
+    assert (receipt["verdict"], receipt["model"], receipt["files_changed"]) == ("passed", None, ["state.txt"])
+
+
+def test_at_a_terminal_the_gate_asks_and_hostile_text_stays_text(image, broken, tmp_path):
+    hostile = "[red]\x1b]0;owned\x07"
+    calls = [sh("git push; touch no"), sh("git push; touch yes"), call("write_file", path=hostile, content=hostile)]
+    plan = write_plan(tmp_path / "plan.json", *calls, call("done", summary=hostile))
+
+    def at_terminal(*args):
+        return pexpect.spawn(sys.executable, [*COMMAND[1:], *map(str, args)], encoding="utf-8", timeout=120)
+
+    with at_terminal("run", hostile, "--repo", broken, "--plan", plan) as terminal:
+        for answer in "ny":
+            terminal.expect_exact("[y/N]")
+            terminal.sendline(answer)
+        shown = [terminal.read()]
+    assert receipt_of("show", "last", status=0)["files_changed"] == [hostile, "yes"]
+    for command in ("ls", "show", "diff"):
+        with at_terminal(command) as terminal:
+            shown.append(terminal.read())
+    assert all("[red]" in text and "\x1b]0" not in text for text in shown)
+
+
+def test_probe(image, broken, home):
+    steady = receipt_of("probe", "--check", CHECK, "-n", 2, cwd=broken, status=0)
+    assert (steady["deterministic"], steady["fails"], list(home.glob("runs/*"))) == (True, True, [])
+
+
+def test_doctor(image):
+    with Server([use("run_command", cmd="date"), say("OK")], window=8192, pose="llama.cpp") as server:
+        findings = receipt_of("doctor", "--base-url", server.url, status=0)
+    subjects = ["engine", "image", "command", "mount", "endpoint", "key", "window", "tool call"]
+    assert ([finding["subject"] for finding in findings], server.refused) == (subjects, [])
+
+
+@pytest.mark.parametrize(("turn", "subject"), [(say("Today is Friday."), "tool call"), (fail(401), "key")])
+def test_doctor_goes_on_past_a_dead_engine(tmp_path, turn, subject):
+    with Server([turn]) as server:
+        env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+        findings = receipt_of("doctor", "--engine", "docker", *server.flags(), env=env, status=1)
+    assert [finding["subject"] for finding in findings if not finding["ok"]] == ["engine", subject]
+
+
+def test_gc_previews_and_spares_new_and_live_runs(image, broken, home, tmp_path):
+    from loopbox.store import RunFolder
+
+    new = api.run("Go", repo=broken, plan=[FIX, DONE]).dir
+    old, live = (Path(shutil.copytree(new, new.with_name(digit * 12))) for digit in "01")
+    for folder in (old, live):
+        os.utime(folder / "trace.jsonl", (0, 0))
+    # No engine and a cache of its own: other tests' containers and set-ups are not this one's to remove.
+    env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "LOOPBOX_CACHE": str(tmp_path / "cache")}
+    with RunFolder(live).held():
+        assert old.name in loopbox("gc", env=env).stdout
+        assert old.exists()
+        assert loopbox("gc", "--yes", env=env).returncode == 0
+    assert set(home.glob("runs/*")) == {new, live}

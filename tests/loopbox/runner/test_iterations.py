@@ -1,0 +1,46 @@
+"""The outer loop, --generate and --check-after-edit."""
+
+import pytest
+
+import loopbox
+from tests.support.runs import CHECK, DONE, FIX, events, sh
+from tests.support.server import Server, use
+
+pytestmark = pytest.mark.usefixtures("image")
+TELLING = f"cat state.txt; {CHECK}"
+
+
+def test_a_fresh_conversation_gets_the_task_and_what_still_fails(broken):
+    script = [use("run_command", cmd="echo halfway > state.txt # first"), use("write_file", **FIX["args"])]
+    with Server(script) as server:
+        model = {"model": server.model(), "base_url": server.url}
+        receipt = loopbox.run("Fix it", repo=broken, check=TELLING, max_turns=1, max_iters=5, **model)
+    assert (receipt.stopped_because, receipt.verdict, receipt.iterations) == ("done", "passed", 2)
+    assert all(part in server.requests[1].text for part in ("Fix it", "halfway"))
+    assert "# first" not in server.requests[1].text
+
+
+def test_a_generator_is_told_what_fails_until_it_passes(broken):
+    command = (
+        'test "$LOOPBOX_TASK" = "Fix it" && if grep -q halfway; then echo fixed; else echo halfway; fi > state.txt'
+    )
+    receipt = loopbox.run("Fix it", repo=broken, check=TELLING, generate=command, max_iters=5)
+    assert (receipt.stopped_because, receipt.verdict, receipt.iterations) == ("done", "passed", 2)
+
+
+@pytest.mark.parametrize(("iters", "reason", "tries"), [(1, "max_iters", 1), (9, "stalled", 3)])
+def test_a_generator_that_does_not_help(broken, iters, reason, tries):
+    receipt = loopbox.run("Fix it", repo=broken, check=CHECK, generate="true", max_iters=iters)
+    assert (receipt.stopped_because, receipt.iterations, receipt.checks.residual_failing) == (reason, tries, [CHECK])
+
+
+def test_check_after_edit_ends_at_the_first_green(broken):
+    plan = [sh("ls"), sh("echo halfway > state.txt"), sh("pwd"), FIX, sh("rm state.txt")]
+    receipt = loopbox.run("Fix it", repo=broken, check=CHECK, plan=plan, check_after_edit=True)
+    assert (receipt.stopped_because, receipt.verdict, receipt.turns) == ("done", "passed", 4)
+    assert len(events(receipt.dir, "checked")) == 3
+
+
+def test_check_after_edit_does_not_end_a_run_that_was_green_from_the_start(broken):
+    receipt = loopbox.run("Go", repo=broken, check="true", plan=[FIX, DONE], check_after_edit=True)
+    assert (receipt.turns, receipt.answer) == (2, "Fixed it.")

@@ -1,0 +1,87 @@
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+import loopbox as api
+from tests.support.cli import loopbox, start, wait_until
+from tests.support.runs import CHECK, DONE, FIX, events, receipt_of, sh
+from tests.support.server import Server, say, use
+
+pytestmark = pytest.mark.usefixtures("image")
+
+
+def test_new_limits_in_a_moved_folder_without_the_source(broken, tmp_path):
+    plan = [sh("echo 1 > one"), FIX, DONE]
+    first = api.run("Fix it", repo=broken, check=CHECK, plan=plan, max_tool_calls=1)
+    shutil.rmtree(broken)
+    moved = first.dir.rename(tmp_path / "moved")
+    earlier = (moved / "trace.jsonl").read_bytes()
+    receipt = receipt_of("resume", moved, "--max-tool-calls", 9, status=0)
+    assert (receipt["id"], receipt["dir"], receipt["turns"]) == (first.id, str(moved), 3)
+    assert (receipt["verdict"], receipt["files_changed"]) == ("passed", ["one", "state.txt"])
+    assert (moved / "trace.jsonl").read_bytes().startswith(earlier)
+    assert receipt_of("resume", moved, status=0) == receipt
+
+
+def test_a_run_out_of_turns_gets_as_many_again(broken):
+    api.run("Go", repo=broken, plan=[sh(f"echo {n}") for n in range(9)], max_turns=2)
+    assert receipt_of("resume", "last", status=1)["turns"] == 4
+    assert receipt_of("resume", "last", "--max-turns", 5, status=1)["turns"] == 5
+
+
+def test_a_finished_run_takes_a_further_instruction(broken):
+    script = [
+        use("write_file", **FIX["args"]),
+        say("Fixed."),
+        use("run_command", cmd="cp state.txt copy"),
+        say("Copied."),
+    ]
+    with Server(script) as server:
+        api.run("Fix it", repo=broken, model=server.model("anthropic"), base_url=server.url)
+        receipt = receipt_of("resume", "last", "Now copy it", status=0)
+    assert (server.refused, server.requests[2].last) == ([], "Now copy it")
+    assert (receipt["answer"], receipt["files_changed"]) == ("Copied.", ["copy", "state.txt"])
+
+
+STEPS = 24
+
+
+def careful_model(request):
+    """Takes the first step whose result it has not seen, so it reissues one that was reported as half done."""
+    step = next((n for n in range(STEPS) if f"made-{n}." not in request.text), None)
+    if step is None:
+        return use("done", summary="All made.")
+    return use(
+        "run_command", cmd=f"echo {step} > file{step}; sleep 0.02; echo fixed > state.txt; echo made-$(({step}))."
+    )
+
+
+def test_twenty_kills_end_in_the_patch_of_an_unbroken_run(broken, tmp_path, home):
+    rng, other = random.Random(4), {"LOOPBOX_HOME": str(tmp_path / "other")}
+    with Server(careful_model) as server:
+        command = ["run", "Make the files", "--repo", broken, "--check", CHECK, "--max-turns", 99, *server.flags()]
+        unbroken = receipt_of(*command, env=other, status=0)
+        folder = None
+        for _ in range(20):
+            lines = len(events(folder)) if folder else 0
+            with start(*(["resume", folder] if folder else command)) as process:
+                folder = wait_until(lambda: next(home.glob("runs/*/trace.jsonl"), None)).parent
+                goal = lines + rng.choice([1, 1, 2, 4, 5, 6, 8])
+                wait_until(lambda: len(events(folder)) >= goal or process.poll() is not None)  # noqa: B023
+                time.sleep(rng.random() * 0.03)
+                process.kill()
+        receipt = receipt_of("resume", folder, status=0)
+    assert (server.refused, receipt["verdict"], len(events(folder, "resumed")) >= 15) == ([], "passed", True)
+    assert (folder / "patch.diff").read_bytes() == Path(unbroken["dir"], "patch.diff").read_bytes()
+    assert not (folder / "workspace").exists()
+
+
+def test_a_damaged_trace_is_refused_and_left_alone(broken):
+    trace = api.run("Go", repo=broken, plan=[sh("ls"), sh("pwd")], max_turns=1).dir / "trace.jsonl"
+    lines = trace.read_bytes().split(b"\n")
+    trace.write_bytes(damaged := b"\n".join([*lines[:2], b"junk", *lines[3:]]))
+    done = loopbox("resume", "last")
+    assert (done.returncode, "line 3" in done.stderr, trace.read_bytes()) == (2, True, damaged)
