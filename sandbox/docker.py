@@ -94,7 +94,8 @@ class DockerEngine:
         etc = {} if policy.installer else accounts.additions(identity)
         if policy.network == "none" and not policy.installer:
             etc["hosts"] = HOSTS
-        return Setting(self.api, policy, image, identity, labels, info["NCPU"], self._has("selinux")), etc
+        selinux, podman = self._has("selinux"), "BuildahVersion" in info
+        return Setting(self.api, policy, image, identity, labels, info["NCPU"], selinux, podman), etc
 
     def _require_shell(self, setting: Setting) -> None:
         """The commonest reason why a box does not start, and one that engines report in many obscure ways."""

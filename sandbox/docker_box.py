@@ -34,6 +34,7 @@ class Setting:
     labels: dict[str, str]
     engine_cpus: int
     selinux: bool
+    podman: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,10 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
     config["Hostname"] = HOSTNAME
     # Loopback stays. Skipping the engine's network set-up halves the start, but /etc/hosts is then ours to bring.
     config["NetworkDisabled"] = any(mount.target == "/etc/hosts" for mount in mounts)
-    tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)},uid={identity.uid},gid={identity.gid}"
+    # Docker may give a tmpfs the mode of the folder beneath it, so it gets an owner too. Podman takes no owner.
+    owner = "notmpcopyup" if setting.podman else f"uid={identity.uid},gid={identity.gid}"
+    tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)},{owner}"
+    private = f"{tmpfs},mode={'0777' if setting.podman else '0700'}"
     host |= {
         "Init": True,
         "Memory": policy.memory,
@@ -129,11 +133,10 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
         "NanoCpus": int(min(policy.cpus, setting.engine_cpus) * 1e9),
         "PidsLimit": policy.pids,
         "ShmSize": scratch_size(policy) // 2,
-        "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
         "ReadonlyRootfs": not (policy.writable_root or policy.installer),
         "NetworkMode": "bridge" if policy.network == "open" else "none",
         "Runtime": policy.runtime or "",
-        "Tmpfs": {STATE: f"{tmpfs},mode=0700"},
+        "Tmpfs": {STATE: private},
         "Mounts": [],
         "Binds": [],
     }
@@ -144,7 +147,7 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
         # On disk, as installers unpack gigabytes there, but in a volume, which is no part of the image.
         host["Mounts"].append({"Type": "volume", "Target": "/tmp", "VolumeOptions": {"Labels": setting.labels}})
     else:
-        host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: f"{tmpfs},mode=0700"}
+        host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: private}
     for mount in mounts:
         entry = {"Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
         if not mount.source.startswith("/"):

@@ -33,7 +33,7 @@ def confine(uid: int, memory: int, pids: int) -> None:
                 with open(f"/proc/self/{name}", "w") as file:
                     file.write(text)
     libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_DATA: memory}
+    limits = {resource.RLIMIT_DATA: memory}
     # Otherwise the count would take in the user's processes outside the box.
     if own_namespace and pids:
         limits[resource.RLIMIT_NPROC] = pids

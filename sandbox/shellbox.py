@@ -159,7 +159,7 @@ class ShellBox(ABC):
         log = f"/tmp/job-{self._jobs_started}.log"
         call, channel = Call(), self._connect(deadline)
         try:
-            channel.send(f"{{ {write}; lb_launch /dev/null {log} {log} {call.token} {argv} 3>&7 4>&8; exit; }}")
+            channel.send(f"{{ {write}; lb_launch /dev/null {log} {log} {call.token} {argv}; exit; }}")
             channel.follow(call, call.begun, Deadline(PATIENCE))
             if call.stdout.begin is None:
                 raise Broken("The box could not start a background job.")

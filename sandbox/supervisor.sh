@@ -1,11 +1,12 @@
 # The box's side of the command channel. POSIX sh, read from stdin by a shell that then reads calls to it.
 #
-# A command writes to two FIFOs, which `cat` relays to the host between a begin and an end mark. A command that
+# A command writes to two FIFOs, which `cat` relays to the host, between a begin and an end mark. One that
 # leaves a process behind leaves it the FIFOs too: what it writes is dropped, and the next call gets new ones.
 # Every name starts with lb_, so that none can overwrite a variable that the image exports.
 
 exec 7>&1 8>&2 >/dev/null 2>&1
 set +eu
+ulimit -c 0 # a core file would land in the patch
 lb_state=/dev/loopbox
 lb_out=$lb_state/$$.out
 lb_err=$lb_state/$$.err
@@ -45,8 +46,9 @@ lb_script() {
 # TOKEN ARGV...: in a subshell, become the command. Its pid is also its process group.
 lb_become() {
     read -r lb_pid lb_rest </proc/self/stat
-    lb_mark "$1" '<' "$lb_pid" >&3
-    lb_mark "$1" '<' "$lb_pid" >&4
+    # Not through the relays: a command that killed them first would seem never to have begun, and be sent again.
+    lb_mark "$1" '<' "$lb_pid" >&7
+    lb_mark "$1" '<' "$lb_pid" >&8
     exec 3>&- 4>&- 5<&- 6<&- 7>&- 8>&-
     # When memory runs out, the kernel should take the command and not the supervisor.
     { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null

@@ -207,6 +207,12 @@ def test_the_next_call_works(box, command):
     assert (result.stdout.head, result.exit_code, result.replaced) == (b"next", 0, False)
 
 
+def test_a_command_that_kills_everything_runs_once(box):
+    for _ in range(3):
+        run(box, "echo x >>attempts; kill -9 -1")
+    assert out(box, "cat attempts") == "x\n" * 3
+
+
 def test_scripts_run_from_tmp_and_home_and_the_user_has_a_name(box):
     script = "for d in /tmp ~; do printf '#!/bin/sh\\nwhoami' >$d/s; chmod +x $d/s; $d/s; done; id -gn"
     first, second, group = out(box, script).split()
