@@ -55,12 +55,13 @@ class Tally:
             return believable and _impossible(page, estimate, count)
         if count >= window - 1:
             return True
-        if self._last and self._follows:
+        if self._last:
             earlier, its_estimate, its_count = self._last
             extends = page.system == earlier.system and page.messages[: len(earlier.messages)] == earlier.messages
+            believable = self._follows or (its_count > its_estimate // 4 and its_count % 100 != 0)
             added = estimate - its_estimate
-            # Digits and hashes take up to three times the estimate.
-            if extends and count < its_count + added // 5 and its_count + 3 * added > window:
+            # Whole messages were dropped. Digits and hashes take up to four times the estimate.
+            if extends and believable and count < its_count + added // 5 and its_count + 4 * added > window:
                 return True
         return estimate > window and (self._follows or count > window // 8) and _impossible(page, estimate, count)
 

@@ -80,6 +80,13 @@ def test_ollama_dropping_whole_messages(serve, talk):
         chat.ask()
 
 
+def test_ollama_dropping_the_task_from_the_second_request(serve, talk):
+    chat = talk(serve(lambda _: LS.but(usage={"input": 399}), pose="ollama", window=1024))
+    chat.ask("0123456789" * 68)
+    with pytest.raises(Overflow, match="399 read"):
+        chat.ask()
+
+
 @pytest.mark.parametrize("pose", [None, "ollama"])
 @pytest.mark.parametrize(
     "count",
