@@ -9,10 +9,9 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from secrets import token_hex
 
 from ..deadline import Deadline
 from ..errors import InputError, LoopboxError
@@ -22,11 +21,12 @@ from .diffs import Section, parse, quote
 from .git import Git, GitError, records, users_environment
 from .hunks import Rejected, apply_sections, at_depth, check_paths
 from .layers import Edits
-from .listing import Committed, locate
+from .listing import Committed, Place, locate
 from .objects import Entry, Files, folders_of, init_bare, read_loose, write_loose
 from .patch import listed
 from .snapshot import disk_errors
-from .tree import LINK, Blob, Tree, git_mode, parents, remove_tree
+from .swap import swap_in
+from .tree import Blob, Tree, git_mode, parents
 
 
 class Conflict(LoopboxError):
@@ -124,7 +124,7 @@ def apply_patch(data: bytes, folder: Path, *, check_only: bool = False, deadline
                 list(rejected.paths),
             ) from None
         if not check_only:
-            _write(tree, folder, edits, trial.store)
+            swap_in(tree, folder, edits, trial.store)
 
 
 def _vacant(tree: Tree, path: str, edits: Edits) -> bool:
@@ -138,67 +138,13 @@ def _vacant(tree: Tree, path: str, edits: Edits) -> bool:
     )
 
 
-def _write(tree: Tree, root: Path, edits: Edits, store: Path) -> None:
-    """Write every new file aside, then swap them in by renames, which are undone if one fails."""
-    aside = root / f".loopbox-apply-{token_hex(4)}"
-    aside.mkdir(mode=0o700)
-    statuses = {path: tree.status(path) for path in edits}
-    with ExitStack() as undo:
-        undo.callback(aside.rmdir)
-        for number, (path, entry) in enumerate(edits.items()):
-            if entry:
-                undo.callback((aside / f"new-{number}").unlink, missing_ok=True)
-                _stage(aside / f"new-{number}", read_loose(store, entry), statuses[path])
-        # Deepest first, so that a folder which gives way to a file is empty by its turn.
-        for number, path in reversed(list(enumerate(edits))):
-            if statuses[path]:
-                _rename(root / path, aside / f"old-{number}", undo)
-        for number, (path, entry) in enumerate(edits.items()):
-            if entry:
-                _make_parents(root, path, undo)
-                _rename(aside / f"new-{number}", root / path, undo)
-        undo.pop_all()
-    remove_tree(aside)
-    for emptied in sorted(folders_of(path for path, entry in edits.items() if not entry), reverse=True):
-        if tree.status(emptied):
-            with suppress(OSError):
-                (root / emptied).rmdir()
-
-
-def _stage(path: Path, blob: Blob, old: os.stat_result | None) -> None:
-    """A changed file keeps its owner and permissions. A new one follows the umask."""
-    if blob.mode == LINK:
-        os.symlink(blob.read(), path)
-        return
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if blob.mode & 0o100 else 0o666), "wb") as file:
-        file.writelines(blob.chunks)
-    if old and stat.S_ISREG(old.st_mode):
-        bits = old.st_mode & 0o777
-        if git_mode(old) != blob.mode:
-            bits = bits | (bits & 0o444) >> 2 if blob.mode & 0o100 else bits & 0o666
-        path.chmod(bits)
-        with suppress(PermissionError):
-            os.chown(path, old.st_uid, old.st_gid)
-
-
-def _rename(old: Path, new: Path, undo: ExitStack) -> None:
-    if os.path.lexists(new):  # Two names that differ only in case, on a disk that takes them as one.
-        raise FileExistsError(f"{new} is in the way")
-    old.rename(new)
-    undo.callback(new.rename, old)
-
-
-def _make_parents(root: Path, path: str, undo: ExitStack) -> None:
-    for folder in sorted(parents(path)):
-        if (root / folder).is_symlink() or not (root / folder).is_dir():
-            (root / folder).mkdir()
-            undo.callback((root / folder).rmdir)
-
-
 def commit_patch(
     data: bytes, folder: Path, branch: str, message: str, *, base: str | None = None, deadline: Deadline | None = None
 ) -> str:
-    """Commit the patch on top of `base` (HEAD by default) as a new branch, and return the commit's id."""
+    """Commit the patch as a new branch, and return the commit's id.
+
+    It goes on top of `base`, the commit that the run started from, if it fits there, and otherwise on top of HEAD.
+    """
     place = locate(folder)
     if not (git := place.git):
         raise InputError(f"--branch needs a git repository, and {place.folder} is a plain folder. Apply without it.")
@@ -207,16 +153,7 @@ def commit_patch(
         _check_branch(git, branch, deadline)
         if not trial.sections:
             raise InputError("The patch is empty, so there is nothing to commit.")
-        parent = git.commit(base or "HEAD", deadline)
-        if base and not parent:
-            raise InputError(f"{place.root} has no commit {one_line(base)}. Fetch it first.")
-        before = _committed(trial, git, parent, lead) if parent else {}
-        try:
-            edits = trial.edits(before, one_line(base or "HEAD"))
-        except Rejected as rejected:
-            with Tree(place.folder) as tree:
-                now = before if place.bare else trial.on_disk(tree)
-            raise _in_the_way(list(rejected.paths), before, now, one_line(base or "HEAD")) from None
+        parent, edits = _on_base(trial, git, base, lead) or _on_head(trial, git, place, lead)
         text = encodable(message).replace("\0", "").strip().encode() + b"\n"
         author, committer = (_identity(git, role, deadline) for role in ("AUTHOR", "COMMITTER"))
         head = f"commit {ref}\nmark :1\nauthor {author}\ncommitter {committer}\ndata {len(text)}\n"
@@ -261,14 +198,29 @@ def _committed(trial: _Trial, git: Git, commit: str, lead: str) -> Files:
     return {path: trial.keep(blob) for path, blob in read_committed(files, trial.deadline)}
 
 
-def _in_the_way(paths: list[str], committed: Files, on_disk: Files, base: str) -> Conflict:
+def _on_base(trial: _Trial, git: Git, base: str | None, lead: str) -> tuple[str, Edits] | None:
+    if base and (commit := git.commit(base, trial.deadline)):
+        with suppress(Rejected, Conflict):
+            return commit, trial.edits(_committed(trial, git, commit, lead), base)
+    return None
+
+
+def _on_head(trial: _Trial, git: Git, place: Place, lead: str) -> tuple[str | None, Edits]:
+    head = git.commit("HEAD", trial.deadline)
+    committed = _committed(trial, git, head, lead) if head else {}
+    try:
+        return head, trial.edits(committed, "HEAD")
+    except Rejected as rejected:
+        paths = list(rejected.paths)
+    with Tree(place.folder) as tree:
+        on_disk = committed if place.bare else trial.on_disk(tree)
     if edited := [path for path in paths if committed.get(path) != on_disk.get(path)]:
-        return Conflict(
-            f"Uncommitted edits to {listed(edited)} are in the way: the patch does not fit {base} without them. "
+        raise Conflict(
+            f"Uncommitted edits to {listed(edited)} are in the way: the patch does not fit HEAD without them. "
             "Commit them first, or apply without --branch. Nothing was changed.",
             edited,
         )
-    return Conflict(f"The patch conflicts with {listed(paths)} as committed in {base}. Nothing was changed.", paths)
+    raise Conflict(f"The patch conflicts with {listed(paths)} as committed in HEAD. Nothing was changed.", paths)
 
 
 def _identity(git: Git, role: str, deadline: Deadline) -> str:

@@ -22,7 +22,7 @@ from .diffs import Section, parse
 from .git import DIFF, Git, TooLong
 from .hunks import Rejected, apply_sections, check_paths, placed
 from .layers import Edits, Layers, overlay, undo
-from .objects import Entry, Files, init_bare, write_commit, write_loose, write_trees
+from .objects import Entry, Files, folders_of, init_bare, write_commit, write_loose, write_trees
 from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
 from .scan import Mark, Scan
 from .snapshot import Snapshot, disk_errors
@@ -180,6 +180,10 @@ class Baseline:
         try:
             return attempt() if has_context else attempt("--unidiff-zero")
         except Rejected as rejected:
+            if re.search(r" (on|at) line \d|corrupt binary", rejected.said):
+                raise InputError(
+                    f"The patch is damaged where it changes {listed(rejected.paths)}. Make it again."
+                ) from None
             with suppress(Rejected):
                 attempt("--reverse")
                 raise InputError(
@@ -211,8 +215,10 @@ class Baseline:
         old = {path: before[path] for path in edits if path in before}
         new = {path: entry for path, entry in edits.items() if entry}
         trees = [write_trees(side, lambda b: write_loose(self.git_dir, b, deadline, "tree")) for side in (old, new)]
+        # `git apply` refuses a link that is renamed into a folder of its own name.
+        options = ["--no-renames"] if any(old[path].mode == LINK for path in old.keys() & folders_of(new)) else []
         try:
-            data = Git(self.git_dir)(*DIFF, *trees, deadline=deadline, limit=max_bytes)
+            data = Git(self.git_dir)(*DIFF, *options, *trees, deadline=deadline, limit=max_bytes)
         except TooLong:
             return None
         patch = Patch(

@@ -90,6 +90,8 @@ def _as_written(data: bytes) -> bytes:
     elif b"\0" in data[:2]:
         data = data.decode("utf-16-le" if data[0] else "utf-16-be", errors="replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     if re.search(rb"\A(?:.*\n){0,8}?\x1b\[[\d;]*m(diff|---) ", data):
         data = re.sub(rb"\x1b\[[\d;]*m", b"", data)
     if (header := re.search(rb"^(diff --git|\+\+\+) .*", data, re.MULTILINE)) and header[0].endswith(b"\r"):

@@ -90,7 +90,7 @@ class Git:
     ) -> None:
         """Run with stdout going to the file `output`, which is then rewound."""
         deadline.check()
-        env = dict(self.env or {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATED})
+        env = dict(self.env or _isolated_environment())
         if index:
             env["GIT_INDEX_FILE"] = str(index.absolute())
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
@@ -133,9 +133,24 @@ def _wait(process: "subprocess.Popen[bytes]", output: IO[bytes], limit: int | No
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def _isolated_environment() -> dict[str, str]:
+    """Other variables stay, since a git installed outside the system's folders may need them to start."""
+    dropped = ("GIT_", "HOME", "XDG_CONFIG_HOME")
+    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)} | _ISOLATED
+
+
 def users_environment() -> dict[str, str]:
     """For logging in to a server and for signing a name: the user's settings, less any that point at a repository."""
-    kept = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_", "GIT_AUTHOR_", "GIT_COMMITTER_")
+    kept = (
+        "GIT_SSH",
+        "GIT_SSL_",
+        "GIT_PROXY_",
+        "GIT_HTTP_",
+        "GIT_CONFIG_",
+        "GIT_AUTHOR_",
+        "GIT_COMMITTER_",
+        "GIT_EXEC_PATH",
+    )
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name.startswith(kept)}
     return {**env, "LC_ALL": "C"}
 

@@ -142,10 +142,14 @@ def test_a_branch_takes_the_users_name_and_a_base(repo, data):
 def test_uncommitted_edits_that_the_patch_builds_on_are_named(repo, patch_for):
     mine = {"a": numbered(n5="mine"), "untracked": b"1\n"}
     data = patch_for(BEFORE | mine, {"a": numbered(n5="mine", n6="fix"), "untracked": b"2\n", "d/b": b""})
-    before = fingerprint(plant(repo, mine))
+    before, base = fingerprint(plant(repo, mine)), git(repo, "rev-parse", "HEAD").strip()
     with pytest.raises(Conflict, match="Uncommitted edits to a, untracked are in the way"):
-        commit_patch(data, repo, "fix", "Fix")
+        commit_patch(data, repo, "fix", "Fix", base=base)
     assert fingerprint(repo) == before
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Mine")
+    commit_patch(data, repo, "fix", "Fix", base=base)
+    assert git(repo, "log", "--format=%s", "fix") == "Fix\nMine\nStart\n"
 
 
 def test_a_branch_in_a_repository_without_commits(tmp_path, patch_for):

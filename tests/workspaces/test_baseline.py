@@ -116,6 +116,12 @@ def test_git_itself_applies_modes_binary_files_and_odd_names(tmp_path, record, c
     assert files_in(source) == changes
 
 
+def test_a_link_that_moves_into_a_folder_of_its_own_name(tmp_path, record):
+    baseline = record(plant(tmp_path / "source", {"a": Link("b")}))
+    patch = patch_of(baseline, plant(tmp_path / "final", {"a/a": Link("b")}))
+    assert baseline.adopt(patch.data) == patch
+
+
 def test_the_users_edits_are_not_in_the_patch_and_the_agents_commits_are(repo, record, checkout):
     baseline = record(plant(repo, {"a.py": b"mine", "untracked": b"mine"}))
     tree = plant(checkout(baseline), {"src/b.py": b"theirs\n"})

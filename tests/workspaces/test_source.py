@@ -112,6 +112,17 @@ def test_nothing_of_a_later_branch_tag_stash_or_worktree_is_in_the_box(repo, rec
     assert str(repo) not in str(fingerprint(tree))
 
 
+def test_a_sha256_repository_with_a_sparse_checkout(repo, tmp_path, record):
+    other = plant(tmp_path / "other", files_in(repo))
+    git(other, "init", "-q", "--object-format=sha256")
+    commit(other, {})
+    git(other, "sparse-checkout", "set", "--sparse-index", "none")
+    before = fingerprint(other)
+    assert record(other, ref="HEAD").id == record(repo).id
+    assert record(other).paths() == (".gitignore", "top")
+    assert fingerprint(other) == before
+
+
 def test_a_worktree(repo, tmp_path, record, checkout):
     git(repo, "worktree", "add", "-q", str(tmp_path / "other"))
     commit(tmp_path / "other", {"top": b"other", "pkg/.env.other": b""})
