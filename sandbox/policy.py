@@ -27,6 +27,8 @@ class Egress:
     host_settings: bool = False
     """Pass on the host's CA bundle, upstream proxy and package index settings."""
     record: Callable[[Decision], None] = lambda decision: None
+    relay_image: str = ""
+    """An image with python3, for the sidecar. By default the box's own."""
 
 
 @dataclass(frozen=True)
