@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from . import documents
 from .errors import InputError
-from .job import SETTINGS, Hooks, Job
+from .job import SETTINGS, Hooks, Job, Prices
 from .workspaces.source import is_url, without_login
 
 Options = dict[str, Any]
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret"}
+_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields)
 _IN_THE_MODELS_PLACE = ("plan", "generate")
 
 
@@ -47,7 +48,7 @@ def make_job(options: Mapping[str, Any], where: str = "") -> Job:
     try:
         return Job.model_validate(options if "repo" in options else {"repo": os.getcwd(), **options})
     except ValidationError as error:
-        raise InputError(f"{where}{documents.explain(error, [*SETTINGS, *Hooks.model_fields])}") from None
+        raise InputError(f"{where}{documents.explain(error, _INNER_KEYS)}") from None
 
 
 def user_config() -> Path | None:
@@ -66,7 +67,7 @@ def read_config(path: Path) -> Options:
     for name, value in options.items():
         _validate(name, value, f"{path}: ")
     if isinstance(options.get("extra_body"), dict) and path.suffix.lower() in (".yaml", ".yml"):
-        options["extra_body"] = _typed(options["extra_body"])
+        options["extra_body"] = typed(options["extra_body"])
     return options
 
 
@@ -80,6 +81,10 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
             raise InputError(f"{where}{documents.unknown_key(str(key), SETTINGS)}")
         if name in options:
             raise InputError(f"{where}`{name}` is given twice. Keep one.")
+        if isinstance(value, bool) and Job.model_fields[name].annotation is not bool:
+            raise InputError(
+                f"{where}`{name}` takes a value ({SETTINGS[name].metavar or 'a mapping'}), not true or false."
+            )
         if value is not None:
             options[name] = _anchored(name, value, folder)
     return options
@@ -134,17 +139,18 @@ def _from_variables() -> Options:
 def _validate(name: str, value: Any, where: str) -> None:
     """One value alone, so that the error can say which file or variable it came from."""
     try:
-        TypeAdapter(Job.model_fields[name].rebuild_annotation()).validate_python(value)
+        Job.model_validate({name: value})
     except ValidationError as error:
-        raise InputError(f"{where}`{name}`: {documents.explain(error, Hooks.model_fields)}") from None
+        if error.errors()[0]["loc"]:  # A fault without a place is about several settings, and others may follow.
+            raise InputError(f"{where}{documents.explain(error, _INNER_KEYS)}") from None
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """YAML's scalars are read as text for a setting's type to convert. Request fields have no declared type."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: typed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
+        return [typed(item) for item in value]
     if isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", value):
         return documents.parse(value, "value.json", "value")
     return value

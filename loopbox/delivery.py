@@ -24,15 +24,15 @@ def deliver(
         raise NotVerified(f"The run's verdict is failed ({failing}). Read its diff; to apply it anyway, add --force.")
     if not data:
         return None
+    origin = folder.ledger().origin
     if repo is None:
-        origin = folder.ledger().origin
         if origin is None or origin.root is None:
             raise InputError("The run's source is not a folder on this machine. Name a checkout of it with --repo.")
         repo = Path(origin.location)
     if branch is None:
         apply_patch(data, repo)
     else:
-        commit_patch(data, repo, branch, _message(receipt))
+        commit_patch(data, repo, branch, _message(receipt), base=origin.commit if origin else None)
     return repo
 
 

@@ -25,13 +25,13 @@ class Setting:
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
 
 
 def _pairs(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {name: str(item).lower() if isinstance(item, bool) else item for name, item in value.items()}
     items = _listed(value)
-    if isinstance(items, Mapping):
-        return {name: str(item).lower() if isinstance(item, bool) else item for name, item in items.items()}
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) and "=" in item for item in items):
         raise ValueError("should be NAME=VALUE. To pass on a variable of the host, use --secret NAME")
     return dict(item.split("=", 1) for item in items)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from .agent.events import Called, Returned
+from .agent.events import Called, Opened, Returned
 from .agent.stops import FINISHED, Stop
 from .agent.transcript import Transcript, clipped
 from .checks.results import Judgement, Verdict
@@ -38,6 +38,8 @@ class Ledger:
 
     def apply(self, entry: Entry) -> None:
         event, running = entry.event, self.transcript.running
+        if isinstance(event, Opened) and self.started.kind == "chat" and not self.transcript.opened:
+            self.started = replace(self.started, job={**self.started.job, "task": event.task})  # its first instruction
         self.transcript.apply(event)
         if not isinstance(event, Started | Resumed) and not self.stop:
             self.seconds += max(0, entry.at - self._last_at)

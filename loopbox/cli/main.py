@@ -17,6 +17,7 @@ from .screen import Screen
 GROUPS = {
     "Get a checked patch": ("run", "verify", "demo"),
     "Read and use the result": ("ls", "show", "diff", "apply", "resume"),
+    "Steer it, or let it wake": ("chat", "watch", "schedule"),
     "Set up and tidy": ("doctor", "probe", "gc"),
 }
 COMMANDS = {name: group for group, names in GROUPS.items() for name in names}

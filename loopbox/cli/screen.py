@@ -36,6 +36,10 @@ class Screen:
         else:
             print("".join(text for text, _ in styled), file=self.stream, flush=True)
 
+    def write(self, text: str) -> None:
+        """Part of a line, such as a piece of a streamed reply."""
+        print(visible(text), end="", file=self.stream, flush=True)
+
     def table(self, header: list[str], rows: list[list[Part]]) -> None:
         """Columns as wide as their widest cell."""
         cells = [

@@ -16,11 +16,11 @@ from ..workspaces.source import Source, check_source
 from .secrets import secret_values
 
 
-def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False) -> Inputs:
+def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_at_source: bool = True) -> Inputs:
     if kind == "run" and not job.task.strip():
         raise InputError('The task is empty. Say what to do, as in: loopbox run "Fix the failing test" --check pytest')
     inputs = Inputs(_checks(job), _plan(job), _instructions(job))
-    if not job.repo_in_image:
+    if look_at_source and not job.repo_in_image:
         check_source(source_of(job, inputs))
     _check_the_rest(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
     return inputs
@@ -59,6 +59,11 @@ def endpoint_of(job: Job) -> endpoint.Endpoint:
 
 def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
     secret_values(job.secret)
+    if job.allow_host:
+        from ..sandbox.egress.rules import parse_rule
+
+        for rule in job.allow_host:
+            parse_rule(rule)
     Globs(job.protect, "--protect")
     Globs(job.unprotect, "--unprotect")
     for name in ("skip_if_passing", "check_after_edit"):

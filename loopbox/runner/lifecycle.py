@@ -21,7 +21,8 @@ from .hooks import on_green
 from .iterations import work
 from .models import model_for
 from .run import Caller, Run, new_run, resumed_run
-from .stage import Stage, discard_workspace, open_stage
+from .stage import Stage, discard_workspace
+from .staging import open_stage
 
 Work = Callable[[Stage, FinishLine], Stop]
 

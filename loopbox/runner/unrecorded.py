@@ -7,7 +7,8 @@ from ..job import Job
 from ..workspaces.tree import remove_tree
 from .allowance import Allowance
 from .run import Caller, new_run
-from .stage import Stage, open_stage
+from .stage import Stage
+from .staging import open_stage
 
 
 @contextmanager

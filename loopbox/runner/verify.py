@@ -30,6 +30,8 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
     """Judge the patch `data`, or what the branch `ref` changed."""
     if (data is None) == (ref is None):
         raise InputError("Name what to verify: either --patch FILE or --from REF.")
+    if data is not None and not data.strip():
+        raise InputError("The patch is empty. Check the command that made it.")
     if not (job.check or job.checks_file):
         raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")
 

@@ -95,13 +95,13 @@ def test_already_passing_contacts_no_endpoint(broken):
 
 def test_spend_is_counted_and_capped(broken, tmp_path):
     config = tmp_path / "config.yaml"
-    config.write_text("prices: {input: 1000, output: 0}\nextra_body: {top_k: 20}\nextra_headers: {X-Team: blue}")
+    config.write_text("prices: {input: 1000, output: 0}\nextra_body: {seed: 20}\nextra_headers: {X-Team: blue}")
     turns = [use("run_command", cmd=f"echo {n}").but(usage={"input": 1000, "output": 0}) for n in range(9)]
     for flags in (["--max-cost", 1.5], ["--token-budget", 1500]):
         with Server(turns) as server:
             receipt = receipt_of("run", "Go", "--repo", broken, "--config", config, *server.flags(), *flags, status=1)
         assert (receipt["stopped_because"], receipt["usage"]["cost_usd"], len(server.requests)) == ("budget", 2, 2)
-    assert (server.requests[0].body["top_k"], server.requests[0].headers["x-team"]) == (20, "blue")
+    assert (server.requests[0].body["seed"], server.requests[0].headers["x-team"]) == (20, "blue")
     assert "blue" not in json.dumps(events(receipt["dir"]))
 
 
