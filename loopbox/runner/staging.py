@@ -91,7 +91,8 @@ def _unpack(run: Run, engine: Engine) -> Path:
     from ..images.extract import extract_project
 
     job, folder, made = run.job, scratch_name(run), scratch_name(run)
-    assert job.image and job.repo_in_image
+    assert job.image
+    assert job.repo_in_image
     image = resolve_image(engine, job.image, run.stopper, run.busy)
     run.busy(f"copying {job.repo_in_image} out of the image")
     extract_project(engine, image, job.repo_in_image, folder, run.stopper)
