@@ -96,7 +96,8 @@ class Channel:
         ready = Call()
         self.send(f"lb_receive {ready.token} {len(data)} {shlex.quote(path)}")
         self._answer(ready, deadline, PATIENCE)
-        self.stream.send(data)
+        # Podman holds back a last lone Ctrl-P, in case it begins the keys that detach. The shell skips the newline.
+        self.stream.send(data + b"\n")
         self._answer(Call(token=ready.token), deadline, PATIENCE + len(data) / 100_000)
 
     def close(self) -> None:

@@ -163,9 +163,9 @@ def _mounted(setting: Setting, folder: Path, etc: dict[str, str], deadline: Dead
 @contextmanager
 def _carried(setting: Setting, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
     prepare(folder, None, deadline)
-    volume = Volume(setting, folder)
+    volume = Volume(setting, folder, etc)
     try:
-        box = DockerBox(setting, volume.fill(etc, deadline), volume)
+        box = DockerBox(setting, volume.fill(deadline), volume)
         try:
             box.boot(deadline)
         except BaseException:

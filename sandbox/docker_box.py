@@ -1,5 +1,6 @@
 """The hardened container that is a box."""
 
+import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class Setting:
 @dataclass(frozen=True)
 class Mount:
     source: str
-    """A path on the engine's host, or a volume's name."""
+    """A path on the engine's host, or a container whose volumes to share."""
     target: str
     read_only: bool
 
@@ -86,6 +87,8 @@ class DockerBox(ShellBox):
         }
         repository, version = parse_repository_tag(tag)
         query = {"container": self.container.id, "repo": repository, "tag": version or "latest"}
+        if self._setting.podman:
+            query["changes"] = _instructions(config)
 
         def request() -> None:
             # Not api.commit: a large layer takes longer than the client's timeout.
@@ -111,6 +114,18 @@ class DockerBox(ShellBox):
 
     def _spawn(self, deadline: Deadline) -> Stream:
         return self.container.shell(str(self._setting.identity), deadline)
+
+
+def _instructions(config: Config) -> str:
+    """Podman ignores a commit's configuration, but takes the same as Dockerfile lines."""
+    lines = [
+        f"ENTRYPOINT {json.dumps(config['Entrypoint'])}",
+        f"CMD {json.dumps(config.get('Cmd') or [])}",
+        f"USER {config['User']}",
+        f"WORKDIR {config.get('WorkingDir') or '/'}",
+        *(f'LABEL {name}=""' for name, value in config["Labels"].items() if not value),
+    ]
+    return "\n".join(lines)
 
 
 def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
@@ -149,12 +164,15 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
     else:
         host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: private}
     for mount in mounts:
-        entry = {"Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+        access = "ro" if mount.read_only else "rw"
         if not mount.source.startswith("/"):
-            host["Mounts"].append({"Type": "volume", **entry, "VolumeOptions": {"NoCopy": True}})
+            # Not by name: this way, whichever container goes last takes the volumes with it.
+            host["VolumesFrom"] = [f"{mount.source}:{access}"]
         elif setting.selinux:
             # Only this form relabels. Shared (z), as two boxes may have one workspace.
-            host["Binds"].append(f"{mount.source}:{mount.target}:{'ro' if mount.read_only else 'rw'},z")
+            host["Binds"].append(f"{mount.source}:{mount.target}:{access},z")
         else:
-            host["Mounts"].append({"Type": "bind", **entry})
+            host["Mounts"].append(
+                {"Type": "bind", "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+            )
     return config

@@ -22,40 +22,44 @@ from .docker_stream import ask, endpoint
 from .listing import LIST, Entry, parse_listing
 from .policy import GIB
 
-_WORK, _ETC = "/loopbox-workspace", "/loopbox-etc"
+_ETC = "/.loopbox-etc"
 _ARGUMENT_BYTES = 24_000
 _LISTING_BYTES = 512 * 1024**2
 
 
 class Volume:
-    def __init__(self, setting: Setting, folder: Path) -> None:
-        self._setting, self._folder = setting, folder
+    def __init__(self, setting: Setting, folder: Path, etc: dict[str, str]) -> None:
+        """`etc` has the files to mount in the box's /etc, by name."""
+        self._setting, self._folder, self._etc = setting, folder, etc
         self._known: dict[bytes, Entry] = {}
         self._channel: Channel | None = None
         self._busy = threading.Lock()
         config = bare_config(setting.image["Id"], setting.labels)
         config["User"] = "0:0"  # or its shells would get no capabilities
         options = {"NoCopy": True, "Labels": setting.labels}
+        targets = [setting.policy.workdir, *([_ETC] if etc else [])]
         config["HostConfig"] |= {
             "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
             "Tmpfs": {STATE: "rw,exec,size=16m"},
-            "Mounts": [{"Type": "volume", "Target": target, "VolumeOptions": options} for target in (_WORK, _ETC)],
+            "Mounts": [{"Type": "volume", "Target": target, "VolumeOptions": options} for target in targets],
         }
         self._holder = Container(setting.api, config)
 
-    def fill(self, etc: dict[str, str], deadline: Deadline) -> list[Mount]:
-        """Copy the folder in. Returns the mounts that give it, and the files of `etc`, to a box."""
+    def fill(self, deadline: Deadline) -> list[Mount]:
+        """Copy the folder in. Returns the mounts that give it to a box."""
         api, policy = self._setting.api, self._setting.policy
         self._holder.start(deadline)
-        self._upload(_WORK, pack_folder(self._folder, self._setting.identity, deadline), deadline)
-        self._upload(_ETC, pack_files(etc), deadline)
+        self._upload(policy.workdir, pack_folder(self._folder, self._setting.identity, deadline), deadline)
         self._run(f"chown {self._setting.identity} . && chmod 755 .", lambda data: None, deadline)
         self._known = self._list(deadline)
-        state = ask("describe a container", lambda: api.inspect_container(self._holder.id), deadline)
-        volumes = {mount["Destination"]: mount for mount in state["Mounts"]}
-        # A volume cannot be mounted on a file, but the engine knows where on its own disk the file is.
-        files = [Mount(f"{volumes[_ETC]['Source']}/{name}", f"/etc/{name}", True) for name in etc]
-        return [Mount(volumes[_WORK]["Name"], policy.workdir, policy.read_only_workspace), *files]
+        mounts = [Mount(self._holder.id, policy.workdir, policy.read_only_workspace)]
+        if self._etc:
+            self._upload(_ETC, pack_files(self._etc), deadline)
+            # A volume cannot be mounted on a file, but the engine knows where on its own disk the file is.
+            state = ask("describe a container", lambda: api.inspect_container(self._holder.id), deadline)
+            (source,) = (mount["Source"] for mount in state["Mounts"] if mount["Destination"] == _ETC)
+            mounts += [Mount(f"{source}/{name}", f"/etc/{name}", True) for name in self._etc]
+        return mounts
 
     def sync(self, deadline: Deadline) -> None:
         """One listing, then only the files that differ from the last one. Cut short, it can be run again."""
@@ -104,7 +108,7 @@ class Volume:
             return mirror.unpack(spool, paths)
 
     def _run(self, script: str, write: Callable[[bytes], None], deadline: Deadline, tolerated: int = 0) -> None:
-        settings = f"lb_workdir={_WORK}\nlb_environment() {{ export LC_ALL=C; }}"
+        settings = f"lb_workdir={shlex.quote(self._setting.policy.workdir)}\nlb_environment() {{ export LC_ALL=C; }}"
         channel = self._channel or Channel(self._holder.shell("0:0", deadline), settings)
         call = Call(1000, lambda name, data: write(data) if name == "stdout" else None)
         self._channel = None

@@ -44,8 +44,8 @@ def api(docker_engine):
 @pytest.fixture(scope="module")
 def odd_image(make_image):
     files = {
-        "etc/passwd": b"root:x:0:0::/root:/bin/sh\napp:x:1500:1600::/home/app:/bin/sh",
-        "etc/group": b"root:x:0:\napp:x:1600:\n",
+        "etc/passwd": b"root:x:0:0::/root:/bin/sh\napp:x:1500:1600::/home/app:/bin/sh\n",
+        "etc/group": b"root:x:0:\napp:x:1600:",
         "opt/tools/by-env": b"#!/bin/sh\necho found",
         "tmp/left": b"",
     }
@@ -69,7 +69,7 @@ def test_limits_are_set_and_secrets_are_not_recorded(on_busybox, api, folder):
 
 def test_an_entrypoint_is_ignored_and_the_images_path_and_accounts_are_kept(on_busybox, odd_image, folder):
     with on_busybox.open(folder, image=odd_image) as box:
-        assert out(box, "by-env; id -u app; whoami") == "found\n1500\nloopbox\n"
+        assert out(box, "by-env; id -u app; whoami; id -gn") == "found\n1500\nloopbox\nloopbox\n"
         assert execute(box, "by-env").stdout.head == b"found\n"
 
 
@@ -123,7 +123,8 @@ def test_set_up_becomes_an_image_with_the_original_settings(on_busybox, odd_imag
             before, after = (api.inspect_image(name)["Config"] for name in (image, tag))
             for key, default in {"Entrypoint": [], "Cmd": [], "User": "0", "WorkingDir": "/"}.items():
                 assert (after.get(key) or default) == (before.get(key) or default)
-            assert set(before["Env"]) <= set(after["Env"])
+            old, new = (dict(item.split("=", 1) for item in config["Env"]) for config in (before, after))
+            assert old.items() <= new.items()
             assert not any(after["Labels"].get(name) for name in (leftovers.RUN, leftovers.OWNER))
             assert b"s3cret" not in b"".join(api.get_image(tag))
             if image == odd_image:
@@ -208,10 +209,16 @@ with place.open(folder, run_id=run_id) as mounted:
     with subprocess.Popen(python(script, on_busybox.image, folder, run_id), cwd=ROOT, stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout.readline() == b"running\n"
-            assert len(made_by(api, run_id)) >= 6
+            containers = [item for item in made_by(api, run_id) if "Mounts" in item]
+            volumes = {
+                mount.get("Name") for item in containers for mount in api.inspect_container(item["Id"])["Mounts"]
+            }
         finally:
             child.kill()
+    assert len(containers) == 4
+    assert volumes - {None, ""}
     wait_until(lambda: not made_by(api, run_id), 20)
+    wait_until(lambda: not volumes & {volume["Name"] for volume in api.volumes()["Volumes"] or ()}, 20)
 
 
 def test_the_lifeline_alone_removes_a_container(on_busybox, api, folder):

@@ -15,6 +15,7 @@ from loopbox.errors import SandboxError
 from loopbox.sandbox.archive import Mirror
 from loopbox.sandbox.listing import parse_listing
 from tests.support.boxes import made_by, new_run_id, out, run
+from tests.support.cli import wait_until
 from tests.support.repos import fingerprint, write_files
 
 FILES = {"same": "same", "edit": "old", "gone/deep/file": "x", "to-folder": "x", "to-link/file": "x", "mode": "x"}
@@ -72,6 +73,16 @@ def test_work_comes_back_when_a_run_is_cut_short(on_busybox, folder, monkeypatch
     assert (folder / "kept").read_text() == "work\n"
 
 
+def test_the_volume_can_be_read_only_and_goes_with_the_lifelines(on_busybox, folder, monkeypatch):
+    monkeypatch.setattr(on_busybox.engine, "_may_mount", lambda identity: False)
+    api, run_id = on_busybox.engine.api, new_run_id()
+    with on_busybox.open(folder, run_id=run_id, read_only_workspace=True, workdir="/srv/my app") as box:
+        assert "Read-only" in run(box, "touch new").stderr.text(200)
+        for container in (box._volume._holder, box.container):
+            container._lifeline.close()
+        wait_until(lambda: not made_by(api, run_id), 20)
+
+
 def test_a_folder_that_the_engine_cannot_see_is_noticed(on_busybox, bubblewrap_engine, folder):
     """In a mount namespace, as in a container: the engine has an empty folder at the very same path."""
     script = f"""
@@ -99,7 +110,7 @@ engine.close()
     ]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.stdout == "False here\n", done.stderr
-    assert list(folder.parent.rglob("*")) == [folder]
+    assert not any(folder.iterdir())
 
 
 def listing(*entries):
