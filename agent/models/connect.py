@@ -29,7 +29,7 @@ def connect(endpoint: Endpoint, deadline: Deadline, listen: Listener, pause: Pau
 def _model(endpoint: Endpoint, link: Link, deadline: Deadline, listen: Listener, pause: Pause) -> RemoteModel:
     survey = Survey(link, deadline, listen)
     listed = survey.models()
-    if not link.route.name and survey.fault and survey.fault.kind in ("unreachable", "key"):
+    if not link.route.name and survey.fault and survey.fault.kind in ("unreachable", "tls", "key"):
         raise explain(survey.fault, link.route, None)
     route = link.route = link.route.among(listed)
     link.load_sdk()

@@ -8,11 +8,11 @@ from ...deadline import Deadline
 from ..model import Listener, Remark
 from .faults import Fault
 from .link import Link
-from .loose import Json, at, mapping, mappings, number, string
+from .loose import Json, at, mappings, number, string
 
 ServerKind = Literal["llama.cpp", "Ollama", "vLLM", "LM Studio"]
 
-LOOK_SECONDS = 3.0
+LOOK_SECONDS = 5.0
 LOAD_SECONDS = 300.0
 
 
@@ -103,7 +103,7 @@ class Survey:
     def _ollama(self) -> Served | None:
         root, name = self._link.route.root, self._link.route.name
         running = self._get(root + "/api/ps")
-        if "models" not in mapping(running):
+        if not isinstance(at(running, "models"), list) or "data" in running:  # Some answer any path with a listing.
             return None
         able = at(self._get(root + "/api/show", {"model": name}), "capabilities")
         served = Served("Ollama", _ollama_window(running, name), "tools" in able if isinstance(able, list) else None)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from .loose import at, number, string
 
-Kind = Literal["transient", "busy", "unreachable", "overflow", "key", "quota", "no_tools", "rejected"]
+Kind = Literal["transient", "busy", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "rejected"]
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|input is too long|maximum context length"

@@ -33,6 +33,7 @@ LONGEST_STREAM = 200_000_000
 
 _PLAIN_HEADERS = {"anthropic-version", "content-length", "content-type", "host"}
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
+_TLS_REFUSED = re.compile(r"certificate|wrong.version|record.layer", re.I)
 _END = object()
 _IMPORTING = threading.Lock()
 
@@ -158,7 +159,9 @@ class Link:
         if isinstance(error, Fault):
             fault = error
         elif isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            fault = Fault("rejected" if "[SSL" in str(cause) else "unreachable", f"cannot connect: {cause}")
+            fault = Fault("tls" if _TLS_REFUSED.search(str(cause)) else "unreachable", f"cannot connect: {cause}")
+        elif isinstance(error, httpx2.InvalidURL | UnicodeEncodeError):
+            fault = Fault("rejected", "the address or a header cannot be sent")
         elif isinstance(cause, httpx2.TimeoutException):
             fault = Fault("transient", "the server fell silent")
         elif isinstance(cause, httpx2.RequestError):

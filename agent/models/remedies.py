@@ -31,6 +31,9 @@ def explain(fault: Fault, route: Route, kind: ServerKind | None) -> ModelError:
             return ModelError(f"{where} cannot take tools ({said}). Use --tool-format text.", lasting=True)
         case "unreachable":
             return ModelError(f"{where} does not answer ({said}). Check that it is running, and the address.")
+        case "tls":
+            remedy = "Use http:// if it has no TLS, or name its certificate authority's file in SSL_CERT_FILE."
+            return ModelError(f"{where} cannot be trusted ({said}). {remedy}", lasting=True)
         case "transient" | "busy":
             return ModelError(f"{where} kept failing ({said}). Check the server, or resume later.")
     if fault.status == 404:

@@ -27,7 +27,7 @@ from .remedies import explain
 from .retry import Pause, with_retries
 from .route import WireName
 from .text_calls import find_calls
-from .text_format import as_text
+from .text_format import as_text, thoughtless_as_text
 from .thinking import split_thinking, without_thinking
 from .window import LARGEST_CAP, Tally, output_cap, usual_window
 from .wire import NO_REPLY, Counts, Draft, Options, Wire
@@ -45,6 +45,11 @@ _STALE_THINKING = re.compile(
     r"|reasoning(_content|_details|.? item)",
     re.I,
 )
+_MISSING_THINKING = re.compile(
+    r"missing.{0,10}(reasoning_content|thought_signature)|reasoning_content.{0,40}(missing|must be passed back)"
+    r"|must start with a thinking block",
+    re.I,
+)
 _LARGEST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:\d > |at most |less than or equal to .?|is \[1, )(\d{1,9})")
 
 
@@ -58,6 +63,7 @@ class RemoteModel:
         """The server could not tell its window yet, and may once it has answered."""
         self._without: frozenset[str] = frozenset()
         self._stale: list[Native] = []
+        self._needs_thinking = False
         self._tally = Tally()
 
     @property
@@ -110,12 +116,13 @@ class RemoteModel:
         # Servers refuse calls in the history of a request that declares no tools.
         if self.in_text or (not page.tools and any(isinstance(message, ToolResult) for message in page.messages)):
             return as_text(page)
-        if not self._stale:
-            return page
-        kept = (
-            replace(m, native=None) if isinstance(m, Reply) and m.native in self._stale else m for m in page.messages
-        )
-        return replace(page, messages=tuple(kept))
+        if self._stale:
+            kept = (
+                replace(m, native=None) if isinstance(m, Reply) and m.native in self._stale else m
+                for m in page.messages
+            )
+            page = replace(page, messages=tuple(kept))
+        return thoughtless_as_text(page) if self._needs_thinking else page
 
     def _options(self, page: Page) -> Options:
         route, cap = self._link.route, self.cap
@@ -178,6 +185,12 @@ class RemoteModel:
         if (match := _LARGEST_OUTPUT.search(fault.text)) and 0 < int(match[1]) < (self._options(page).cap or 0):
             self.served = replace(self.served, max_output=int(match[1]))
             return f"The model writes at most {int(match[1]):,} tokens a reply; asking for no more."
+        return self._adjust_thinking(fault, page)
+
+    def _adjust_thinking(self, fault: Fault, page: Page) -> str | None:
+        if not self._needs_thinking and _MISSING_THINKING.search(fault.text):
+            self._needs_thinking = True
+            return "The server takes calls only with their thinking; showing those that have lost it as text."
         natives = [m.native for m in self._shown(page).messages if isinstance(m, Reply) and m.native]
         if natives and _STALE_THINKING.search(fault.text):
             self._stale += natives
@@ -188,9 +201,10 @@ class RemoteModel:
         asked = self._options(page).cap
         if fault.window:
             self.served = replace(self.served, window=fault.window)
-        cap, room = self._options(page).cap, self.room
+        cap = self._options(page).cap
         # Where the cap counts against the window, a smaller one may be all that is needed.
-        if asked and cap and room and cap < asked and max(fault.tokens or 0, tokens.of_page(self._shown(page))) <= room:
+        fits = fault.tokens and max(fault.tokens, tokens.of_page(self._shown(page))) <= (self.room or 0)
+        if fits and asked and cap and cap < asked:
             return f"The context window is {self.window:,} tokens; asking for replies of at most {cap:,}."
         return None
 

@@ -23,10 +23,12 @@ _START = re.compile(
 _NEXT_BARE = re.compile(r"[ \t]*+[;,]?[ \t]*+(?=\{\s*+\"name\")")
 _BETWEEN = re.compile(r"(?:[\s;,]|```+[\w-]{0,20}|~~~+[\w-]{0,20})*+")
 _EXAMPLE = re.compile(
-    r"\b(examples?|e\.g|for instance|such as|looks? like|would|could|you (can|may|might)|syntax|format is|earlier"
-    r"|previously|I (ran|called|used|sent)|(do not|don't|not|never|won't) (run|call|execute))\b",
+    r"\b(for (example|instance)|an example|example( call)?:|looks? like( this)?:|(syntax|format) is"
+    r"|would (look|be|have)|(I|you|one) (could|would|might) (call|run|use|write|send)|you (can|may) (call|run|use)"
+    r"|I (ran|called|used|sent)\b[^,;]*:|(do not|don't|not|never|won't) (run|call|execute) (this|it|the following))",
     re.I,
 )
+_INTENT = re.compile(r"\b(let me|let['\u2019]s|I(['\u2019]ll| will| need to| am going to)(?! not| never))\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,8 @@ def _is_meant(text: str, run: list[_Span], limit: int) -> bool:
     same_line = before.rpartition("\n")[2].strip()
     if same_line.count("`") % 2 or same_line.startswith(">") or same_line.endswith(("'", '"')):
         return False
-    lead_in = re.split(r"[.!?]\s|\n", re.sub(r"(```|~~~)[\w-]*", "", before).strip().replace("e.g.", "example"))[-1]
-    if _EXAMPLE.search(lead_in) and not lead_in.endswith((".", "!", "?")):
+    lead_in = re.split(r"[.!?]\s|\n", re.sub(r"(```|~~~)[\w-]*", "", before).strip().replace("e.g.", "for example"))[-1]
+    if _EXAMPLE.search(lead_in) and not _INTENT.search(lead_in) and not lead_in.endswith((".", "!", "?")):
         return False
     if _BETWEEN.fullmatch(text, end, limit):
         return True

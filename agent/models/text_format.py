@@ -29,6 +29,16 @@ def as_text(page: Page) -> Page:
     return Page(system, (), tuple(map(_plain, page.messages)))
 
 
+def thoughtless_as_text(page: Page) -> Page:
+    """For servers that refuse a call without the thinking that led to it, which compaction has dropped."""
+    messages, thoughtless = [], False
+    for message in page.messages:
+        if isinstance(message, Reply):
+            thoughtless = message.native is None
+        messages.append(_plain(message) if thoughtless else message)
+    return Page(page.system, page.tools, tuple(messages))
+
+
 def _plain(message: Message) -> Message:
     if isinstance(message, Prompt):
         return message

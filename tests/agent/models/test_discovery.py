@@ -61,13 +61,14 @@ def test_the_users_figures_are_fitted_to_the_servers(serve, talk):
         Turn(body={"data": [None, {"id": 3}, {"id": "scripted", "max_model_len": "big", "meta": []}]}),
         Turn(body={"default_generation_settings": {"n_ctx": -1}, "data": 7, "max_tokens": True}),
         Turn(body={"models": 7}),
+        Turn(body={"models": [], "data": []}),
     ],
 )
 @pytest.mark.parametrize("wire", ["chat", "anthropic"])
 def test_any_answer_to_discovery_is_tolerated(serve, talk, wire, page):
     chat = talk(serve(pages={"*": page}), wire)
     assert chat.ask().text == "Finished."
-    assert chat.model.room is None
+    assert chat.model.served == Served()
 
 
 def test_a_server_that_ignores_discovery_is_asked_only_once(serve, talk, monkeypatch):

@@ -149,3 +149,11 @@ def test_a_request_is_adjusted_once_to_what_the_server_refuses(talk, wire, messa
     assert [gone in str(request.body) for request in chat.server.requests] == [True, False, False]
     with pytest.raises(ModelError, match="refused the request"):
         chat.ask()
+
+
+def test_https_to_a_plain_server_is_not_retried(serve, talk):
+    server = serve()
+    chat = talk(server, base_url=server.url.replace("http", "https"))
+    with pytest.raises(ModelError, match="Use http://"):
+        chat.ask()
+    assert not chat.remarks

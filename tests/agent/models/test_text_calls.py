@@ -97,6 +97,25 @@ def test_a_tagged_call_may_have_prose_around_it():
     assert made(read(f"<|python_tag|>{JSON}; {JSON}")) == [LS, LS]
 
 
+@pytest.mark.parametrize("shape", [HERMES, f"```json\n{JSON}\n```"])
+@pytest.mark.parametrize(
+    ("lead_in", "runs"),
+    [
+        ("I could not find it, so the next step is a search:", True),
+        ("I would like to see the examples folder:", True),
+        ("Fixing the syntax error:", True),
+        ("Let me see what the folder looks like:", True),
+        ("I ran the tests, and now the listing:", True),
+        ("Here is an example of a call:", False),
+        ("To list files you could run:", False),
+        ("The call that I ran was:", False),
+        ("I will not run this:", False),
+    ],
+)
+def test_the_words_before_a_call(shape, lead_in, runs):
+    assert bool(read(f"{lead_in}\n{shape}").calls) == runs
+
+
 def test_a_made_up_result_ends_the_reply():
     reply = read(f'{HERMES}\n<tool_response>\nok\n</tool_response>\n<tool_call>{{"name": "done"}}</tool_call>')
     assert (reply.text, made(reply)) == ("", [LS])

@@ -6,7 +6,7 @@ import pytest
 from loopbox.agent.messages import Prompt
 from loopbox.agent.models.wire import NO_REPLY
 from tests.agent.models.talking import deltas, events, made
-from tests.support.server import WIRES, Turn, say, think, use, use_raw
+from tests.support.server import WIRES, Turn, fail, say, think, use, use_raw
 
 LS = use("run_command", cmd="ls")
 
@@ -208,6 +208,20 @@ def test_thinking_that_the_server_no_longer_accepts_is_dropped_once(talk):
     assert len(chat.server.refused) == 1
     assert "thought 1" not in json.dumps(chat.sent)
     assert "thought 3" in json.dumps(chat.sent)
+
+
+def test_calls_that_lost_their_thinking_go_as_text_where_it_is_required(talk):
+    def script(request):
+        bare = any("tool_calls" in m and "reasoning_content" not in m for m in request.body["messages"])
+        return fail(400, "Missing `reasoning_content` field in the assistant message") if bare else think("hm") + LS
+
+    chat = talk(script)
+    chat.ask()
+    chat.messages[1] = replace(chat.messages[1], native=None)
+    chat.ask()
+    chat.ask()
+    assert [m.role for m in chat.server.requests[-1].messages] == ["user", "assistant", "user", "assistant", "tool"]
+    assert len(chat.remarks) == 1
 
 
 @pytest.mark.parametrize("earlier", WIRES)
