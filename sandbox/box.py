@@ -89,6 +89,10 @@ class Engine(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def unenforced(self) -> str:
+        """The limits that this engine cannot enforce, as a clause to show the user. Empty if there are none."""
+
     def open(self, folder: Path, policy: Policy, deadline: Deadline) -> AbstractContextManager[Box]:
         """A new box with `folder` as its workspace. On leaving, no process of the box is left."""
 

@@ -43,6 +43,7 @@ _ACCOUNTS = Accounts("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/fa
 
 class BubblewrapEngine:
     name = "bubblewrap"
+    unenforced = UNENFORCED
 
     def __init__(self, program: str) -> None:
         self.program = program

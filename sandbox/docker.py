@@ -52,6 +52,16 @@ class DockerEngine:
         with engine_errors("describe itself"):
             return dict(self.api.info())
 
+    @property
+    def unenforced(self) -> str:
+        """The limits that this engine ignores, as a clause. Empty if there are none."""
+        info = self.info
+        # Podman reports what the kernel can do, not what it may do itself.
+        powerless = info.get("Rootless") and info.get("CgroupVersion") == "1"
+        limits = {"memory": "MemoryLimit", "CPU time": "CpuCfsQuota", "processes": "PidsLimit"}
+        names = [name for name, key in limits.items() if powerless or info.get(key) is False]
+        return f"the engine's control groups cannot limit {' or '.join(names)}" if names else ""
+
     def labels(self, run_id: str) -> dict[str, str]:
         """For whatever a run makes in the engine. What carries them is removed if this process dies."""
         return self._sweeper.labels(run_id)
@@ -95,7 +105,8 @@ class DockerEngine:
         if policy.network == "none" and not policy.installer:
             etc["hosts"] = HOSTS
         selinux, podman = self._has("selinux"), "BuildahVersion" in info
-        return Setting(self.api, policy, image, identity, labels, info["NCPU"], selinux, podman), etc
+        cpus = 0 if info.get("CpuCfsQuota") is False else info["NCPU"]
+        return Setting(self.api, policy, image, identity, labels, cpus, selinux, podman), etc
 
     def _require_shell(self, setting: Setting) -> None:
         """The commonest reason why a box does not start, and one that engines report in many obscure ways."""
@@ -112,7 +123,7 @@ class DockerEngine:
         return any(f"name={feature}" in option for option in self.info.get("SecurityOptions") or ())
 
     def _may_mount(self, identity: Identity) -> bool:
-        shifts_uids = self._has("rootless") or self._has("userns")
+        shifts_uids = self.info.get("Rootless") or self._has("rootless") or self._has("userns")
         return not shifts_uids and os.getuid() in (0, identity.uid)
 
     def _accounts(self, image: str, labels: dict[str, str]) -> Accounts:

@@ -34,6 +34,7 @@ class Setting:
     identity: Identity
     labels: dict[str, str]
     engine_cpus: int
+    """Zero if the engine would refuse a limit."""
     selinux: bool
     podman: bool = False
 
@@ -66,8 +67,9 @@ class DockerBox(ShellBox):
     def boot(self, deadline: Deadline) -> None:
         super().boot(deadline)
         assert self._channel
-        if self.mounted and self._channel.ask(f"[ -f {MARKER} ]", deadline):
-            raise SandboxError("The engine cannot see the workspace's folder.")
+        usable = f'[ -f {MARKER} ] && [ {"-r" if self.policy.read_only_workspace else "-w"} "$lb_workdir" ]'
+        if self.mounted and self._channel.ask(usable, deadline):
+            raise SandboxError("The engine cannot see the workspace's folder, or gives it to another user.")
 
     def sync(self, *, deadline: Deadline) -> None:
         if self._volume and not self.policy.read_only_workspace:

@@ -46,7 +46,8 @@ def test_the_defaults_give_nothing_of_the_host(anywhere, folder, tmp_path, monke
 
 
 def test_loopback_is_the_boxs_own(with_tools, folder):
-    serve = "import socket as s; l = s.create_server(('localhost', 0)); s.create_connection((s.gethostname(), l.getsockname()[1]))"
+    serve = "import socket as s; own = s.create_server(('localhost', 0))\n"
+    serve += "s.create_connection((s.gethostname(), own.getsockname()[1]))"
     with socket.create_server(("127.0.0.1", 0)) as server, with_tools.open(folder) as box:
         assert execute(box, "python", "-c", serve).exit_code == 0
         reach = f"import socket; socket.create_connection({server.getsockname()})"

@@ -47,7 +47,7 @@ def assert_still(box, name):
 def test_streams_and_exit_code_arrive_apart(either):
     result = either("printf out; printf err >&2; exit 7")
     assert (result.exit_code, result.stdout.head, result.stderr.head) == (7, b"out", b"err")
-    assert not (result.timed_out or result.out_of_memory or result.replaced)
+    assert (result.timed_out, result.out_of_memory, result.replaced) == (False, False, False)
 
 
 def test_each_command_has_a_new_shell_in_the_workspace(box):
