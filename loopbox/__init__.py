@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .agent.toolbox import tool
+    from .api.batches import run_batch
     from .api.loop import run_loop
     from .api.runs import run, verify
     from .api.sandbox import Sandbox
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from .receipt import Receipt
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_loop", "tool", "verify"]
+__all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_batch", "run_loop", "tool", "verify"]
 
 _HOMES = {
     "InputError": "errors",
@@ -23,6 +24,7 @@ _HOMES = {
     "Receipt": "receipt",
     "Sandbox": "api.sandbox",
     "run": "api.runs",
+    "run_batch": "api.batches",
     "run_loop": "api.loop",
     "tool": "agent.toolbox",
     "verify": "api.runs",

@@ -5,11 +5,9 @@ import io
 import json
 import os
 import re
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from ..text import encodable, one_line
 
@@ -23,10 +21,10 @@ _LONGEST_CELL = 2000
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 
 
-def as_line(fields: Mapping[str, Any]) -> bytes:
+def as_line(fields: Mapping[str, Any], *, sort_keys: bool = False) -> bytes:
     """ASCII only, so that no reader splits it and no terminal obeys it."""
     text = encodable(json.dumps(fields, ensure_ascii=False, default=str))
-    return json.dumps(json.loads(text), separators=(",", ":")).encode() + b"\n"
+    return json.dumps(json.loads(text), separators=(",", ":"), sort_keys=sort_keys).encode() + b"\n"
 
 
 def as_csv(result: Mapping[str, Any]) -> bytes:
@@ -54,16 +52,3 @@ def append_line(path: Path, line: bytes) -> int:
         lead = b"\n" if size and os.pread(file.fileno(), 1, size - 1) != b"\n" else b""
         file.write(lead + line)
     return size + len(lead)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Like `folders.write_whole`, for a file too large to hold in memory."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
-    try:
-        with open(descriptor, "wb") as file:
-            yield file
-        os.replace(name, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(name)

@@ -19,7 +19,7 @@ from ..receipt import Receipt
 from ..store import RunFolder
 from ..workspaces.tree import remove_tree
 from . import swebench
-from .exports import COLUMNS, append_line, as_csv, as_line, csv_line, replacing
+from .exports import COLUMNS, append_line, as_csv, as_line, csv_line
 from .journal import Attempt, Journal
 
 FORMAT = 1
@@ -100,7 +100,7 @@ class BatchFolder:
         (self.path / _PATCHES).mkdir(exist_ok=True)
         unclaimed, predictions = set(os.listdir(self.path / _PATCHES)), None
         with ExitStack() as stack:
-            lines, table = (stack.enter_context(replacing(self.path / name)) for name in (_RESULTS, _TABLE))
+            lines, table = (stack.enter_context(folders.replacing(self.path / name)) for name in (_RESULTS, _TABLE))
             table.write(csv_line(COLUMNS))
             for job, attempt in results:
                 if not attempt.receipt:
@@ -111,7 +111,7 @@ class BatchFolder:
                 patch = result["patch_file"] and self.path / result["patch_file"]
                 unclaimed.discard(patch and patch.name)
                 if job.is_instance:
-                    predictions = predictions or stack.enter_context(replacing(self.path / _PREDICTIONS))
+                    predictions = predictions or stack.enter_context(folders.replacing(self.path / _PREDICTIONS))
                     data = patch.read_bytes() if patch else b""
                     predictions.write(as_line(swebench.prediction(job.id, attempt.receipt.model, data)))
         if not predictions:
@@ -136,7 +136,7 @@ class BatchFolder:
         if run := self.run_of(attempt):
             data = run.patch()
             if not (copy.is_file() and copy.read_bytes() == data):
-                with replacing(copy) as file:
+                with folders.replacing(copy) as file:
                     file.write(data)
         return name if copy.is_file() else None
 

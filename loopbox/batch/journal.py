@@ -33,7 +33,8 @@ class Attempt(BaseModel):
 
     @property
     def spent(self) -> float | None:
-        known = [cost for cost in (self.spent_before, self.receipt and self.receipt.usage.cost_usd) if cost is not None]
+        own = self.receipt.usage.cost_usd if self.receipt else None
+        known = [cost for cost in (self.spent_before, own) if cost is not None]
         return round(sum(known), 8) if known else None
 
     def ended(self, receipt: Receipt) -> "Attempt":
@@ -55,6 +56,9 @@ class Journal:
 
     def __contains__(self, job: str) -> bool:
         return job in self._offsets
+
+    def __len__(self) -> int:
+        return len(self._offsets)
 
     def __iter__(self) -> Iterator[Attempt]:
         """The last attempt of every job."""

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..errors import InputError
 from ..text import count, one_line
 from .options import RunName
 from .screen import Screen
@@ -16,6 +17,11 @@ def command(
     ] = None,
     repo: Annotated[Path | None, typer.Option(metavar="PATH", help="Where to apply, if not the run's source.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Apply a patch that failed its checks.")] = False,
+    batch: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Commit each passed patch of this batch to --branch.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --batch: do not ask after the preview.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --batch: list the branches on stdout.")] = False,
 ) -> None:
     """Apply a run's patch to your checkout: all of it, or none.
 
@@ -24,6 +30,14 @@ def command(
     from ..delivery import deliver
     from ..store import find_run
 
+    if batch:
+        from .apply_batch import apply_batch
+
+        if branch is None or repo or force or run != "last":
+            raise InputError("--batch needs --branch NAME, and takes no run, --repo or --force.")
+        raise typer.Exit(apply_batch(batch, branch, yes=yes, as_json=as_json))
+    if as_json:
+        raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
     folder, screen = find_run(run), Screen(sys.stdout)
     target, receipt = deliver(folder, repo=repo, branch=branch, force=force), folder.receipt()
     if target is None:

@@ -1,0 +1,40 @@
+"""`loopbox.run_batch`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..batch.driver import BatchResult, run_jobs
+from ..batch.jobs import JobList
+from ..batch.rules import Rules
+from ..batch.worker import Observer
+from ..signals import interruptible
+from .runs import PathLike
+
+
+def run_batch(
+    jobs: PathLike | Iterable[Mapping[str, Any] | str],
+    out: PathLike,
+    *,
+    workers: int | None = None,
+    attempts: int | None = None,
+    escalate: str | None = None,
+    retry_failed: bool = False,
+    max_total_cost: float | None = None,
+    ray: str | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> BatchResult:
+    """Run many jobs, and keep their results in the folder `out`. The same call again resumes.
+
+    `jobs` is a batch file's path, or the jobs themselves: each a repository, or a mapping with `id`, `repo`, `task`
+    and settings. `options` are as in `run`, `task` included, and hold for jobs that do not say otherwise.
+    Bad input raises InputError before anything starts, and an engine or cluster that does not answer LoopboxError.
+    """
+    rules = Rules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
+    listed = JobList(
+        Path(jobs) if isinstance(jobs, str | os.PathLike) else jobs, options, Path(config) if config else None
+    )
+    with interruptible(pass_on=True) as deadline:
+        return run_jobs(listed, Path(out), rules, deadline, Observer())

@@ -1,0 +1,186 @@
+"""A whole batch: validate, take up what the folder has, run the rest side by side, and write the results."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ..deadline import POLL, Cancelled, Deadline, in_background
+from ..errors import LoopboxError
+from ..receipt import Receipt
+from ..report.results import read_results
+from ..sandbox.engines import connect
+from .folder import BatchFolder
+from .jobs import JobList, Listed
+from .journal import Attempt
+from .places import Here, Place
+from .rules import Rules, Step
+from .staleness import Review, inputs_digest
+from .tally import OUTCOMES, outcome_of
+from .validation import Findings, inputs_of, validate
+from .worker import Batch, Brake, Observer, Worker
+
+_SECONDS_FOR_SOURCES = 10
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """How a batch ended. Each job's own result is in `dir`, and `receipts` reads them one by one."""
+
+    dir: Path
+    jobs: int
+    counts: dict[str, int]
+    """Jobs by `passed`, `unchanged`, `unchecked`, `failed`, `error`, `interrupted` and `not_run`."""
+    cost_usd: float
+    """All that was ever spent in `dir`, as far as prices are known."""
+    stopped: str | None
+    """Why the batch stopped early, and what to do."""
+    exit_status: int
+
+    def receipts(self) -> Iterator[tuple[str, Receipt]]:
+        """Each job's id and receipt, without its steps, in the order of the jobs."""
+        return ((result.job, result.receipt) for result in read_results(self.dir))
+
+
+def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observer: Observer) -> BatchResult:
+    findings, brake = validate(jobs, rules, out), Brake(deadline)
+    for warning in findings.warnings:
+        observer.notice(warning)
+    deadline.check()
+    with BatchFolder.opened(out) as folder, ExitStack() as stack:
+        place = _open_place(stack, rules, findings, deadline)
+        name = jobs.file.name if jobs.file else ""
+        folder.mark(name, len(jobs.listed))
+        batch = Batch(jobs, rules, folder, Review(folder, rules, jobs, brake.deadline), place, brake, observer)
+        _take_up(batch, deadline)
+        _work_through(batch, rules.workers or place.workers)
+        result = _result(batch, deadline)
+        try:
+            folder.publish(batch.results())
+            folder.mark(name, len(jobs.listed), result.stopped)
+        except OSError as error:
+            remedy = "Nothing is lost: mend that, then run the batch again."
+            raise LoopboxError(f"Cannot write the results to {folder.path}: {error.strerror}. {remedy}") from None
+        _write_report(folder, observer)
+        return result
+
+
+def dry_run(jobs: JobList, out: Path | None, rules: Rules, observer: Observer) -> Iterator[tuple[Listed, Step]]:
+    """Each job, and what the batch would do about it. Nothing is written."""
+    for warning in validate(jobs, rules, out, dry=True).warnings:
+        observer.notice(warning)
+    if out is None:
+        yield from ((listed, "new") for listed in jobs.listed)
+        return
+    folder, patience = BatchFolder(out), Deadline(_SECONDS_FOR_SOURCES)
+    yield from _steps(jobs, rules, folder, Review(folder, rules, jobs, patience), patience)
+    if patience.over:
+        observer.notice("There was no time to look at every source. A kept job whose source has changed runs again.")
+
+
+def _steps(
+    jobs: JobList, rules: Rules, folder: BatchFolder, review: Review, patience: Deadline
+) -> Iterator[tuple[Listed, Step]]:
+    """Sources are looked at until `patience` ends."""
+    renamed = _renamed(folder, jobs, rules)
+    for listed in jobs.listed:
+        step: Step = "new"
+        if last := renamed.get(listed.id) or folder.journal.last(listed.id):
+            job, last = jobs.job(listed), last if last.receipt else folder.refreshed(last)
+            inputs = inputs_of(job, rules)
+            try:
+                step = review.step(last, job, inputs, look_at_source=not patience.over)
+            except Cancelled:
+                step = review.step(last, job, inputs, look_at_source=False)
+        yield listed, step
+
+
+def _open_place(stack: ExitStack, rules: Rules, findings: Findings, deadline: Deadline) -> Place:
+    if rules.ray is not None:
+        from .cluster import open_cluster
+
+        return stack.enter_context(open_cluster(rules.ray, deadline))
+    for engine in findings.engines:  # One error now, rather than one for every job.
+        deadline.result(in_background(partial(connect, engine))).close()
+    return Here()
+
+
+def _take_up(batch: Batch, deadline: Deadline) -> None:
+    """Bring the journal and the results up to date with the run folders, and see how much there is to do."""
+    folder, tally = batch.folder, batch.observer.tally
+    for attempt in folder.journal:
+        deadline.check()
+        if (fresh := folder.refreshed(attempt)) != attempt:
+            folder.journal.add(fresh)
+        tally.spent += fresh.spent or 0
+    for attempt in _renamed(folder, batch.jobs, batch.rules).values():
+        folder.journal.add(attempt)
+    for listed, step in _steps(batch.jobs, batch.rules, folder, batch.review, Deadline(0)):
+        deadline.check()
+        tally.total, tally.expected = tally.total + 1, tally.expected + (step != "kept")
+        if step == "stale" and (last := folder.journal.last(listed.id)):
+            batch.outdated[listed.id] = last.run
+    folder.publish(batch.results())
+
+
+def _renamed(folder: BatchFolder, jobs: JobList, rules: Rules) -> dict[str, Attempt]:
+    """A job without an id is named after its folder, and gets a longer name when another of that name is added."""
+    if not folder.journal:
+        return {}
+    ids, found = {listed.id for listed in jobs.listed}, {}
+    unclaimed = {attempt.inputs: attempt.job for attempt in folder.journal if attempt.job not in ids}
+    for listed in jobs.listed:
+        if unclaimed and not listed.has_own_id and listed.id not in folder.journal:
+            old = unclaimed.pop(_digest(jobs, listed, rules), None)
+            if old is not None and (attempt := folder.journal.last(old)):
+                found[listed.id] = attempt.model_copy(update={"job": listed.id, "was": old})
+    return found
+
+
+def _digest(jobs: JobList, listed: Listed, rules: Rules) -> str:
+    job = jobs.job(listed)
+    return inputs_digest(job, inputs_of(job, rules))
+
+
+def _work_through(batch: Batch, workers: int) -> None:
+    waiting, lock = iter(batch.jobs.listed), threading.Lock()
+
+    def work() -> None:
+        while not batch.brake.deadline.over:
+            with lock:
+                listed = next(waiting, None)
+            if listed is None:
+                return
+            Worker(batch, listed).work()
+
+    threads = [in_background(work) for _ in range(min(workers, len(batch.jobs.listed)))]
+    while wait(threads, POLL).not_done:  # In short waits, so that signals are handled.
+        pass
+    for thread in threads:
+        thread.result()
+
+
+def _result(batch: Batch, deadline: Deadline) -> BatchResult:
+    jobs, spent = len(batch.jobs.listed), round(batch.observer.tally.spent, 8)
+    counts, status = Counter(dict.fromkeys(OUTCOMES, 0)), 0
+    for _, attempt in batch.results():
+        if attempt.receipt:
+            counts[outcome_of(attempt.receipt)] += 1
+            status = max(status, attempt.receipt.exit_status)
+    counts["not_run"] = jobs - counts.total()
+    cause = ("The batch was interrupted.", 130) if deadline.interrupted else batch.brake.cause
+    stopped, status = cause or (None, status)
+    return BatchResult(batch.folder.path, jobs, dict(counts), spent, stopped, status)
+
+
+def _write_report(folder: BatchFolder, observer: Observer) -> None:
+    from ..report.batch import write_batch_report
+
+    try:
+        write_batch_report(folder.path)
+    except Exception as error:  # Whatever is wrong with a page, it must not change how the batch ended.
+        observer.notice(f"The results are written, but their report could not be: {error}")

@@ -1,0 +1,99 @@
+"""What a result was made from: the job's settings, what its files held, and its source."""
+
+import hashlib
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from ..agent.stops import INFRASTRUCTURE
+from ..checks.spec import hidden_paths
+from ..config import Options, storable
+from ..deadline import Deadline
+from ..errors import InputError, LoopboxError
+from ..events import Inputs
+from ..job import SETTINGS, Job
+from ..runner.inputs import source_of
+from ..workspaces.source import source_state
+from .exports import as_line
+from .folder import BatchFolder
+from .jobs import JobList
+from .journal import Attempt
+from .rules import Rules, Step
+
+CIRCUMSTANCES = (*(name for name, setting in SETTINGS.items() if setting.host), "prices", "min_free_disk", "engine")
+"""Where and at what price a job runs. Mending one of these must not throw finished work away."""
+_READ_INTO_INPUTS = ("checks_file", "plan", "instructions")
+
+
+def circumstances(job: Job) -> Options:
+    """For a run that goes on. The repository is among them since no trace keeps its login."""
+    return {name: getattr(job, name) for name in (*CIRCUMSTANCES, "repo")}
+
+
+def inputs_digest(job: Job, inputs: Inputs) -> str:
+    """Settings at their defaults are left out, so that a later version's new setting makes nothing stale."""
+    changed = job.model_dump(exclude_defaults=True, exclude={*CIRCUMSTANCES, *_READ_INTO_INPUTS})
+    files = [path for path in hidden_paths(inputs.checks, None) for path in (path, *sorted(path.rglob("*")))]
+    if job.image and os.path.isabs(job.image):
+        files += [Path(job.image), Path(job.image, "Dockerfile")]
+    described = {
+        "settings": {name: value for name, value in storable(job).items() if name in changed},
+        "checks": [check.model_dump(exclude_defaults=True) for check in inputs.checks],
+        "plan": inputs.plan and [vars(call) for call in inputs.plan],
+        "instructions": inputs.instructions,
+        "files": [(path.name, _file_digest(path)) for path in files if path.is_file() and path.suffix != ".pyc"],
+    }
+    return hashlib.sha256(as_line(described, sort_keys=True)).hexdigest()
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+class Review:
+    """Compares jobs with what the batch's folder has of them."""
+
+    def __init__(self, folder: BatchFolder, rules: Rules, jobs: JobList, deadline: Deadline) -> None:
+        self._folder, self._rules, self._deadline = folder, rules, deadline
+        self.exclude = (folder.path, *([jobs.file] if jobs.file else []))
+        """Out of every copy: else each result, or an edit to one job, would change the source of all."""
+        self._remembered = lru_cache(1024)(lambda source: source_state(source, deadline))
+
+    def source(self, job: Job, inputs: Inputs) -> str:
+        if job.repo_in_image:
+            return ""
+        return source_state(source_of(job, inputs, self.exclude), Deadline(job.max_seconds, self._deadline))
+
+    def step(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> Step:
+        if last is None:
+            return "new"
+        if last.run and (
+            last.inputs != inputs_digest(job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
+        ):
+            return "stale"
+        return "resume" if self._resumable(last) else self._rules.step_after(last)
+
+    def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
+        """A source that cannot be reached today takes no finished result away."""
+        try:
+            return bool(last.source) and last.source != self._remembered(source_of(job, inputs, self.exclude))
+        except LoopboxError:
+            return False
+
+    def _resumable(self, last: Attempt) -> bool:
+        run = self._folder.run_of(last)
+        if not (run and last.receipt and last.receipt.stopped_because in (*INFRASTRUCTURE, "interrupted")):
+            return False
+        if last.escalated and not self._rules.escalate:
+            return False
+        if self._rules.ray and run.workspace.exists():  # What a box wrote does not travel.
+            return False
+        try:
+            stop = run.ledger().stop
+        except InputError:
+            return False
+        return stop is None or stop.reason == "interrupted" or stop.lasting

@@ -1,0 +1,89 @@
+"""How far a batch has come and what it has spent. Workers write to it, and a view may read it at any time."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from ..agent.events import Called, Compacted, Replied, Returned
+from ..agent.messages import Usage
+from ..agent.model import Remark
+from ..agent.stops import INFRASTRUCTURE
+from ..events import Busy, Event
+from ..receipt import Receipt
+
+OUTCOMES = ("passed", "unchanged", "unchecked", "failed", "error", "interrupted")
+
+
+def outcome_of(receipt: Receipt) -> str:
+    """The verdict, unless the job never got its chance to earn one."""
+    if receipt.stopped_because in INFRASTRUCTURE:
+        return "error"
+    return "interrupted" if receipt.stopped_because == "interrupted" else receipt.verdict
+
+
+def usage_in(event: Event) -> Usage | None:
+    return event.reply.usage if isinstance(event, Replied) else event.usage if isinstance(event, Compacted) else None
+
+
+@dataclass(frozen=True)
+class Running:
+    job: str
+    attempt: int
+    since: float
+    turn: int = 0
+    doing: str = "starting"
+
+
+@dataclass(frozen=True)
+class Progress:
+    total: int
+    counts: Counter[str]
+    running: tuple[Running, ...]
+    spent: float
+    seconds_left: float | None
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.total = self.expected = 0
+        """All jobs, and those of them that look as if they will run."""
+        self.spent = 0.0
+        self._counts = Counter[str]()
+        self._running: dict[str, Running] = {}
+        self._ran, self._began = 0, 0.0
+        self._lock = threading.Lock()
+
+    def start(self, job: str, attempt: int) -> None:
+        with self._lock:
+            self._began = self._began or time.monotonic()
+            self._running[job] = Running(job, attempt, time.monotonic())
+
+    def observe(self, job: str, event: Event) -> None:
+        with self._lock:
+            self.spent += (usage.cost_usd or 0) if (usage := usage_in(event)) else 0
+            if now := self._running.get(job):
+                self._running[job] = _after(now, event)
+
+    def end(self, job: str, receipt: Receipt | None) -> None:
+        with self._lock:
+            self._ran += self._running.pop(job, None) is not None
+            if receipt:
+                self._counts[outcome_of(receipt)] += 1
+
+    def progress(self) -> Progress:
+        with self._lock:
+            to_go = max(self.expected - self._ran, len(self._running))
+            left = (time.monotonic() - self._began) / self._ran * to_go if self._ran else None
+            return Progress(self.total, self._counts.copy(), tuple(self._running.values()), self.spent, left)
+
+
+def _after(now: Running, event: Event) -> Running:
+    match event:
+        case Busy(text) | Remark(text):
+            return replace(now, doing=text)
+        case Called(turn, call):
+            return replace(now, turn=turn, doing=f"{call.tool} {call.args.get('cmd') or call.args.get('path') or ''}")
+        case Returned():
+            return replace(now, doing="waiting for the model")
+    return now

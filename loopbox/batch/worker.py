@@ -1,0 +1,220 @@
+"""One job of a batch, through all its attempts. Whatever is wrong with the job becomes its result."""
+
+import errno
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from ..agent.model import Remark
+from ..agent.models.retry import Pause
+from ..deadline import Cancelled, Deadline
+from ..errors import LoopboxError
+from ..events import Entry, Inputs, Stopped
+from ..job import Job
+from ..receipt import Checks, Receipt, Usage
+from ..runner.run import Caller
+from ..store import RunFolder
+from ..units import size_text
+from ..workspaces.source import without_login
+from .folder import BatchFolder
+from .jobs import JobList, Listed
+from .journal import Attempt
+from .places import Place
+from .rules import Rules, Step
+from .staleness import Review, circumstances, inputs_digest
+from .tally import Tally, usage_in
+from .validation import inputs_of
+
+
+@dataclass(frozen=True)
+class Observer:
+    """How a batch is followed. The callbacks come from any thread."""
+
+    tally: Tally = field(default_factory=Tally)
+    notice: Callable[[str], None] = lambda text: None
+    ended: Callable[[Attempt], None] = lambda attempt: None
+
+
+class Brake:
+    """Stops a whole batch, resumably. The first reason given is the one that is reported."""
+
+    def __init__(self, parent: Deadline) -> None:
+        self.deadline = Deadline(parent=parent)
+        self.cause: tuple[str, int] | None = None
+        """Why, and the exit status."""
+
+    def pull(self, why: str, status: int = 3) -> None:
+        self.cause = self.cause or (why, status)
+        self.deadline.interrupt()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What all workers share."""
+
+    jobs: JobList
+    rules: Rules
+    folder: BatchFolder
+    review: Review
+    place: Place
+    brake: Brake
+    observer: Observer
+    pause: Pause = field(default_factory=Pause)
+    outdated: dict[str, str] = field(default_factory=dict)
+    """Stale jobs, and the runs that no longer answer them. The journal keeps those until new ones start."""
+
+    def results(self) -> Iterator[tuple[Listed, Attempt]]:
+        for listed in self.jobs.listed:
+            attempt = self.folder.journal.last(listed.id)
+            if attempt and attempt.receipt and attempt.run != self.outdated.get(listed.id):
+                yield listed, attempt
+
+    def check_spend(self) -> None:
+        cap, spent = self.rules.max_total_cost, self.observer.tally.spent
+        if cap is not None and spent >= cap:
+            self.brake.pull(f"The batch has spent ${spent:.4f} of its ${cap:g}. To go on, raise --max-total-cost.", 1)
+
+
+class Worker:
+    def __init__(self, batch: Batch, listed: Listed) -> None:
+        self._batch, self._listed = batch, listed
+        self._last = batch.folder.journal.last(listed.id)
+        self._has_news = False
+        self._seen = 0.0
+        """What the events of the current run say it has spent."""
+
+    def work(self) -> None:
+        batch = self._batch
+        try:
+            self._work(batch.jobs.job(self._listed))
+        except Cancelled:
+            pass
+        except OSError as error:  # The batch's own folder: a run names its troubles in its receipt.
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            cause = "The disk is full. Free some space" if full else f"{error}. Mend that"
+            batch.brake.pull(f"Cannot write to {batch.folder.path}. {cause}, then run the batch again.")
+        finally:
+            batch.observer.tally.end(self._listed.id, self._last.receipt if self._last else None)
+
+    def _work(self, job: Job) -> None:
+        batch = self._batch
+        try:
+            inputs = inputs_of(job, batch.rules)
+            step = batch.review.step(self._last, job, inputs)
+            if step == "stale" and self._last:
+                batch.outdated[self._listed.id] = self._last.run
+            while step != "kept" and self._may_start(job):
+                last = self._attempt(step, job, inputs)
+                step = "next" if batch.rules.worth_another(last) else "kept"
+        except LoopboxError as error:
+            self._fail(job, str(error))
+        except Cancelled as late:
+            if late.cause == "max_seconds":
+                self._fail(job, f"Reading the source took over {job.max_seconds:g} s. Raise --max-seconds.")
+        except OSError:
+            raise
+        except Exception as error:
+            self._fail(job, f"{type(error).__name__}: {error}. If this comes again, please report it as a bug.")
+        if self._last and self._has_news:
+            batch.folder.add_result(self._listed, self._last)
+
+    def _may_start(self, job: Job) -> bool:
+        batch = self._batch
+        batch.check_spend()
+        if (free := shutil.disk_usage(batch.folder.path).free) < job.min_free_disk:
+            batch.brake.pull(
+                f"The disk of {batch.folder.path} has only {size_text(free)} free, and runs stop under "
+                f"{size_text(job.min_free_disk)}. Free some space, or lower --min-free-disk."
+            )
+        return not batch.brake.deadline.over
+
+    def _attempt(self, step: Step, job: Job, inputs: Inputs) -> Attempt:
+        batch, last, self._seen = self._batch, self._last, 0.0
+        number = last.number + (step == "next") if last and step in ("resume", "again", "next") else 1
+        escalated = last.escalated if last and step == "resume" else batch.rules.escalates(number)
+        to_run = batch.rules.escalated(job) if escalated else job
+        caller = Caller(
+            batch.brake.deadline,
+            lambda entry: self._listen(entry, escalated),
+            pause=batch.pause,
+            runs=batch.folder.runs,
+            exclude=batch.review.exclude,
+        )
+        batch.observer.tally.start(self._listed.id, number)
+        if step == "resume" and last and last.receipt and (folder := batch.folder.run_of(last)):
+            self._seen = last.receipt.usage.cost_usd or 0
+            self._record(last.model_copy(update={"receipt": None}))
+            receipt = batch.place.resume(folder, circumstances(to_run), caller)
+        else:
+            digests = {"inputs": inputs_digest(job, inputs), "source": batch.review.source(job, inputs)}
+
+            def begun(folder: RunFolder) -> None:
+                self._replace(run=folder.path.name, number=number, escalated=escalated, **digests)
+
+            receipt = batch.place.start(to_run, inputs_of(to_run, batch.rules) if escalated else inputs, caller, begun)
+        return self._end(receipt)
+
+    def _listen(self, entry: Entry, escalated: bool) -> None:
+        batch, event = self._batch, entry.event
+        batch.observer.tally.observe(self._listed.id, event)
+        if usage := usage_in(event):
+            self._seen += usage.cost_usd or 0
+            batch.check_spend()
+            # The point of escalating is a first model that is free, and such a model has no price.
+            if usage.cost_usd is None and batch.rules.max_total_cost and (escalated or not batch.rules.escalate):
+                remedy = "Give `prices` in a --config file (0 for a free model), then run the batch again."
+                batch.brake.pull(f"--max-total-cost needs the model's price, which is not known. {remedy}", 2)
+        elif isinstance(event, Stopped) and event.stop.lasting:
+            batch.brake.pull(event.stop.text)
+        elif isinstance(event, Remark) and event.wait >= 1:
+            batch.observer.notice(f"{self._listed.id}: {event.text}")
+
+    def _fail(self, job: Job, why: str) -> None:
+        if self._batch.brake.deadline.over:  # A Ctrl-C also ends git, whose failure is only its echo.
+            return
+        if self._last:
+            self._last = self._batch.folder.refreshed(self._last)
+        self._batch.observer.tally.start(self._listed.id, 1)
+        self._seen = 0
+        self._replace(inputs="")
+        self._end(_never_ran(job, why))
+
+    def _replace(self, **fields: object) -> None:
+        """Begin a new attempt, which inherits only what the job has spent."""
+        last = self._last
+        self._record(Attempt.model_validate({"job": self._listed.id, "spent_before": last and last.spent, **fields}))
+        if last:
+            self._batch.folder.drop_copies(last)
+
+    def _end(self, receipt: Receipt) -> Attempt:
+        assert self._last
+        attempt = self._last.ended(receipt)
+        if (lost := self._seen - (receipt.usage.cost_usd or 0)) > 1e-7:  # With a node that died.
+            attempt = attempt.model_copy(update={"spent_before": (attempt.spent_before or 0) + lost})
+        self._record(attempt)
+        self._has_news = True
+        self._batch.observer.ended(attempt)
+        return attempt
+
+    def _record(self, attempt: Attempt) -> None:
+        self._batch.folder.journal.add(attempt)
+        self._last = attempt
+
+
+def _never_ran(job: Job, why: str) -> Receipt:
+    return Receipt(
+        id="",
+        dir=None,
+        task=job.task,
+        repo=without_login(job.repo),
+        model=job.model,
+        image=None,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        stopped_because="setup_failed",
+        verdict="unchecked",
+        refusal=why,
+        checks=Checks(),
+        patch=None,
+        usage=Usage(),
+    )
