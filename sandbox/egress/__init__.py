@@ -1,1 +1,42 @@
-"""The only way out of a box: a filtering proxy."""
+"""A box's only way out: a filtering proxy.
+
+The box has no network but its own loopback. A sidecar listens there (`relay`), and carries each connection over its
+stdin and stdout to this process, where `proxy` asks `rules`, and connects. So the engine may be anywhere, and the way
+out closes when this process dies.
+"""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from ...deadline import Deadline
+from ..policy import Egress
+from .host import read_host
+from .rules import PROXY_PORT, Rules
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+
+def environment(egress: Egress) -> dict[str, str]:
+    """Variables that send clients to the proxy. They hold no credentials."""
+    proxy = f"http://127.0.0.1:{PROXY_PORT}"
+    names = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(Rules.of(egress).direct)}
+    return {
+        **names,
+        **{name.upper(): value for name, value in names.items()},
+        "NODE_USE_ENV_PROXY": "1",
+        **read_host(egress.host_settings).variables(),
+    }
+
+
+def files(egress: Egress) -> dict[str, bytes]:
+    return read_host(egress.host_settings).files()
+
+
+def attach_docker(
+    api: "APIClient", container_id: str, run_id: str, egress: Egress, deadline: Deadline
+) -> AbstractContextManager[None]:
+    """Serve the proxy in a running container's network namespace."""
+    from .sidecar import attach
+
+    return attach(api, container_id, run_id, egress, deadline)

@@ -1,0 +1,130 @@
+"""The container that runs `relay` beside a box, and the thread that serves it.
+
+The sidecar shares only the box's network namespace, so nothing in the box can see or signal it. Its stdin is its
+lifeline.
+"""
+
+import asyncio
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import docker
+
+from ...deadline import POLL, Deadline, in_background
+from ...errors import SandboxError
+from ...text import one_line
+from ..channel import PATIENCE
+from ..container import Config, Container, bare_config
+from ..docker_stream import Hijacked, ask, engine_errors
+from ..policy import Egress
+from . import relay
+from .host import index_rules, read_host
+from .proxy import Proxy
+from .rules import PROXY_PORT, Rules
+
+_MEMORY = 256 * 1024**2
+
+
+@contextmanager
+def attach(api: docker.APIClient, container_id: str, run_id: str, egress: Egress, deadline: Deadline) -> Iterator[None]:
+    proxy = _proxy(egress)
+    box = ask("describe the box", lambda: api.inspect_container(container_id), deadline)
+    with Container(api, _config(box, run_id, egress, [PROXY_PORT, *proxy.rules.forwarded])) as sidecar:
+        with engine_errors("attach to the proxy's sidecar"):
+            pipes = _Pipes(api, f"/containers/{sidecar.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
+        with closing(pipes), _Server(proxy, pipes).running() as server:
+            ask("start the proxy's sidecar", lambda: api.start(sidecar.id), deadline)
+            patience = Deadline(PATIENCE)
+            while not server.ready.wait(POLL):
+                deadline.check()
+                if pipes.ended or patience.over:
+                    said = one_line(server.complaint.decode(errors="replace")[-300:], 300) or "it gave no reason"
+                    raise SandboxError(f"The proxy's sidecar did not start: {said}. --network open needs none.")
+            yield
+
+
+def _proxy(egress: Egress) -> Proxy:
+    """A package index of the host's counts as named outright, wherever the rules would let its name through."""
+    rules, host = Rules.of(egress), read_host(egress.host_settings)
+    indexes = [rule for rule in index_rules(host.indexes) if rules.judge_name(rule.host, rule.port or 0).allowed]
+    return Proxy(replace(rules, allow=(*rules.allow, *indexes)), host, egress.record)
+
+
+def _config(box: Config, run_id: str, egress: Egress, ports: list[int]) -> Config:
+    labels = {name: value for name, value in (box["Config"].get("Labels") or {}).items() if name.startswith("loopbox.")}
+    config = bare_config(egress.relay_image or box["Image"], {**labels, "loopbox.run": run_id})
+    config["Entrypoint"] = ["python3", "-I", "-S", "-c", Path(relay.__file__).read_text(), *map(str, ports)]
+    config["HostConfig"] |= {"NetworkMode": f"container:{box['Id']}", "Memory": _MEMORY, "MemorySwap": _MEMORY}
+    return config
+
+
+class _Pipes(Hijacked):
+    """What an event loop needs to know of the sidecar's streams."""
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    @property
+    def unsent(self) -> bool:
+        return bool(self._outgoing)
+
+
+class _Server:
+    def __init__(self, proxy: Proxy, pipes: _Pipes) -> None:
+        self.ready = threading.Event()
+        self.complaint = b""
+        self._proxy, self._pipes = proxy, pipes
+        self._link = relay.Link(self._send)
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def running(self) -> Iterator["_Server"]:
+        with closing(self._loop):
+            served = in_background(lambda: self._loop.run_until_complete(self._main()))
+            try:
+                yield self
+            finally:
+                self._loop.call_soon_threadsafe(self._stop.set)
+                served.result()
+
+    async def _main(self) -> None:
+        self._loop.add_reader(self._pipes, self._receive)
+        await self._stop.wait()
+        self._loop.remove_reader(self._pipes)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _send(self, data: bytes = b"") -> None:
+        self._pipes.send(data)
+        if self._pipes.unsent:
+            self._loop.add_writer(self._pipes, self._send)
+        else:
+            self._loop.remove_writer(self._pipes)
+
+    def _receive(self) -> None:
+        for name, data in self._pipes.receive(0):
+            if name == "stderr":
+                self.complaint = (self.complaint + data)[-2000:]
+                continue
+            for opened in self._link.feed(data):
+                if opened is None:
+                    self.ready.set()
+                else:
+                    self._tasks.add(task := self._loop.create_task(self._serve(*opened)))
+                    task.add_done_callback(self._tasks.discard)
+        if self._pipes.ended:
+            self._loop.remove_reader(self._pipes)
+
+    async def _serve(self, stream: relay.Stream, port: int) -> None:
+        # If a decision cannot be recorded, the connection is dropped. The run meets the same full disk by itself.
+        with closing(stream), suppress(SandboxError):
+            if port == PROXY_PORT:
+                await self._proxy.serve(stream)
+            else:
+                await self._proxy.forward(stream, self._proxy.rules.forwarded[port], port)
