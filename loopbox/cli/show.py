@@ -1,29 +1,92 @@
+import json
 import sys
+from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+from ..errors import InputError
+from ..text import one_line
 from .options import AsJson, RunName
 from .screen import Screen
 
+if TYPE_CHECKING:
+    from ..agent.messages import Page
 
-def command(run: RunName = "last", as_json: AsJson = False) -> None:
-    """Show what a run did and how it ended.
 
-    Example: loopbox show last
+def command(
+    run: RunName = "last",
+    turn: Annotated[
+        int | None, typer.Option("--turn", metavar="N", help="Print what the model was sent for this turn.")
+    ] = None,
+    following: Annotated[bool, typer.Option("--follow", "-f", help="Keep up with a live run until it ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a run did and how it ended, or the page that the model saw at one turn.
+
+    Example: loopbox show last --turn 3
     """
+    from ..deadline import Deadline
+    from ..events import Started
     from ..receipt import to_json
+    from ..report.follow import follow
+    from ..report.history import read_history
     from ..store import find_run
     from .summary import summarise
     from .view import View
 
     folder, screen = find_run(run), Screen(sys.stdout)
+    if turn is not None:
+        if following:
+            raise InputError("--turn prints one page and --follow a whole run. Give one.")
+        page = read_history(folder).page(turn)
+        (_print_json if as_json else _print_page)(screen, page)
+        return
+    if following or not as_json:
+        progress = Screen(sys.stderr) if as_json else screen
+        view = View(progress)
+        for entry in follow(folder, Deadline()) if following else folder.entries():
+            view(entry)
+            if isinstance(entry.event, Started) and (task := entry.event.job.get("task")):
+                progress.line(("task ", "dim"), str(task)[:2000])
     receipt = folder.receipt()
     if as_json:
-        print(to_json(receipt))
-        return
-    view = View(screen)
-    screen.line(("task ", "dim"), receipt.task[:2000])
-    for entry in folder.entries():
-        view(entry)
-    if folder.live and not folder.finished:
+        screen.line(to_json(receipt))
+    elif folder.live and not folder.finished:
         screen.line("Still running.")
     else:
         summarise(screen, receipt)
+
+
+def _print_page(screen: Screen, page: "Page") -> None:
+    from ..agent.messages import Prompt, Reply
+    from ..report.sheet import arguments
+
+    def part(title: str, text: str) -> None:
+        """Indented, so that no text can pass for a title."""
+        screen.line((f"[{one_line(title, 200)}]", "bold cyan"))
+        screen.line("".join(f"  {line}\n" if line else "\n" for line in text.split("\n")))
+
+    part("system", page.system)
+    part("tools", "\n".join(f"{tool.name}: {tool.description}\n  {json.dumps(tool.schema)}" for tool in page.tools))
+    for message in page.messages:
+        if isinstance(message, Prompt):
+            part("user", message.text)
+        elif isinstance(message, Reply):
+            if message.reasoning:
+                part("model thinks", message.reasoning)
+            if message.text or not message.calls:
+                part("model", message.text)
+            for call in message.calls:
+                part(f"model calls {call.tool}, {call.id}", "\n".join(f"{k}: {v}" for k, v in arguments(call)))
+        else:
+            part(f"{'result' if message.ok else 'error'} of {message.call_id}", message.text)
+
+
+def _print_json(screen: Screen, page: "Page") -> None:
+    from dataclasses import asdict
+
+    from ..agent.messages import Prompt, Reply, ToolResult
+
+    roles = {Prompt: "user", Reply: "assistant", ToolResult: "tool"}
+    messages = [{"role": roles[type(message)], **asdict(message)} for message in page.messages]
+    screen.line(json.dumps({**asdict(page), "messages": messages}, indent=2))

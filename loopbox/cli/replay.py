@@ -1,0 +1,62 @@
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..text import count
+from .options import AsJson, Flags, RunName, with_settings
+from .screen import Screen
+
+if TYPE_CHECKING:
+    from ..runner.replay import Replay
+
+_TRUST = "Give it what the run names on this machine: secrets, hidden tests, network. Without this, they are listed."
+
+
+@with_settings(("image", "engine", "runtime", "secret", "allow_host", "network", "host_settings", "max_seconds"))
+def command(
+    flags: Flags,
+    run: RunName = "last",
+    trust: Annotated[bool, typer.Option("--trust", help=_TRUST)] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a run's calls again, with no model or key, and say whether the patch and the verdict are the same.
+
+    Example: loopbox replay last
+    """
+    from dataclasses import asdict
+    from pathlib import Path
+
+    from ..config import layered, normalised
+    from ..runner.replay import replay
+    from ..store import find_run
+    from .attend import at_terminal
+
+    folder = find_run(run)
+    # Of the user's standing settings, only these are about the machine rather than about a project.
+    machine = {name: value for name, value in layered({}).items() if name in ("engine", "runtime")}
+    with at_terminal() as caller:
+        outcome = replay(folder, {**machine, **normalised(flags, Path.cwd())}, caller, trust=trust)
+    _tell(Screen(sys.stderr if as_json else sys.stdout), outcome)
+    if as_json:
+        Screen(sys.stdout).line(json.dumps(asdict(outcome), indent=2))
+    raise typer.Exit(0 if outcome.same else 1)
+
+
+def _tell(screen: Screen, outcome: "Replay") -> None:
+    verdict = outcome.verdict + (
+        "" if outcome.verdict == outcome.recorded_verdict else f" (was {outcome.recorded_verdict})"
+    )
+    if outcome.same_patch is None:
+        gave = f"{'the same' if outcome.same else 'other'} exit codes. The run has saved no patch to compare"
+    else:
+        gave = f"{'the same' if outcome.same_patch else 'another'} patch, and the verdict {verdict}"
+    screen.line()
+    word = ("same", "bold green") if outcome.same else ("different", "bold red")
+    screen.line(word, f"  Replaying {count(outcome.calls, 'call')} of {outcome.id} gave {gave}.")
+    if found := outcome.first_difference:
+        where = f" at turn {found.turn}" if found.turn else ""
+        screen.line(f"  {'On the way, it' if outcome.same else 'It first'} differed{where}: {found.what}.")
+    for note in outcome.notes:
+        screen.line((f"  {note}", "yellow"))

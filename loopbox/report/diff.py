@@ -1,0 +1,99 @@
+"""A patch as files and numbered lines. Whatever is too much to show is counted, never silently dropped."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..workspaces.diffs import Section, parse
+from ..workspaces.hunks import at_depth
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_LONGEST_LINE = 1000
+_LINES_OF_A_FILE = 2000
+_MODES = {b"100755": "executable", b"120000": "link", b"100644": "plain file"}
+
+
+class Line(NamedTuple):
+    kind: str
+    """`add`, `del`, `same` or `hunk`."""
+    old: int | None
+    new: int | None
+    text: str
+    changed: str = ""
+    """With `text` before it and `rest` after it: the part that differs from the line it replaces."""
+    rest: str = ""
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    notes: tuple[str, ...]
+    added: int
+    removed: int
+    lines: tuple[Line, ...]
+    unshown: int
+
+
+def file_diffs(patch: bytes, most_lines: int) -> Iterator[FileDiff]:
+    sections = [at_depth(section, 1) for section in parse(patch)]
+    for place, section in enumerate(sections):
+        body = section.body if section.body and section.body[0].startswith(b"@@") else ()
+        # A large file must leave some room for those after it.
+        room = min(_LINES_OF_A_FILE, max(most_lines // 2, most_lines // (len(sections) - place)))
+        shown = body[:room]
+        most_lines -= len(shown)
+        added, removed = (sum(line.startswith(sign) for line in body) for sign in (b"+", b"-"))
+        lines = _marked(list(_numbered(shown)))
+        yield FileDiff(section.paths[-1], _notes(section), added, removed, lines, len(body) - len(shown))
+
+
+def _notes(section: Section) -> tuple[str, ...]:
+    notes = ["new"] if section.old is None else ["deleted"] if section.new is None else []
+    if section.move:
+        notes.append(f"{'renamed' if section.move == 'rename' else 'copied'} from {section.old}")
+    for line in section.meta:
+        mode = line.split()[-1]
+        if line.startswith(b"new mode"):
+            notes.append(f"now {_MODES.get(mode, 'of another mode')}")
+        elif mode == b"120000" or (line.startswith(b"new file") and mode == b"100755"):
+            notes.append(_MODES[mode])
+    if section.body and not section.body[0].startswith(b"@@"):
+        notes.append("binary")
+    return tuple(notes)
+
+
+def _numbered(body: tuple[bytes, ...]) -> Iterator[Line]:
+    old = new = 0
+    for raw in body:
+        text = raw[:_LONGEST_LINE].decode(errors="backslashreplace").removesuffix("\n")
+        if len(raw) > _LONGEST_LINE + 1:
+            text += f" [... {len(raw) - 1 - _LONGEST_LINE:,} more bytes]"
+        if hunk := _HUNK.match(text):
+            old, new = int(hunk[1]), int(hunk[2])
+        if text.startswith(("@", "\\")):
+            yield Line("hunk", None, None, text)
+            continue
+        kind = {"+": "add", "-": "del"}.get(text[:1], "same")
+        yield Line(kind, None if kind == "add" else old, None if kind == "del" else new, text[1:])
+        old, new = old + (kind != "add"), new + (kind != "del")
+
+
+def _marked(lines: list[Line]) -> tuple[Line, ...]:
+    """Where some lines are replaced by as many, mark what differs in each pair."""
+    for run in re.finditer("(d+)(a*)", "".join(line.kind[0] for line in lines)):
+        if len(run[1]) == len(run[2]):
+            for old, new in zip(range(*run.span(1)), range(*run.span(2)), strict=True):
+                pair = [lines[old].text, lines[new].text]
+                head = _shared(*pair)
+                tail = _shared(*(text[head:][::-1] for text in pair))
+                if head + tail > len(pair[0]) - len(pair[0].lstrip()):
+                    for place, text in zip((old, new), pair, strict=True):
+                        end = len(text) - tail
+                        lines[place] = lines[place]._replace(text=text[:head], changed=text[head:end], rest=text[end:])
+    return tuple(lines)
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters both begin with."""
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))

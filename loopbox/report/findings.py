@@ -1,0 +1,182 @@
+"""Why a patch can be trusted, or why not, in a few sentences. The HTML and the Markdown both say these.
+
+A finding's `text` is loopbox's own. All that a user, a model or a box wrote is in `names` and `quote`, so that each
+format can keep it inert. Nothing here comes from a hidden check but its id and its counts.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ..agent.stops import FINISHED
+from ..checks.results import CheckResult, Judgement
+from ..events import Entry
+from ..sandbox.policy import Decision
+from ..text import count, cut, one_line
+from .history import History
+
+Tone = Literal["good", "bad", "warn", "note"]
+TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "unchanged": "warn", "unchecked": "warn"}
+_MOST = 6
+
+_STOPS = {
+    "max_turns": "It ran out of turns",
+    "budget": "It spent its budget",
+    "max_seconds": "It ran out of time",
+    "repeated_call": "The model kept repeating itself",
+    "tool_error": "The model's calls could not run",
+    "stalled": "It stopped making progress",
+    "max_iters": "It used all its fresh starts",
+    "model_error": "The model or its endpoint failed",
+    "sandbox_error": "The box failed",
+    "setup_failed": "Set-up failed",
+    "interrupted": "It was interrupted",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    tone: Tone
+    text: str
+    names: tuple[str, ...] = ()
+    more: int = 0
+    """Names that were left off."""
+    quote: str = ""
+
+
+def standing(history: History) -> tuple[str, Tone]:
+    """The verdict, unless something more pressing must be said in its place."""
+    if history.state != "ended":
+        return history.state, "warn"
+    if history.patch is None:
+        return "altered", "bad"
+    return history.receipt.verdict, TONES[history.receipt.verdict]
+
+
+def headline(history: History) -> str:
+    receipt = history.receipt
+    if history.state != "ended":
+        return "The run is still going" if history.state == "running" else "The run was killed before it ended"
+    if history.patch is None:
+        return "The patch file is not the one that this run saved"
+    if receipt.stopped_because == "already_passing":
+        return "The checks already pass, so nothing was done"
+    if receipt.verdict == "passed":
+        return "The patch passes its checks"
+    if receipt.verdict == "failed":
+        outcome = "the patch fails its checks" if receipt.files_changed else "the checks still fail"
+    else:
+        outcome = "the patch was not checked" if receipt.files_changed else "nothing was changed"
+    stop = _STOPS.get(receipt.stopped_because)
+    return f"{stop}, and {outcome}" if stop else outcome.capitalize()
+
+
+def findings(history: History) -> list[Finding]:
+    """The most telling first."""
+    after = history.ledger.after if history.patch is not None else None
+    evidence = _evidence(history.ledger.before, after) if after and after.verdict == "passed" else ()
+    return [*_stop(history), *_failures(history), *evidence, *_cautions(history), *_conditions(history)]
+
+
+def tally(result: CheckResult) -> str:
+    """Such as `3 passed, 1 failed`. Empty for a check without per-test results."""
+    tests = result.tests
+    if not tests:
+        return ""
+    totals = {name: tests.total(name) for name in ("passed", "failed", "skipped")}
+    figures = {**totals, "not run": tests.total("unrun"), "not loaded": len(tests.uncollected)}
+    return ", ".join(f"{number:,} {name}" for name, number in figures.items() if number)
+
+
+def _stop(history: History) -> Iterator[Finding]:
+    receipt = history.receipt
+    if history.patch is None:
+        yield Finding("bad", "The patch file was changed or removed after the run, so no check speaks for it.")
+    if history.state == "running":
+        yield Finding("note", "This is the run so far. Its patch is saved when it ends.")
+    elif history.state == "killed":
+        yield Finding("warn", "Its latest work is not saved as a patch. Resume the run to go on.")
+    elif receipt.stopped_because not in FINISHED:
+        tone: Tone = "warn" if receipt.verdict == "passed" else "bad"
+        yield Finding(
+            tone, "The run stopped short:", (receipt.stopped_because,), quote=cut(receipt.refusal or "", 2000)
+        )
+
+
+def _failures(history: History) -> Iterator[Finding]:
+    ledger = history.ledger
+    known = ledger.last_known
+    if not known or known.verdict != "failed":
+        return
+    verb = "fails" if known is ledger.after else "failed when it last ran"
+    failed = [result for result in known.results if not result.passed]
+    for result in failed[:_MOST]:
+        text = f"A {'hidden ' if result.hidden else ''}check {verb}:"
+        yield Finding("bad", text, (one_line(result.id, 200),), quote=cut(result.why or "", 600))
+    if failed[_MOST:]:
+        yield _naming("bad", "So do:", [result.id for result in failed[_MOST:]])
+
+
+def _evidence(before: Judgement | None, after: Judgement) -> Iterator[Finding]:
+    fresh = "on exactly this patch, applied to a clean copy in a fresh box"
+    checks = "The check passes" if len(after.results) == 1 else f"All {len(after.results):,} checks pass"
+    failing = len(before.residual_failing) if before else 0
+    if failing:
+        earlier = "It" if len(after.results) == 1 else f"{failing:,} of them"
+        yield Finding("good", f"{checks} {fresh}. {earlier} failed before.")
+    else:
+        yield Finding("good", f"{checks} {fresh}.")
+        yield Finding("warn", "No check failed before the patch, so the checks do not show that the task is done.")
+    if after.evidence != "tests":
+        yield Finding("warn", "The evidence is exit codes only: no check reported its tests one by one.")
+        return
+    if fixed := after.tests_fixed:
+        shown = {name for r in after.results if r.tests and not r.hidden for name in r.tests.functions}
+        names = [name for name in fixed if name in shown]
+        text = f"{count(len(fixed), 'test')} went from failing to passing" + (":" if names else ".")
+        yield Finding("good", text, _some(names), len(fixed) - len(names[:_MOST]) if names else 0)
+    if hidden := sum(result.hidden for result in after.results):
+        yield Finding("good", f"The files of {count(hidden, 'check')} were hidden from the model.")
+
+
+def _cautions(history: History) -> Iterator[Finding]:
+    receipt = history.receipt
+    if history.state == "ended" and receipt.verdict == "unchecked" and receipt.files_changed:
+        had_checks = history.ledger.started.inputs.checks
+        cause = "The run ended before the checks could see this patch" if had_checks else "The run had no checks"
+        yield Finding("warn", f"{cause}, so nothing shows that it works. Check it with loopbox verify.")
+    by_reason: dict[str, list[str]] = {}
+    for note in receipt.review:
+        by_reason.setdefault(note.why, []).append(note.path)
+    for why, paths in list(by_reason.items())[: 2 * _MOST]:
+        yield _naming("warn", "Look at:", paths, quote=one_line(why, 300))
+    if rest := [path for paths in list(by_reason.values())[2 * _MOST :] for path in paths]:
+        yield _naming("warn", "Also look at:", rest)
+    if (advice := receipt.checks.advice) and advice not in (receipt.refusal or ""):
+        yield Finding("warn", "The checks advise:", quote=cut(advice, 1000))
+    if left_out := [path for path in receipt.left_out if "cache" not in path]:
+        yield _naming("note", "Left out of the patch:", left_out)
+
+
+def _conditions(history: History) -> Iterator[Finding]:
+    job = history.ledger.started.job
+    if isinstance(freed := job.get("unprotect"), list) and freed:
+        yield _naming("warn", "The patch was allowed to change these tests or their settings:", list(map(str, freed)))
+    if job.get("network") == "open":
+        yield Finding("warn", "The box had an open network.")
+    events = [item.event for item in history.timeline if isinstance(item, Entry)]
+    if refused := {f"{e.host}:{e.port}": None for e in events if isinstance(e, Decision) and not e.allowed}:
+        yield _naming("note", "The box was refused a connection to:", list(refused))
+    results = [act.result for turn in history.turns for act in turn.acts if act.result]
+    if blocked := sum(not result.ok and result.text.startswith("BLOCKED") for result in results):
+        yield Finding("note", f"The gate or a hook blocked {count(blocked, 'call')}.")
+    if any(turn.scripted for turn in history.turns) and not job.get("generate"):
+        yield Finding("note", "The model was scripted. The box, the commands and the checks were real.")
+
+
+def _naming(tone: Tone, text: str, names: Sequence[str], quote: str = "") -> Finding:
+    return Finding(tone, text, _some(names), len(names[_MOST:]), quote)
+
+
+def _some(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(one_line(name, 200) for name in names[:_MOST])

@@ -1,0 +1,167 @@
+"""A run's trace as turns, for whoever reads it afterwards.
+
+A conversation only grows until it is compacted, undone or begun anew. So a page is the start of one such stretch,
+and all the pages of a run together take no more room than its trace.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..agent import tokens
+from ..agent.events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
+from ..agent.messages import Call, Message, Page, Reply, ToolResult
+from ..errors import InputError
+from ..events import Entry, Saved
+from ..ledger import Ledger
+from ..receipt import Receipt
+from ..store import RunFolder
+from ..text import count
+
+State = Literal["ended", "running", "killed"]
+
+
+@dataclass
+class Stretch:
+    opened: Opened
+    messages: list[Message] = field(default_factory=list)
+    tokens: int = 0
+    """An estimate of the whole page so far."""
+
+    def page(self, length: int | None = None) -> Page:
+        return Page(self.opened.system, self.opened.tools, tuple(self.messages[:length]))
+
+
+@dataclass
+class Act:
+    """A call and what came of it."""
+
+    call: Call
+    started: bool = False
+    result: ToolResult | None = None
+    seconds: float = 0
+
+
+@dataclass
+class Turn:
+    number: int
+    at: float
+    reply: Reply
+    acts: list[Act]
+    stretch: int
+    length: int
+    """The page is this many messages of that stretch."""
+    tokens: int
+    model: str | None
+    scripted: bool
+    undone: bool = False
+
+
+@dataclass(frozen=True)
+class History:
+    ledger: Ledger
+    receipt: Receipt
+    state: State
+    timeline: list[Turn | Entry]
+    """The turns, and between them every event that is no part of one."""
+    turns: list[Turn]
+    stretches: list[Stretch]
+    patch: bytes | None
+    """None if the patch file is not the one that the run saved."""
+
+    @property
+    def task(self) -> str:
+        """A chat may begin without one. Its first instruction that was not undone then stands in."""
+        opened = self.ledger.transcript.opened
+        return self.receipt.task if self.ledger.started.kind != "chat" or not opened else opened.task
+
+    def page(self, number: int) -> Page:
+        """What the model was sent. The turn after the last is there too if the endpoint failed on it."""
+        transcript = self.ledger.transcript
+        unanswered = self.receipt.stopped_because == "model_error" and transcript.opened and not transcript.unfinished
+        if 1 <= number <= len(self.turns):
+            turn = self.turns[number - 1]
+            return self.stretches[turn.stretch].page(turn.length)
+        if unanswered and number == len(self.turns) + 1:
+            return transcript.page()
+        remedy = f"Give one from 1 to {len(self.turns)}." if self.turns else "No model has replied in it."
+        raise InputError(f"The run has {count(len(self.turns), 'turn')}, so there is no turn {number}. {remedy}")
+
+
+def read_history(folder: RunFolder) -> History:
+    live = folder.live
+    folder.ledger()  # It refuses a damaged trace, with the remedy.
+    reader = _Reader()
+    try:
+        for entry in folder.entries():
+            reader.take(entry)
+    except IndexError:
+        raise InputError(f"{folder.trace} is damaged: its events are out of order. Restore it.") from None
+    ledger = reader.ledger
+    # On a full disk, only the receipt may know how the run ended.
+    receipt = folder.receipt() if folder.finished and not ledger.stop else ledger.receipt(folder.path)
+    state: State = "ended" if ledger.stop or folder.finished else "running" if live else "killed"
+    patch = folder.patch() if reader.digest else b""
+    intact = not reader.digest or hashlib.sha256(patch).hexdigest() == reader.digest
+    return History(ledger, receipt, state, reader.timeline, reader.turns, reader.stretches, patch if intact else None)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self.timeline: list[Turn | Entry] = []
+        self.turns: list[Turn] = []
+        self.stretches: list[Stretch] = []
+        self.digest = ""
+        self._instructed_at: list[int] = []
+
+    def take(self, entry: Entry) -> None:
+        event, transcript = entry.event, self.ledger.transcript
+        match event:
+            case Replied(turn, reply):
+                self._replied(turn, entry.at, reply)
+            case Called():
+                self.turns[-1].acts[-len(transcript.unanswered)].started = True
+            case Returned(_, result, seconds):
+                act = self.turns[-1].acts[-len(transcript.unanswered)]
+                act.result, act.seconds = result, seconds
+            case _:
+                self._note(entry)
+        self.ledger.apply(entry)
+        if transcript.opened:
+            if isinstance(event, Opened | Compacted | Undone):
+                self.stretches.append(stretch := Stretch(transcript.opened))
+                stretch.tokens = tokens.of_page(stretch.page())
+            stretch = self.stretches[-1]
+            added = transcript.messages[len(stretch.messages) :]
+            stretch.messages += added
+            stretch.tokens += sum(map(tokens.of_message, added))
+
+    def _replied(self, number: int, at: float, reply: Reply) -> None:
+        stretch, connected = self.stretches[-1], self.ledger.connected
+        turn = Turn(
+            number,
+            at,
+            reply,
+            [Act(call) for call in reply.calls],
+            len(self.stretches) - 1,
+            len(stretch.messages),
+            reply.usage.input_tokens or stretch.tokens,
+            connected.model if connected else None,
+            bool(connected and connected.scripted),
+        )
+        self.turns.append(turn)
+        self.timeline.append(turn)
+
+    def _note(self, entry: Entry) -> None:
+        self.timeline.append(entry)
+        match entry.event:
+            case Opened():
+                self._instructed_at = [len(self.turns)]
+            case Prompted(by="user"):
+                self._instructed_at.append(len(self.turns))
+            case Undone() if self._instructed_at:
+                for turn in self.turns[self._instructed_at.pop() :]:
+                    turn.undone = True
+            case Saved(patch=digest):
+                self.digest = digest

@@ -1,0 +1,100 @@
+"""Reading a batch's folder, which may have been moved, be half written, or still be growing."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel, ValidationError
+
+from ..errors import InputError
+from ..events import FORMAT
+from ..receipt import Receipt
+from ..store import RunFolder
+
+RESULTS, _MARKER = "results.jsonl", "batch.json"
+
+
+class Batch(BaseModel, frozen=True):
+    format: int = FORMAT
+    file: str = ""
+    jobs: int = 0
+    """How many the file has. Those that have not ended have no result."""
+    stopped: str | None = None
+
+
+class _Row(Receipt):
+    job: str
+    attempts: int = 1
+    total_cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    job: str
+    receipt: Receipt
+    """Of the job's last run, without its steps."""
+    run: RunFolder | None
+    """None if the job never became a run, or its folder is gone."""
+    attempts: int
+    cost_usd: float | None
+    """Of all its attempts."""
+
+
+def is_batch(folder: Path) -> bool:
+    return os.path.isfile(folder / _MARKER) or os.path.isfile(folder / RESULTS)
+
+
+def read_batch(folder: Path) -> Batch:
+    if not is_batch(folder):
+        raise InputError(f"{folder} is not a batch's folder. Give the one that `loopbox batch --out` named.")
+    try:
+        batch = Batch.model_validate_json((folder / _MARKER).read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return Batch()
+    except (ValidationError, UnicodeError):
+        raise InputError(f"{folder / _MARKER} is damaged. Remove it to read the results without it.") from None
+    if batch.format > FORMAT:
+        raise InputError(f"The batch in {folder} has format {batch.format}. Upgrade loopbox to open it.")
+    return batch
+
+
+def read_results(folder: Path) -> Iterator[Result]:
+    """One at a time, in the order that the jobs first appear. A job's last line counts."""
+    read_batch(folder)
+    if not (folder / RESULTS).exists():
+        return
+    with (folder / RESULTS).open("rb") as file:
+        for number, offset in _last_lines(file, folder).values():
+            file.seek(offset)
+            try:
+                row = _Row.model_validate(json.loads(file.readline()))
+            except ValidationError:
+                raise _damaged(folder, number) from None
+            run = RunFolder(folder.absolute() / "runs" / row.id)
+            found = run if re.fullmatch(r"\w{1,64}", row.id) and run.trace.is_file() else None
+            receipt = row.model_copy(update={"dir": found and found.path})
+            cost = row.total_cost_usd if "total_cost_usd" in row.model_fields_set else row.usage.cost_usd
+            yield Result(row.job, receipt, found, row.attempts, cost)
+
+
+def _last_lines(file: IO[bytes], folder: Path) -> dict[str, tuple[int, int]]:
+    places, offset = {}, 0
+    for number, line in enumerate(file, 1):
+        try:
+            places[str(json.loads(line)["job"])] = number, offset
+        except ValueError:
+            # A kill can only tear the end off a line.
+            if line.strip() and not line.startswith(b"{"):
+                raise _damaged(folder, number) from None
+        except (KeyError, TypeError, RecursionError):
+            raise _damaged(folder, number) from None
+        offset += len(line)
+    return places
+
+
+def _damaged(folder: Path, line: int) -> InputError:
+    return InputError(f"{folder / RESULTS} is damaged at line {line}. Restore it, or remove that line.")

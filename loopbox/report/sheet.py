@@ -1,0 +1,141 @@
+"""The run sheet: a line for each turn and for what happened between turns, and the data that a line opens to."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..agent.events import Compacted, Opened, Prompted, Undone
+from ..agent.messages import Call, Message, Prompt, Reply
+from ..agent.model import Remark
+from ..agent.prompts import ACCEPTED
+from ..events import Checked, Entry, Resumed
+from ..sandbox.policy import Decision
+from ..text import count, one_line, visible
+from .findings import Tone
+from .history import Act, History, Turn
+
+
+@dataclass(frozen=True)
+class Gist:
+    """A call, or a reply without one, in a line."""
+
+    tool: str
+    subject: str
+    outcome: str = ""
+    tone: Tone = "note"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Either a turn with its gists, or an aside with its text."""
+
+    second: float
+    turn: Turn | None = None
+    gists: tuple[Gist, ...] = ()
+    aside: str = ""
+    text: str = ""
+    tone: Tone = "note"
+
+
+def rows(history: History) -> list[Row]:
+    found, conversations = [], 0
+    for item in history.timeline:
+        second = max(0, item.at - history.ledger.started_at)
+        if isinstance(item, Turn):
+            gists = tuple(map(_gist, item.acts)) or (_words(item.reply),)
+            found.append(Row(second, item, gists))
+        elif isinstance(item.event, Opened):
+            conversations += 1
+            if conversations > 1:
+                found.append(Row(second, aside=f"Conversation {conversations} begins", text=item.event.task))
+        elif aside := _aside(item):
+            found.append(Row(second, aside=aside[0], text=aside[1], tone=aside[2]))
+    return found
+
+
+def conversation(history: History) -> dict[str, Any]:
+    """Each distinct message once. A stretch lists its messages by their place, and a turn names a stretch."""
+    stored: dict[str, int] = {}
+
+    def keep(*parts: object) -> int:
+        return stored.setdefault(json.dumps(parts), len(stored))
+
+    def message(item: Message) -> int:
+        if isinstance(item, Prompt):
+            return keep("user", visible(item.text))
+        if isinstance(item, Reply):
+            return keep("model", visible(item.text), list(map(_call, item.calls)), visible(item.reasoning))
+        return keep("result" if item.ok else "error", visible(item.text))
+
+    stretches = []
+    for stretch in history.stretches:
+        tools = "\n\n".join(f"{t.name}: {t.description}\n{json.dumps(t.schema)}" for t in stretch.opened.tools)
+        pinned = [keep("system", visible(stretch.opened.system)), keep("tools", visible(tools))]
+        stretches.append(pinned + list(map(message, stretch.messages)))
+    turns = [
+        {
+            "stretch": turn.stretch,
+            "length": turn.length + 2,
+            "reply": message(turn.reply),
+            "results": [
+                message(act.result) if act.result else keep("error", f"No result: {_gist(act).outcome}.")
+                for act in turn.acts
+            ],
+        }
+        for turn in history.turns
+    ]
+    return {"messages": list(map(json.loads, stored)), "stretches": stretches, "turns": turns}
+
+
+def arguments(call: Call) -> list[tuple[str, str]]:
+    """Text as it is, so that a file's content reads as a file. Anything else as JSON."""
+    return [(key, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for key, v in call.args.items()]
+
+
+def _call(call: Call) -> tuple[str, list[tuple[str, str]]]:
+    return visible(call.tool), [(visible(key), visible(value)) for key, value in arguments(call)]
+
+
+def _words(reply: Reply) -> Gist:
+    ending = {"complete": "", "cut_off": "cut off", "refused": "refused"}[reply.ending]
+    return Gist("reply", one_line(reply.text, 200) or "(empty)", ending, "bad")
+
+
+def _gist(act: Act) -> Gist:
+    call, result = act.call, act.result
+    known = [call.args[key] for key in ("cmd", "path", "summary") if key in call.args]
+    tone: Tone = "bad"
+    if result is None:
+        outcome, tone = "not finished" if act.started else "never started", "warn"
+    elif not result.ok:
+        outcome = "blocked" if result.text.startswith("BLOCKED") else "could not run"
+    elif result.text.partition("\n")[2].startswith("timed out") and result.exit_code is not None:
+        outcome = "timed out"
+    elif result.exit_code is not None:
+        outcome, tone = f"exit {result.exit_code}", "bad" if result.exit_code else "good"
+    elif call.tool == "done":
+        outcome, tone = ("accepted", "good") if result.text == ACCEPTED else ("sent back", "bad")
+    else:
+        outcome = ""
+    return Gist(one_line(call.tool, 30), one_line(str(known[0] if known else call.args or ""), 200), outcome, tone)
+
+
+def _aside(entry: Entry) -> tuple[str, str, Tone] | None:
+    match entry.event:
+        case Checked(patch, judgement) if judgement.results:
+            failed = judgement.verdict == "failed"
+            title = f"Checks {'on the patch' if patch else 'before the work'} {'fail' if failed else 'pass'}"
+            return title, ", ".join(judgement.residual_failing), "bad" if failed else "good"
+        case Prompted(text, by):
+            return "The user says" if by == "user" else "loopbox tells the model", text, "note"
+        case Compacted(summary, tokens_before=before):
+            return f"Compacted from {count(before, 'token')}", summary, "warn"
+        case Undone():
+            return "The user undoes the last instruction", "", "warn"
+        case Resumed():
+            return "Resumed", "", "note"
+        case Remark(text):
+            return "Note", text, "warn"
+        case Decision(host, port, False, why):
+            return "Connection refused", f"{host}:{port}: {why}", "warn"
+    return None

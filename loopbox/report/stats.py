@@ -1,0 +1,153 @@
+"""What finished runs say about the next ones: who passes, at what price, and what goes wrong most."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ..agent.events import Called, Returned
+from ..agent.messages import Call
+from ..errors import InputError
+from ..events import Started
+from ..receipt import Receipt
+from ..store import RunFolder, all_runs
+from ..text import one_line
+from .results import Result, is_batch, read_results
+
+_COMMONEST = 10
+
+
+@dataclass
+class Totals:
+    """Over some runs. It keeps a few numbers of each, and no text."""
+
+    verdicts: Counter[str] = field(default_factory=Counter)
+    exits: Counter[str] = field(default_factory=Counter)
+    turns: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    costs: list[float | None] = field(default_factory=list)
+    tokens: int = 0
+
+    @property
+    def runs(self) -> int:
+        return len(self.turns)
+
+    def add(self, receipt: Receipt, cost: float | None) -> None:
+        self.verdicts[receipt.verdict] += 1
+        self.exits[receipt.stopped_because] += 1
+        self.turns.append(receipt.turns)
+        self.seconds.append(receipt.seconds)
+        self.costs.append(cost if receipt.turns else cost or 0)
+        self.tokens += receipt.usage.input_tokens + receipt.usage.output_tokens
+
+    def summary(self) -> dict[str, Any]:
+        passed = self.verdicts["passed"]
+        cost = None if None in self.costs else round(sum(cost or 0 for cost in self.costs), 8)
+        return {
+            "runs": self.runs,
+            **{verdict: self.verdicts[verdict] for verdict in ("passed", "failed", "unchanged", "unchecked")},
+            "pass_rate": passed / self.runs if self.runs else None,
+            "median_turns": median(self.turns) if self.runs else None,
+            "median_seconds": round(median(self.seconds), 2) if self.runs else None,
+            "tokens": self.tokens,
+            "cost_usd": cost,
+            "cost_per_pass_usd": round(cost / passed, 8) if cost is not None and passed else None,
+        }
+
+
+def gather(folders: Iterable[Path], warn: Callable[[str], None]) -> dict[str, Any]:
+    """Each folder is a batch's, a run's, or holds runs. A run counts once, and only if it has ended."""
+    every, models = Totals(), defaultdict[str, Totals](Totals)
+    errors, checks, seen = Counter[tuple[str, str]](), Counter[str](), set[str]()
+    for result in (result for folder in folders for result in _results(folder, warn)):
+        receipt = result.receipt
+        if receipt.id and receipt.id in seen:
+            continue
+        seen.add(receipt.id)
+        for totals in (every, models[receipt.model or "(none)"]):
+            totals.add(receipt, result.cost_usd)
+        checks.update(receipt.checks.residual_failing)
+        # A batch's results list no steps, so only the trace can tell.
+        if result.run and (not receipt.steps or not all(step.ok for step in receipt.steps)):
+            try:
+                errors.update(_tool_errors(result.run))
+            except InputError as error:
+                warn(str(error))
+    ranked = sorted(models.items(), key=lambda item: (-item[1].runs, item[0]))
+    return {
+        **every.summary(),
+        "models": [{"model": name, **totals.summary()} for name, totals in ranked],
+        "exits": dict(every.exits.most_common()),
+        "tool_errors": [{"tool": t, "error": e, "count": n} for (t, e), n in errors.most_common(_COMMONEST)],
+        "failing_checks": [{"check": name, "count": n} for name, n in checks.most_common(_COMMONEST)],
+    }
+
+
+def compare(first: Path, second: Path) -> dict[str, Any]:
+    """Two batches, over the jobs that both have a result for."""
+    sides = [{result.job: _outcome(result) for result in read_results(folder)} for folder in (first, second)]
+    a, b = sides
+    jobs = [{"job": job, "first": a[job], "second": b[job]} for job in a if job in b]
+    passes = Counter(tuple(side[job]["verdict"] == "passed" for side in sides) for job in a if job in b)
+    gained, lost = passes[False, True], passes[True, False]
+    return {
+        "both_passed": passes[True, True],
+        "neither_passed": passes[False, False],
+        "gained": gained,
+        "lost": lost,
+        "p_value": sign_test(gained, lost),
+        "only_in_first": [job for job in a if job not in b],
+        "only_in_second": [job for job in b if job not in a],
+        "jobs": jobs,
+    }
+
+
+def sign_test(gained: int, lost: int) -> float:
+    """How often chance alone would split the changed jobs at least this unevenly (McNemar's exact test)."""
+    total = gained + lost
+    whole = math.lgamma(total + 1) - total * math.log(2)
+    tail = sum(math.exp(whole - math.lgamma(k + 1) - math.lgamma(total - k + 1)) for k in range(min(gained, lost) + 1))
+    return min(1.0, float(f"{2 * tail:.6g}"))
+
+
+def _outcome(result: Result) -> dict[str, Any]:
+    fields = result.receipt.model_dump(include={"verdict", "stopped_because", "turns"})
+    return {**fields, "cost_usd": result.cost_usd}
+
+
+def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[Result]:
+    if is_batch(folder):
+        yield from read_results(folder)
+        return
+    for run in [RunFolder(folder)] if RunFolder(folder).trace.is_file() else all_runs(folder):
+        try:
+            first = next(run.entries(), None) if run.finished else None
+            # A run that only verified a patch says nothing about a model.
+            if first and isinstance(first.event, Started) and first.event.kind in ("run", "chat"):
+                receipt = run.receipt()
+                yield Result(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
+        except InputError as error:
+            warn(str(error))
+
+
+def _tool_errors(run: RunFolder) -> Iterator[tuple[str, str]]:
+    call = None
+    for entry in run.entries():
+        match entry.event:
+            case Called(_, started):
+                call = started
+            case Returned(_, result):
+                if call and not result.ok:
+                    yield one_line(call.tool, 30), _kind_of_error(call, result.text)
+                call = None
+
+
+def _kind_of_error(call: Call, text: str) -> str:
+    """The first sentence, without the path and the numbers that would make each one unique."""
+    if isinstance(path := call.args.get("path"), str) and path:
+        text = re.sub(rf"(?<!\w){re.escape(path[:1000])}(?=:| is )", "PATH", text[:2000])
+    return one_line(re.sub(r"\d[\d,]*", "N", re.split(r"\n|\. ", text.strip(), maxsplit=1)[0]), 90).rstrip(".")

@@ -1,0 +1,52 @@
+"use strict";
+// Sorts, filters and opens the jobs. Each job is a tbody, so what it opens to moves with it.
+
+const table = document.getElementById("jobs");
+const jobs = table ? [...table.tBodies] : [];
+const [search, verdict, exit] = ["search", "verdict", "exit"].map((id) => document.getElementById(id));
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+const FIRST_NUMBER_COLUMN = 3;
+
+function filter() {
+  const words = search.value.toLowerCase().split(/\s+/);
+  for (const job of jobs) {
+    const text = job.rows[0].textContent.toLowerCase();
+    job.hidden =
+      !words.every((word) => text.includes(word)) ||
+      !["", job.dataset.verdict].includes(verdict.value) ||
+      !["", job.dataset.exit].includes(exit.value);
+  }
+  const shown = jobs.filter((job) => !job.hidden).length;
+  document.getElementById("shown").textContent = `${shown.toLocaleString("en")} of ${jobs.length.toLocaleString("en")}`;
+}
+
+function sort(heading) {
+  const numeric = heading.cellIndex >= FIRST_NUMBER_COLUMN;
+  const before = heading.getAttribute("aria-sort");
+  const sign = before === "ascending" || (!before && numeric) ? -1 : 1;
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const keyed = jobs.map((job) => [job.rows[0].cells[heading.cellIndex].dataset.key, job]);
+  keyed.sort(([a], [b]) => sign * (numeric ? a - b : byName(a, b)));
+  table.append(...keyed.map(([, job]) => job));
+}
+
+function toggle(job, button) {
+  const opening = job.rows.length === 1;
+  button.setAttribute("aria-expanded", opening);
+  if (!opening) return job.deleteRow(1);
+  const cell = job.insertRow().insertCell();
+  cell.className = "opened";
+  cell.colSpan = [...job.rows[0].cells].filter((other) => other.offsetParent).length;
+  cell.append(job.querySelector("template").content.cloneNode(true));
+}
+
+if (table) {
+  table.addEventListener("click", ({ target }) => {
+    const button = target.closest("button");
+    if (button?.closest("thead")) sort(button.parentElement);
+    else if (button) toggle(button.closest("tbody"), button);
+  });
+  for (const control of [search, verdict, exit]) control.addEventListener("input", filter);
+  filter();
+}
