@@ -1,5 +1,6 @@
 """The engine's image calls, with a deadline, and with errors that say what to do."""
 
+import tarfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -37,9 +38,16 @@ def engine_errors(doing: str) -> Iterator[None]:
 def inspect(api: "APIClient", reference: str, deadline: Deadline) -> dict[str, Any] | None:
     from docker.errors import NotFound
 
+    look_up: Callable[[str], dict[str, Any]] = api.inspect_image
     with engine_errors(f"look up the image {reference}"), suppress(NotFound):
-        return deadline.result(in_background(lambda: api.inspect_image(reference)))
+        return deadline.result(in_background(lambda: look_up(reference)))
     return None
+
+
+def discard(api: "APIClient", image: str) -> None:
+    """For an image that is of no more use. One that cannot be removed does no harm."""
+    with suppress(SandboxError), engine_errors("remove an image"):
+        api.remove_image(image)
 
 
 def pull(api: "APIClient", reference: str, deadline: Deadline, progress: Progress) -> None:
@@ -97,10 +105,17 @@ def _follow(
 
 
 @contextmanager
-def archive_of(api: "APIClient", image: str, path: str) -> Iterator[Iterator[bytes]]:
-    """`path` in `image` as the chunks of a tar file. Nothing in the image runs."""
-    container = api.create_container(image, entrypoint=["never-started"], labels={"loopbox.scratch": "1"})["Id"]
-    try:
-        yield api.get_archive(container, path)[0]
-    finally:
-        api.remove_container(container, v=True, force=True)
+def archive_of(api: "APIClient", image: str, path: str, deadline: Deadline) -> Iterator[tarfile.TarFile]:
+    """`path` in `image`, to be read once from start to end. Nothing in the image runs."""
+    from ..sandbox.container import Container, bare_config
+    from ..sandbox.docker_stream import endpoint
+
+    with Container(api, bare_config(image, {"loopbox.run": "image"})) as container:
+        url, plain = endpoint(api, f"/containers/{container.id}/archive"), {"Accept-Encoding": "identity"}
+        asked = in_background(lambda: api.get(url, params={"path": path}, headers=plain, stream=True, timeout=60))
+        with deadline.result(asked) as response:
+            if response.status_code == 404 or "not a directory" in ("" if response.ok else response.text):
+                raise FileNotFoundError(path)
+            response.raise_for_status()
+            with tarfile.open(fileobj=response.raw, mode="r|", encoding="utf-8") as archive:
+                yield archive

@@ -11,7 +11,8 @@ from ..deadline import Deadline
 from ..errors import InputError, SetupError
 from ..sandbox.box import Engine
 from .docker import Progress, api_of, build, inspect, pull
-from .shipped import DEFAULT, NAMES, Recipe, shipped_image
+from .recipe import DEFAULT, NAMES, Recipe
+from .shipped import shipped_image
 
 if TYPE_CHECKING:
     from docker import APIClient

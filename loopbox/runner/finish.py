@@ -8,6 +8,7 @@ from ..checks.results import Judgement, Review
 from ..checks.review import review
 from ..deadline import Deadline
 from ..events import Checked, Saved
+from ..images.auto import suggest_setup
 from ..text import count, one_line
 from ..workspaces.patch import Patch
 from .stage import Stage
@@ -33,7 +34,10 @@ class FinishLine:
         """The checks on the baseline. They run once in a run, however often it is resumed."""
         if self._run.ledger.before is None:
             self._announce("running the checks on the baseline")
-            self._run.emit(Checked(None, self.checker.before(deadline)))
+            self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
+            failures = "\n".join(result.output for result in judgement.results if not result.passed)
+            if not self._stage.prepared.setup and (advice := suggest_setup(failures)):
+                self._run.emit(Remark(advice))
         assert self._run.ledger.before
         return self._run.ledger.before
 

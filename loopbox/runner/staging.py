@@ -13,7 +13,11 @@ from typing import Literal
 from ..agent.model import Remark
 from ..deadline import Deadline, close_when_ready, in_background
 from ..events import Copied, Prepared
+from ..images.auto import choose_setup
+from ..images.extract import extract_project
+from ..images.recipe import DEFAULT
 from ..images.resolve import resolve_image
+from ..images.setup import set_up
 from ..sandbox.box import Engine
 from ..sandbox.engines import connect
 from ..sandbox.policy import Egress, Policy
@@ -24,8 +28,6 @@ from .allowance import Allowance
 from .inputs import source_of
 from .run import Run
 from .stage import Stage, scratch_name
-
-DEFAULT_IMAGE = "python"
 
 
 @contextmanager
@@ -61,8 +63,6 @@ def _stage(run: Run, allowance: Allowance, engine: Engine) -> Stage:
     if shipped:
         baseline = baseline.with_setup(shipped)
     if wanted.setup:
-        from ..images.setup import set_up
-
         tree, installing = scratch_name(run), replace(policy, network=_network(run, engine, any_public=True))
         baseline.checkout(tree, deadline=deadline)
         made = set_up(
@@ -88,14 +88,14 @@ def _record(run: Run, source: Source) -> Origin:
 
 def _unpack(run: Run, engine: Engine) -> Path:
     """Record a project that ships in its image. Its ignored files, built there, count as made by set-up."""
-    from ..images.extract import extract_project
-
     job, folder, made = run.job, scratch_name(run), scratch_name(run)
     assert job.image
     assert job.repo_in_image
     image = resolve_image(engine, job.image, run.stopper, run.busy)
     run.busy(f"copying {job.repo_in_image} out of the image")
-    extract_project(engine, image, job.repo_in_image, folder, run.stopper)
+    extract_project(
+        engine, image, job.repo_in_image, folder, run.stopper, max_files=job.max_files, max_bytes=job.max_source_size
+    )
     if not run.ledger.origin:
         origin = _record(run, replace(source_of(job, run.inputs), location=str(folder)))
         run.emit(Copied(Origin(f"{job.image}:{job.repo_in_image}", None, "", origin.commit)))
@@ -108,14 +108,12 @@ def _wanted(run: Run, baseline: Baseline) -> Prepared:
     """The image, set-up and build that the job names, with `auto` worked out."""
     job = run.job
     if job.setup != "auto":
-        return Prepared(job.image or DEFAULT_IMAGE, job.setup, job.build)
-    from ..images.auto import choose_setup
-
+        return Prepared(job.image or DEFAULT, job.setup, job.build)
     tree = scratch_name(run)
     baseline.checkout(tree, deadline=run.stopper)
     chosen = choose_setup(tree, copy_of_checks=[check.command for check in run.inputs.checks])
     remove_tree(tree)
-    wanted = Prepared(job.image or chosen.image or DEFAULT_IMAGE, chosen.setup, job.build or chosen.build)
+    wanted = Prepared(job.image or chosen.image or DEFAULT, chosen.setup, job.build or chosen.build)
     flags = [f"\n  --{name} {shlex.quote(value)}" for name, value in vars(wanted).items() if value]
     run.emit(Remark(f"--setup auto: {chosen.why}{''.join(flags)}"))
     return wanted
@@ -144,5 +142,5 @@ def _network(run: Run, engine: Engine, *, any_public: bool = False) -> Literal["
     job = run.job
     if job.network == "open" or not (job.allow_host or any_public):
         return job.network
-    relay = resolve_image(engine, DEFAULT_IMAGE, run.stopper, run.busy)
+    relay = resolve_image(engine, DEFAULT, run.stopper, run.busy)
     return Egress(job.allow_host, not job.allow_host, job.host_settings, run.emit, relay_image=relay)

@@ -1,0 +1,57 @@
+"""`--setup auto`: choose the commands from a project's own files. It only reads, and follows no link."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from .node_project import choose_for_node
+from .project import Chosen, Project
+from .python_project import choose_for_python
+
+__all__ = ["Chosen", "choose_setup", "suggest_setup"]
+
+_PYTHON = re.compile(r"\b(python[\d.]*|py\.?test|tox|nox|mypy|ruff|flake8|pylint|coverage)\b")
+_NODE = re.compile(r"\b(node|node_modules|npm|npx|yarn|pnpm|jest|vitest|mocha|tsc|eslint)\b")
+_MISSING = re.compile(
+    r"No module named '?(?P<python>[\w.]+)"
+    r"|Cannot find (?:module|package) '(?P<node>@?\w[\w./@-]*)'"
+    r"|(?P<program>[\w.+-]+): (?:command )?not found"
+    r"|make(?:\[\d+\])?: (?P<tool>[\w.+-]+): No such file"
+    r"|unrecognized arguments: (?P<option>--?[\w-]+)"
+)
+_IMAGES = {"node": ("node", "npm", "npx"), "build": ("cc", "gcc", "g++", "c++", "pkg-config")}
+
+
+def choose_setup(tree: Path, *, copy_of_checks: Sequence[str] = ()) -> Chosen:
+    """The checks' commands tell which half of a mixed project matters, and which tools must be there."""
+    project, checks = Project(tree), "\n".join(copy_of_checks)
+    wants_python, wants_node = _PYTHON.search(checks), _NODE.search(checks)
+    node = None if wants_python and not wants_node else choose_for_node(project)
+    python = None if node and wants_node and not wants_python else choose_for_python(project, checks)
+    if python and node:
+        builds = " && ".join(filter(None, (python.build, node.build)))
+        return Chosen(f"{python.setup} && {node.setup}", builds or None, f"{python.why}; {node.why}", node.image)
+    if chosen := python or node or choose_for_node(project):
+        return chosen
+    raise InputError(
+        "--setup auto found nothing to install: at the top of the project it reads pyproject.toml, setup.py, "
+        "setup.cfg, requirements files and package.json. Give the command itself, as --setup CMD, or drop --setup."
+    )
+
+
+def suggest_setup(check_output: str) -> str | None:
+    """Advice for first checks that failed for lack of a module or a program."""
+    match = _MISSING.search(check_output)
+    if not match:
+        return None
+    name = match[match.lastgroup or 0][:80]
+    auto = "add --setup auto, which installs the project and its test dependencies, or --setup CMD"
+    if match["option"]:
+        return f"The checks do not know the option {name}. If it comes from a plugin, {auto}."
+    if match["python"] or match["node"]:
+        return f"The checks cannot import {name}. Unless that is the task, {auto}."
+    for image, programs in _IMAGES.items():
+        if name in programs:
+            return f"The image has no {name}. Add --image {image}, and --setup auto if the project has dependencies."
+    return f"The checks cannot find the program {name}. Choose an --image that has it, or {auto}."

@@ -1,0 +1,66 @@
+"""Cached set-ups. Each is an image, and a folder that is named after the image's id, so the two always match."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import folders
+from ..errors import SandboxError
+from ..sandbox.box import Engine
+from ..workspaces.tree import remove_tree
+from .docker import api_of, engine_errors
+
+REPOSITORY = "loopbox-setup"
+
+
+@dataclass(frozen=True)
+class CachedSetup:
+    """Either half may have been removed by hand."""
+
+    key: str
+    image: str | None
+    folder: Path | None
+    used: float
+    """When a run last began with it."""
+
+
+def setups_folder() -> Path:
+    return folders.cache() / "setups"
+
+
+def folder_of(image_id: str) -> Path:
+    return setups_folder() / image_id.removeprefix("sha256:")[:24]
+
+
+def cached_setups(engine: Engine) -> list[CachedSetup]:
+    """Oldest first."""
+    used = {}
+    for path in setups_folder().glob("*"):
+        with suppress(FileNotFoundError):
+            used[path] = path.lstat().st_mtime
+    found = []
+    if api := api_of(engine):
+        with engine_errors("list images"):
+            images = api.images(name=REPOSITORY)
+        for image in images:
+            folder = folder_of(image["Id"])
+            for tag in (tag for tag in image["RepoTags"] or () if f"{REPOSITORY}:" in tag):
+                kept = folder if folder in used else None
+                found.append(CachedSetup(tag.rpartition(":")[2], tag, kept, used.pop(folder, image["Created"])))
+    found += [CachedSetup(path.name.removeprefix("making-"), None, path, when) for path, when in used.items()]
+    return sorted(found, key=lambda setup: setup.used)
+
+
+def remove_setup(engine: Engine, setup: CachedSetup) -> None:
+    """Raises SandboxError, and keeps both halves, while it is being made or a box runs on it."""
+    from docker.errors import NotFound
+
+    try:
+        with folders.locked(folders.cache() / "locks" / f"setup-{setup.key}"):
+            if setup.image and (api := api_of(engine)):
+                with engine_errors(f"remove the image {setup.image}"), suppress(NotFound):
+                    api.remove_image(setup.image)
+            if setup.folder:
+                remove_tree(setup.folder)
+    except BlockingIOError:
+        raise SandboxError(f"The set-up {setup.key} is in use. Try again when its run has ended.") from None

@@ -1,0 +1,49 @@
+"""The Dockerfiles that come with loopbox. They keep to ARG, FROM, RUN and ENV, which `mirror` can follow too."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT = "python"
+NAMES = (DEFAULT, "node", "build")
+FROM_MIRROR = "loopbox.mirror"
+"""The label of an image that was made from the host's Debian mirror."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+
+    @property
+    def dockerfile(self) -> str:
+        return Path(__file__).with_name(f"{self.name}.Dockerfile").read_text()
+
+    @property
+    def parent(self) -> "Recipe | None":
+        return None if self.name == DEFAULT else Recipe(DEFAULT)
+
+    @property
+    def tag(self) -> str:
+        text = self.dockerfile + (self.parent.tag if self.parent else "")
+        return f"loopbox-{self.name}:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    @property
+    def base(self) -> str:
+        return self.parent.tag if self.parent else self._argument("BASE")
+
+    @property
+    def packages(self) -> list[str]:
+        return self._argument("PACKAGES").split()
+
+    @property
+    def variables(self) -> list[str]:
+        """Its ENV lines, after its parent's."""
+        return [*(self.parent.variables if self.parent else ()), *(f"ENV {rest}" for rest in self.instructions("ENV"))]
+
+    def instructions(self, word: str) -> list[str]:
+        return re.findall(rf"^{word} (.*)", self.dockerfile.replace("\\\n", ""), re.MULTILINE)
+
+    def _argument(self, name: str) -> str:
+        defaults = dict(item.partition("=")[::2] for item in self.instructions("ARG"))
+        return defaults[name].strip('"')

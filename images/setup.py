@@ -1,0 +1,204 @@
+"""Run `--setup` once, in a box of its own, and keep what it made.
+
+What it installs becomes an image, and what it leaves in the workspace a folder in the cache. Variables, secrets among
+them, are set only in the command's shell, so the image's settings hold none.
+"""
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import folders
+from ..deadline import Deadline
+from ..errors import InputError, SetupError
+from ..sandbox.box import Box, Engine
+from ..sandbox.egress.host import HostSettings, credentials, index_rules, read_host, without_credentials
+from ..sandbox.egress.rules import Rule
+from ..sandbox.policy import Decision, Egress, Policy
+from ..text import one_line, readable
+from ..workspaces.baseline import Baseline
+from ..workspaces.tree import remove_tree
+from .cache import REPOSITORY, folder_of, setups_folder
+from .docker import Progress, api_of, discard, engine_errors, inspect
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+_VARIABLES = {
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_NO_INPUT": "1",
+    # /tmp is no part of the image. npm's cache and logs hold the registry's URL.
+    "PIP_CACHE_DIR": "/tmp/pip-cache",
+    "NPM_CONFIG_CACHE": "/tmp/npm-cache",
+}
+_SHELL = 'exec 2>&1; umask 022; exec "$(command -v bash || echo sh)" -c "$0"'
+_A_DAY = 86_400
+_NO_COMPILER = re.compile(r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file")
+_NO_NODE = re.compile(r"\b(npm|npx|node): (command )?not found")
+_UNTRUSTED = re.compile(r"certificate.verify.failed|self.signed.cert|UNABLE_TO_(GET_ISSUER|VERIFY)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    image: str
+    made: Path
+    """For `Baseline.with_setup`."""
+    cached: bool
+
+
+def set_up(
+    engine: Engine,
+    policy: Policy,
+    tree: Path,
+    baseline: Baseline,
+    command: str,
+    *,
+    deadline: Deadline,
+    progress: Progress,
+    secrets: Collection[str] = (),
+    host_settings: bool = False,
+) -> Prepared:
+    """`tree` is a fresh checkout of `baseline`. `secrets` names those of the policy's variables that are secret.
+
+    An Egress says for itself whether the host's settings are passed on; `host_settings` is for an open network.
+    """
+    api = api_of(engine)
+    if api is None:
+        raise InputError(f"The {engine.name} engine has no images for --setup to install into. Use --engine docker.")
+    host = read_host(policy.network.host_settings if isinstance(policy.network, Egress) else host_settings)
+    key = _key(_image_id(api, policy.image, deadline), command, baseline, policy, secrets, host)
+    tag = f"{REPOSITORY}:{key}"
+    with folders.locked(folders.cache() / "locks" / f"setup-{key}", deadline):
+        earlier = inspect(api, tag, deadline)
+        if earlier and _mark_used(made := folder_of(earlier["Id"])):
+            return Prepared(tag, made, cached=True)
+        discard(api, tag)
+        hidden = {policy.env[name] for name in secrets if policy.env.get(name)}
+        hidden |= credentials([*host.indexes.values(), *host.proxies.values(), *policy.env.values()])
+        log, making = _Log(hidden, progress), setups_folder() / f"making-{key}"
+        try:
+            with engine.open(tree, _installer(policy, host, log), deadline) as box:
+                _install(box, command, host.files() if policy.network == "open" else {}, log, deadline)
+                progress("Saving what set-up installed")
+                _commit(box, tag, deadline)
+            remove_tree(making)
+            baseline.collect(tree, making, deadline)
+            made = folder_of(_image_id(api, tag, deadline))
+            with engine_errors("store what set-up made"):
+                making.rename(made)
+        except BaseException:
+            discard(api, tag)
+            remove_tree(making)
+            raise
+    return Prepared(tag, made, cached=False)
+
+
+def _mark_used(made: Path) -> bool:
+    try:
+        os.utime(made)
+    except OSError:
+        return False
+    return any(made.iterdir())
+
+
+def _image_id(api: "APIClient", image: str, deadline: Deadline) -> str:
+    if found := inspect(api, image, deadline):
+        return str(found["Id"])
+    raise SetupError(f"The image {image} was removed from the engine during set-up. Run again.")
+
+
+def _key(
+    image: str, command: str, baseline: Baseline, policy: Policy, secrets: Collection[str], host: HostSettings
+) -> str:
+    variables = {name: "" if name in secrets else value for name, value in {**host.indexes, **policy.env}.items()}
+    # With the cache's own place, so that two users of one engine do not replace each other's images.
+    inputs = [image, command, baseline.id, policy.workdir, policy.shell_init, variables, str(folders.cache())]
+    return hashlib.sha256(without_credentials(json.dumps(inputs, sort_keys=True)).encode()).hexdigest()[:24]
+
+
+def _installer(policy: Policy, host: HostSettings, log: "_Log") -> Policy:
+    """Only this box gets the indexes' credentials, and may reach an index that no rule names."""
+    variables, network = {**_VARIABLES, **host.variables(), **host.indexes}, policy.network
+    if network == "open":
+        variables |= {f"{scheme}_proxy": url for scheme, url in host.proxies.items()}
+    variables |= policy.env
+    if isinstance(network, Egress):
+        onward = network.record
+
+        def record(decision: Decision) -> None:
+            onward(decision)
+            if not decision.allowed and len(log.refused) < 5:
+                log.refused[str(Rule(decision.host, decision.port))] = decision.why
+
+        network = replace(network, allow=(*network.allow, *map(str, index_rules(variables))), record=record)
+    return replace(policy, installer=True, read_only_workspace=False, env=variables, network=network)
+
+
+def _install(box: Box, command: str, files: dict[str, bytes], log: "_Log", deadline: Deadline) -> None:
+    for path, data in files.items():
+        box.run(f"cat >{path}", timeout=_A_DAY, deadline=deadline, stdin=data)
+    result = box.execute(["sh", "-c", _SHELL, command], timeout=_A_DAY, deadline=deadline, sink=log.take)
+    if result.exit_code or result.replaced:
+        output = log.tail() or result.stderr.text(1000)
+        how = (
+            "ran out of memory; raise --memory" if result.out_of_memory else f"ended with exit code {result.exit_code}"
+        )
+        raise SetupError("\n".join([f"Set-up {how}.", *_remedies(output, log.refused), output]).strip())
+
+
+def _commit(box: Box, tag: str, deadline: Deadline) -> None:
+    from ..sandbox.docker_box import DockerBox
+
+    assert isinstance(box, DockerBox)
+    box.commit(tag, deadline)
+
+
+def _remedies(output: str, refused: dict[str, str]) -> Iterable[str]:
+    if refused:
+        yield "The proxy refused " + ", ".join(f"{place} ({why})" for place, why in refused.items()) + "."
+        flags = " ".join(f"--allow-host {place}" for place in refused)
+        yield f"If set-up needs that, add {flags} (with a list, only listed hosts are reached, by the agent too)."
+    if refused or _UNTRUSTED.search(output):
+        yield "If this host has a package index, proxy or certificate authority of its own, add --host-settings."
+    if _NO_COMPILER.search(output):
+        yield "It needs a compiler: add --image build."
+    if _NO_NODE.search(output):
+        yield "It needs Node.js: add --image node."
+
+
+class _Log:
+    """The end of set-up's output, shown now and then as progress, and always with `hidden` values masked."""
+
+    def __init__(self, hidden: Collection[str], progress: Progress) -> None:
+        self.refused: dict[str, str] = {}
+        # Output is shown line by line, so a value of several lines is masked line by line.
+        self._hidden = sorted({part for value in hidden for part in value.splitlines() if part}, key=len, reverse=True)
+        self._progress = progress
+        self._lines: deque[bytes] = deque(maxlen=40)
+        self._open = b""
+        self._shown = time.monotonic()
+
+    def take(self, stream: str, data: bytes) -> None:
+        *lines, rest = (self._open + data).split(b"\n")
+        self._open = rest[-32_768:]
+        self._lines.extend(line[-32_768:] for line in lines[-200:] if line.strip())
+        if lines and self._lines and time.monotonic() - self._shown > 2:
+            self._shown = time.monotonic()
+            self._progress(f"Set-up: {one_line(self._masked(self._lines[-1]))}")
+
+    def tail(self) -> str:
+        return self._masked(b"\n".join([*self._lines, self._open]))[-4000:].strip()
+
+    def _masked(self, data: bytes) -> str:
+        text = readable(data)
+        for value in self._hidden:
+            text = text.replace(value, "***")
+        return text
