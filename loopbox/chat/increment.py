@@ -1,0 +1,26 @@
+"""What is new in one patch since another."""
+
+from ..deadline import Deadline
+from ..workspaces.baseline import Baseline
+from ..workspaces.git import DIFF, Git
+from ..workspaces.objects import Entry, write_loose, write_trees
+from ..workspaces.patch import Patch
+from ..workspaces.tree import Blob
+
+
+def increment(baseline: Baseline, old: Patch, new: Patch, deadline: Deadline) -> bytes:
+    """The patch that turns source + `old` into source + `new`."""
+    if not old.changes:
+        return new.data
+    store = baseline.git_dir
+    source = Baseline(store)  # Without what set-up made, which the user's checkout does not have.
+    original_modes = {change.path: change.old_mode for change in (*old.changes, *new.changes)}
+
+    def tree(patch: Patch) -> str:
+        files = {}
+        for path, mode in (original_modes | {change.path: change.new_mode for change in patch.changes}).items():
+            if mode:
+                files[path] = Entry(mode, write_loose(store, Blob.of(source.read(path, patch) or b""), deadline))
+        return write_trees(files, lambda blob: write_loose(store, blob, deadline, "tree"))
+
+    return Git(store)(*DIFF, tree(old), tree(new), deadline=deadline)

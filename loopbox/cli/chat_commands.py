@@ -1,0 +1,104 @@
+"""The slash commands of a chat."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..agent import tokens
+from ..chat.conversation import Chat
+from ..deadline import Deadline
+from ..errors import InputError
+from ..text import count, cut, one_line
+from .screen import VERDICT_STYLES, Screen
+
+USAGE = {
+    "/diff": "Show the patch so far.",
+    "/check": "Run the checks on it, in a fresh box.",
+    "/apply [--force]": "Put what is new into your checkout. --force: even if the checks fail.",
+    "/undo": "Take back the last instruction: its files and its part of the conversation.",
+    "/compact [focus]": "Fold the history into notes.",
+    "/cost": "Show the turns, tokens and spend so far.",
+    "/help": "Show this list.",
+    "/quit": "Check the patch, write the receipt and leave. So does Ctrl-D.",
+}
+NAMES = tuple(usage.split()[0] for usage in USAGE)
+
+
+@dataclass(frozen=True)
+class Commands:
+    chat: Chat
+    screen: Screen
+    deadline: Deadline
+
+    def __call__(self, name: str, rest: str) -> None:
+        with_words: dict[str, Callable[[str], None]] = {"/apply": self._apply, "/compact": self._compact}
+        plain = {"/diff": self._diff, "/check": self._check, "/undo": self._undo, "/cost": self._cost}
+        if name not in NAMES:
+            raise InputError(f"There is no command {one_line(name)}. See /help. To send it, put a space in front.")
+        if name in with_words:
+            with_words[name](rest)
+        elif rest:
+            raise InputError(f"{name} takes nothing after it.")
+        else:
+            plain.get(name, self._help)()
+
+    def _diff(self) -> None:
+        patch = self.chat.patch(self.deadline)
+        if patch.changes:
+            self.screen.diff(patch.data)
+        else:
+            self.screen.line("Nothing has changed yet.")
+
+    def _check(self) -> None:
+        judgement = self.chat.check(self.deadline)
+        if not judgement.results:
+            self.screen.line("There are no checks. Start the chat with --check to have some.")
+            return
+        for result in judgement.results:
+            outcome = ("pass ", "green") if result.passed else ("fail ", "red")
+            self.screen.line(outcome, one_line(f"{result.id}: {result.why}" if result.why else result.id, 300))
+            if not result.passed and result.output.strip():
+                self.screen.line(textwrap.indent(cut(result.output.rstrip(), 2000), "  "))
+        if judgement.advice:
+            self.screen.line((judgement.advice, "yellow"))
+        self.screen.line("verdict: ", (judgement.verdict, VERDICT_STYLES[judgement.verdict]))
+
+    def _apply(self, rest: str) -> None:
+        if rest not in ("", "--force", "force"):
+            raise InputError("/apply takes only --force. For a branch, use `loopbox apply --branch` after /quit.")
+        folder = self.chat.apply(self.deadline, force=bool(rest))
+        self.screen.line(f"Applied to {folder}." if folder else "There is nothing new to apply.")
+        saved = self.chat.run.ledger.saved
+        for note in saved.review if folder and saved else ():
+            self.screen.line((one_line(f"review {note.path}: {note.why}", 300), "yellow"))
+
+    def _undo(self) -> None:
+        instruction = self.chat.undo()
+        self.screen.line(f"Undone: {one_line(instruction)}" if instruction else "There is nothing to undo.")
+        if instruction and self.chat.applied.changes:
+            self.screen.line(("Your checkout stays as it is until the next /apply.", "dim"))
+
+    def _compact(self, focus: str) -> None:
+        if self.chat.compact(focus, self.deadline):
+            self.screen.line(f"Compacted. {self._context()}")
+        else:
+            self.screen.line("The history is too short to gain from that.")
+
+    def _cost(self) -> None:
+        transcript = self.chat.run.transcript
+        usage = transcript.usage
+        cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+        self.screen.line(
+            f"{count(transcript.total_turns, 'turn')}, {'about ' * usage.estimated}{usage.input_tokens:,} tokens in "
+            f"({usage.cached_tokens:,} cached), {usage.output_tokens:,} out, {cost}. {self._context()}"
+        )
+
+    def _context(self) -> str:
+        transcript = self.chat.run.transcript
+        size = tokens.of_page(transcript.page()) if transcript.opened else 0
+        return f"The context holds about {size:,} of {self.chat.budget:,} tokens."
+
+    def _help(self) -> None:
+        for usage, meaning in USAGE.items():
+            self.screen.line((f"{usage:<18}", "bold"), meaning)
+        self.screen.line("Ctrl-C stops the work in progress. Alt-Enter starts a new line.")

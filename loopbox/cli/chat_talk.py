@@ -1,0 +1,165 @@
+"""A chat at the terminal: read a line, act on it, repeat.
+
+While a person is at the prompt, Ctrl-C ends only the work in progress. Every other signal ends the run.
+"""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from ..agent.stops import FINISHED, Stop
+from ..chat.conversation import Chat, hold_chat
+from ..deadline import Cancelled, Deadline
+from ..delivery import NotVerified
+from ..errors import InputError, ModelError
+from ..job import Job
+from ..receipt import to_json
+from ..runner.run import Caller
+from ..signals import interruptible
+from ..text import count
+from ..workspaces.apply import Conflict
+from .chat_commands import NAMES, Commands
+from .chat_prompt import line_reader
+from .chat_view import ChatView
+from .screen import Screen
+from .summary import summarise
+
+_COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_PARTLY_APPLIED = (
+    "Your checkout has the patch as it was at the last /apply, not as it is now. "
+    "Take that back before `loopbox apply`, or add --branch."
+)
+
+
+def chat_at_terminal(job: Job, *, as_json: bool) -> int:
+    """The exit status."""
+    progress = Screen(sys.stderr)
+    view = ChatView(progress, progress if as_json else Screen(sys.stdout))
+    attended, applied = os.isatty(0), list[bytes]()
+
+    with interruptible() as deadline, ExitStack() as outside:
+
+        def talk(chat: Chat) -> Stop:
+            outside.close()
+            stop = _Talk(chat, view, attended).until_the_end()
+            applied.append(chat.applied.data)
+            outside.enter_context(view.working())
+            return stop
+
+        outside.enter_context(view.working())
+        receipt = hold_chat(job, Caller(deadline, view, view.confirm if attended else None), talk)
+    with suppress(OSError):  # After a hang-up, the receipt on disk is all there is.
+        summarise(view.words, receipt)
+        if any(applied) and receipt.dir and receipt.patch and (receipt.dir / receipt.patch).read_bytes() != applied[0]:
+            progress.line((_PARTLY_APPLIED, "yellow"))
+    if as_json:
+        print(to_json(receipt))
+    return receipt.exit_status
+
+
+class _Talk:
+    def __init__(self, chat: Chat, view: ChatView, attended: bool) -> None:
+        self._chat, self._view, self._attended = chat, view, attended
+        self._job, self._stopper = chat.run.job, chat.run.stopper
+        self._read = line_reader(view.screen, NAMES, self._job.max_task_size)
+        self._current = Deadline()
+        """That of the work in progress, or of the wait at the prompt."""
+        self._stop: Stop | None = None
+
+    def until_the_end(self) -> Stop:
+        with self._own_ctrl_c():
+            try:
+                if self._attended:
+                    self._view.screen.line(("Say what to do. /help lists the commands, and Ctrl-D leaves.", "dim"))
+                if self._job.task.strip():
+                    self._converse(partial(self._chat.instruct, self._job.task))
+                while self._next():
+                    self._stopper.check()
+            except EOFError:
+                if self._stop and not self._attended and self._stop.reason not in FINISHED:
+                    return self._stop  # A script has not read what went wrong, so its exit status must tell.
+            finally:
+                if self._attended and not os.isatty(0):  # The terminal is gone, and its SIGHUP may come late.
+                    self._chat.run.caller.deadline.interrupt()
+        self._stopper.check()
+        last = self._chat.last_stop
+        return Stop("done", last.text if last and last.reason in FINISHED else "The chat was ended.")
+
+    def _next(self) -> bool:
+        """False to leave."""
+        self._current = Deadline(parent=self._stopper)
+        try:
+            with self._view.prompting():
+                line = self._read(self._current, lambda: self._chat.hear_of_jobs(self._stopper))
+        except Cancelled:
+            self._stopper.check()
+            self._view.screen.line(("Ctrl-D or /quit leaves.", "dim"))
+            return True
+        if line is None:
+            if self._chat.wakeful:
+                self._converse(self._chat.work)
+        elif command := _COMMAND.fullmatch(line.rstrip()):
+            if command[0].lower() in ("/quit", "/exit"):
+                return False
+            self._command(command[1].lower(), command[2] or "")
+        elif line.strip():
+            self._converse(partial(self._chat.instruct, line.strip()))
+        return True
+
+    def _converse(self, work: Callable[[Deadline], Stop]) -> None:
+        self._stop = None
+        with self._attempt() as deadline, self._view.working("waiting for the model"):
+            stop = work(deadline)
+            self._view.rest()
+            if stop.reason == "done":
+                self._view.words.line(("Done. ", "bold green"), stop.text)
+            elif stop.reason not in FINISHED:
+                self._stop = self._stopped(stop)
+
+    def _command(self, name: str, rest: str) -> None:
+        before = self._stop
+        with self._attempt() as deadline, self._view.working():
+            if not self._view.words.is_terminal or not self._view.screen.is_terminal:
+                screen = self._view.words
+            else:  # Only what shares the spinner's console can be printed above it.
+                screen = self._view.screen
+            Commands(self._chat, screen, deadline)(name, rest)
+        self._stop = before
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Deadline]:
+        """Work that may fail or be stopped without ending the chat."""
+        self._current = Deadline(self._job.max_seconds, self._stopper)
+        try:
+            yield self._current
+        except Cancelled as error:
+            self._stopper.check()
+            if error.cause == "interrupted":
+                self._view.screen.line(("Stopped.", "yellow"), " What next?")
+            else:
+                late = f"That took its {self._job.max_seconds:g} s (--max-seconds)."
+                self._stop = self._stopped(Stop("max_seconds", late))
+        except ModelError as error:
+            self._stop = self._stopped(Stop("model_error", self._chat.run.mask(str(error)), error.lasting))
+        except (InputError, NotVerified, Conflict) as error:
+            self._view.screen.line(("error: ", "bold red"), str(error))
+
+    def _stopped(self, stop: Stop) -> Stop:
+        used = f'The model used its {count(self._job.max_turns, "turn")} (--max-turns). Say "go on" for more.'
+        self._view.screen.line((f"{stop.reason}: ", "bold red"), used if stop.reason == "max_turns" else stop.text)
+        return stop
+
+    @contextmanager
+    def _own_ctrl_c(self) -> Iterator[None]:
+        """With lines from a pipe, nobody is there to say what should come next, so Ctrl-C still ends the run."""
+        previous = signal.getsignal(signal.SIGINT)
+        if self._attended:
+            signal.signal(signal.SIGINT, lambda number, frame: self._current.interrupt())
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
