@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from . import folders
+from .images.cache import cached_setups, remove_setup
 from .sandbox import leftovers
 from .sandbox.docker import DockerEngine
 from .store import RunFolder, all_runs, runs_folder
@@ -38,12 +39,24 @@ def on_disk(older_than: float) -> Iterator[Garbage]:
     for path in sorted((folders.home() / "demos").glob("*")):
         if _touched(path) < min(cutoff, time.time() - _STARTING):
             yield Garbage(f"demo copy {path.name}", tree_size(path), partial(remove_tree, path))
+    for path in sorted((folders.cache() / "clones").glob("*/")):
+        if max(map(_touched, (path, *path.glob("*"), *path.glob("*/refs/fetched")))) < cutoff:
+            yield Garbage(f"cached clone {path.name}", tree_size(path), partial(_remove_clone, path))
 
 
-def in_engine(engine: DockerEngine) -> Iterator[Garbage]:
+def in_engine(engine: DockerEngine, older_than: float) -> Iterator[Garbage]:
     for found in leftovers.find(engine.api, [run.path.name for run in all_runs() if run.live]):
         what = f"{found.kind} {found.name} of run {found.run_id}"
         yield Garbage(what, None, partial(leftovers.remove, engine.api, found))
+    for setup in cached_setups(engine):
+        if setup.used < time.time() - older_than:
+            size = tree_size(setup.folder) if setup.folder else None
+            yield Garbage(f"cached set-up {setup.image or setup.key}", size, partial(remove_setup, engine, setup))
+
+
+def _remove_clone(path: Path) -> None:
+    with folders.locked(path.with_suffix(".lock")):
+        remove_tree(path)
 
 
 def _remove_in(run: RunFolder, path: Path) -> None:

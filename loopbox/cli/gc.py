@@ -31,7 +31,7 @@ def command(
         try:
             engine = stack.enter_context(closing(connect("docker")))
             assert isinstance(engine, DockerEngine)
-            found += garbage.in_engine(engine)
+            found += garbage.in_engine(engine, age)
         except SandboxError:
             screen.line(("No Docker engine answers, so only folders are looked at.", "dim"))
         if not found:

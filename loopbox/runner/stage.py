@@ -1,7 +1,8 @@
 """All that a run needs before work can start: an engine, an image, a baseline, and the rules for its boxes."""
 
 import uuid
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,8 +28,12 @@ class Stage:
     deadline: Deadline
     """Ends at `max_seconds`."""
 
-    def open_box(self, folder: Path, deadline: Deadline) -> AbstractContextManager[Box]:
-        return self.engine.open(folder, self.policy, deadline)
+    @contextmanager
+    def open_box(self, folder: Path, deadline: Deadline) -> Iterator[Box]:
+        """For checks. One that failed on a full disk has judged nothing, so that raises."""
+        with self.engine.open(folder, self.policy, deadline) as box:
+            yield box
+            self.allowance.check()
 
     def open_workspace(self, deadline: Deadline) -> AbstractContextManager[Box]:
         policy = replace(self.policy, read_only_workspace=self.run.job.read_only)

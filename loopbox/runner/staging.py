@@ -22,6 +22,7 @@ from ..sandbox.box import Engine
 from ..sandbox.engines import connect
 from ..sandbox.policy import Egress, Policy
 from ..workspaces.baseline import Baseline
+from ..workspaces.objects import init_bare
 from ..workspaces.source import Origin, Source
 from ..workspaces.tree import remove_tree
 from .allowance import Allowance
@@ -50,10 +51,8 @@ def open_stage(run: Run, allowance: Allowance) -> Iterator[Stage]:
 
 def _stage(run: Run, allowance: Allowance, engine: Engine) -> Stage:
     job = run.job
-    if engine.name == "bubblewrap":
-        from ..sandbox.bubblewrap import UNENFORCED
-
-        run.emit(Remark(f"In bubblewrap, {UNENFORCED}."))
+    if engine.unenforced:
+        run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
     shipped = _unpack(run, engine) if job.repo_in_image else None
     baseline = Baseline(run.folder.baseline)
     wanted = _wanted(run, baseline)
@@ -97,6 +96,7 @@ def _unpack(run: Run, engine: Engine) -> Path:
         engine, image, job.repo_in_image, folder, run.stopper, max_files=job.max_files, max_bytes=job.max_source_size
     )
     if not run.ledger.origin:
+        init_bare(folder / ".git")  # Or a repository around loopbox's home would be taken for the project's.
         origin = _record(run, replace(source_of(job, run.inputs), location=str(folder)))
         run.emit(Copied(Origin(f"{job.image}:{job.repo_in_image}", None, "", origin.commit)))
     Baseline(run.folder.baseline).collect(folder, made, run.stopper)

@@ -1,0 +1,41 @@
+"""The manual against the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from loopbox.cli.main import COMMANDS
+from loopbox.cli.options import default_text
+from loopbox.job import SETTINGS
+from loopbox.receipt import Checks, Receipt, Usage
+
+ROOT = Path(__file__).parent.parent
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+REFERENCE = ROOT / "docs" / "reference.md"
+
+
+def row(name):
+    setting = SETTINGS[name]
+    form = f"--{name.replace('_', '-')} {setting.metavar}".strip() if setting.flag and name != "task" else name
+    return "| " + " | ".join([f"`{form}`".replace("|", r"\|"), default_text(name), setting.help]) + " |"
+
+
+def test_the_reference_has_every_setting_command_and_receipt_field():
+    text = REFERENCE.read_text()
+    assert [row(name) for name in SETTINGS if row(name) not in text] == []
+    names = [*COMMANDS, *Receipt.model_fields, *Checks.model_fields, *Usage.model_fields]
+    assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_tests_exist(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    assert [name for name in re.findall(r"`(test_\w{15,})`", text) if f"def {name}(" not in tests] == []
