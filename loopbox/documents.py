@@ -151,10 +151,12 @@ def _max_bytes() -> int:
     value = os.environ.get("LOOPBOX_MAX_FILE_SIZE", "").strip()
     if not value:
         return MAX_BYTES
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", value.lower())
-    if not match:
-        raise InputError(f"LOOPBOX_MAX_FILE_SIZE should be a size such as 128MB, but is {one_line(value)!r}.")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    from .units import parse_size
+
+    try:
+        return int(str(parse_size(value)))
+    except ValueError as error:
+        raise InputError(f"LOOPBOX_MAX_FILE_SIZE {error}, but is {one_line(value)!r}.") from None
 
 
 def _max_depth() -> int:

@@ -11,7 +11,8 @@ import yaml
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_TAGS = {None, "!"} | {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
+# Not the bare `!`: YAML drops it, which would turn `cmd: ! grep bad` into its opposite.
+_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _MERGE = object()
 
 
@@ -35,6 +36,8 @@ def read_yaml(text: str, new_list: Callable[[], Any], *, max_depth: int, max_siz
         for event in yaml.parse(text, _LOADER):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml's own limit, which its look-ahead can meet first
+            raise RecursionError from None
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -58,7 +61,7 @@ class _Builder:
     def take(self, event: Any) -> None:
         line = event.start_mark.line + 1
         if getattr(event, "tag", None) not in _TAGS:
-            raise ValueError(f"line {line}: the tag {event.tag} is not supported. Put the value in quotes.")
+            raise ValueError(f"line {line}: YAML reads `{event.tag}` as a tag. Put the value in quotes.")
         if isinstance(event, yaml.ScalarEvent):
             self._scalar(event, line)
         elif isinstance(event, yaml.CollectionStartEvent):

@@ -5,25 +5,27 @@ judge, the same holds with the judges as they were. The patch itself is never tr
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..deadline import Deadline
-from ..text import count, one_line
 from ..workspaces.baseline import Baseline
-from ..workspaces.patch import Patch
+from ..workspaces.patch import Patch, listed
 from . import compare, feedback
-from .compare import Fault
 from .execute import Mask
 from .globs import Globs, unprotect_flags
 from .judges import Judge, Judges
 from .programs import named_like_a_check
 from .results import CheckResult, Judgement, Verdict
+from .rules import Rules, with_faults
 from .spec import Check
 from .trial import OpenBox, Trial
 
 PROTECT = "--protect"
 """The id of the result that stands for a broken `--protect`."""
+
+_TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
+_RUNNER_SUMMARY = re.compile(r"\b\d+ (passed|failed)\b.* in [\d.]+ ?s|^Ran \d+ tests? in", re.MULTILINE)
 
 
 class Checker:
@@ -49,10 +51,11 @@ class Checker:
         if not self._checks:
             return Judgement(verdict="unchecked")
         raw = self._trial.run(None, (), deadline)
-        results = [_with_faults(result, compare.own_faults(result.tests)) for result in raw]
+        results = [with_faults(result, compare.own_faults(result.tests)) for result in raw]
+        advice = self._advice_on_counting(results)
         if all(result.passed for result in results):
-            return self._judgement("unchanged", results, (), "The checks pass before any change.")
-        advice = self._advice_on_programs(results)
+            return self._judgement("unchanged", results, (), "The checks pass before any change.", advice=advice)
+        advice += self._advice_on_programs(results)
         if any(ran.passed and not result.passed for ran, result in zip(raw, results, strict=True)):
             advice.append(
                 "A check exits with 0 although tests in it fail, so it counts as failed. If that is intended, "
@@ -69,7 +72,7 @@ class Checker:
 
         results, heading, advice = self._try(patch, before, deadline) if self._checks else ([], "", [])
         if protected := [path for path in patch.paths if path in self._protect]:
-            why = f"the patch touches protected paths, which must stay as they were: {_listed(protected)}"
+            why = f"the patch touches protected paths, which must stay as they were: {listed(protected)}"
             results.append(CheckResult(id=PROTECT, passed=False, exit_code=None, why=self._mask(why)))
         if not results:
             return Judgement(verdict="unchecked")
@@ -81,20 +84,20 @@ class Checker:
         """The results that count, a heading for the model, and advice for the user."""
         whole = self._trial.run(patch, (), deadline)
         judges = self._touched(patch, [*before.results, *whole])
-        rules = _Rules(patch, self._checks, self._judges.paths, self._unprotect, {judge.path for judge in judges})
+        rules = Rules(patch, self._checks, self._judges.paths, self._unprotect, {judge.path for judge in judges})
 
         # A patch that plainly fails is not worth a second run.
         if not judges or not all(result.passed for result in whole):
             results = rules.apply(whole, before.results)
-            return results, "The checks fail on your patch, in a fresh copy.", rules.advice(results)
+            return results, "The checks fail on your patch, in a fresh copy.", rules.advice()
 
         guarded = rules.apply(self._trial.run(patch, judges, deadline), before.results)
         if all(result.passed for result in guarded):
             results = rules.apply(whole, before.results, guarded)
-            return results, "The checks fail on your patch, in a fresh copy.", rules.advice(results)
+            return results, "The checks fail on your patch, in a fresh copy.", rules.advice()
 
         rules.apply(whole, before.results)  # for the tests that the advice must free too
-        named = _listed([f"{judge.path} ({judge.what})" for judge in judges])
+        named = listed([f"{judge.path} ({judge.what})" for judge in judges])
         heading = (
             f"Your patch changes what judges it: {named}. So the checks also ran with those changes undone, and "
             "there they fail. You may add tests, but the code must pass the checks as they were. If the task "
@@ -112,6 +115,16 @@ class Checker:
         seen |= {file for tests in counted for file in tests.empty if file in added and _TEST_WORD.search(file)}
         return [judge for judge in self._judges.touched(patch, seen) if judge.path not in self._unprotect]
 
+    def _advice_on_counting(self, results: Sequence[CheckResult]) -> list[str]:
+        return [
+            f"The tests of `{result.id}` could not be counted, so only its exit code is judged. "
+            "Keep $PYTHONPATH when it sets that variable, or name a `junit` report in a checks file."
+            for check, result in zip(self._checks, results, strict=True)
+            if result.tests is None
+            and not (check.expect_rc or check.junit or "LOOPBOX_COUNT_TESTS" in check.command)
+            and _RUNNER_SUMMARY.search(result.output)
+        ]
+
     def _advice_on_programs(self, results: Sequence[CheckResult]) -> list[str]:
         """Said before any token is spent: with `python app.py`, the script may be the very code to fix."""
         if any(result.tests for result in results):
@@ -124,7 +137,7 @@ class Checker:
         if not scripts:
             return []
         return [
-            f"A check runs {_listed(scripts)} as its own program, so changes to it do not count. "
+            f"A check runs {listed(scripts)} as its own program, so changes to it do not count. "
             f"If it is the code to fix, pass {unprotect_flags(scripts)}"
         ]
 
@@ -144,7 +157,7 @@ class Checker:
             verdict=verdict,
             results=tuple(results),
             residual_failing=tuple(result.id for result in results if not result.passed),
-            evidence="tests" if any(map(_has_tests, results)) else "exit_code",
+            evidence="tests" if any(result.tests and result.tests.counted for result in results) else "exit_code",
             tests_fixed=tuple(dict.fromkeys(name for names in fixed for name in names)),
             tests_failing=tuple(dict.fromkeys(failing)),
             feedback=feedback.for_model(self._mask(heading), results, [*commands, ""]),
@@ -153,79 +166,6 @@ class Checker:
         )
 
 
-_TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
-
-
-class _Rules:
-    """Holds one patch's results against earlier ones, and remembers what `--unprotect` did or would excuse."""
-
-    def __init__(
-        self, patch: Patch, checks: Sequence[Check], baseline: Collection[str], unprotect: Globs, judges: set[str]
-    ) -> None:
-        self.to_free: set[str] = set()
-        self._excused: set[str] = set()
-        self._touched, self._baseline, self._unprotect, self._judges = set(patch.paths), baseline, unprotect, judges
-        self._hidden = tuple(f"{file.target}/" for check in checks for file in check.files)
-
-    def apply(self, results: Sequence[CheckResult], *earlier: Sequence[CheckResult]) -> list[CheckResult]:
-        return [self._one(result, olds) for result, *olds in zip(results, *earlier, strict=True)]
-
-    def _one(self, result: CheckResult, earlier: Sequence[CheckResult]) -> CheckResult:
-        faults = compare.own_faults(result.tests)
-        if result.passed and not faults:
-            tests = set(result.tests.judges if result.tests else ())
-            code = self._touched - self._judges - tests
-            for old in earlier:
-                found = compare.regressions(old.tests, result.tests, complete=old.passed, patched=code)
-                faults += [fault for fault in found if fault not in faults and not self._excuses(fault, result, code)]
-        return _with_faults(result, faults)
-
-    def _excuses(self, fault: Fault, result: CheckResult, code: Collection[str]) -> bool:
-        cases = result.tests.functions.get(fault.test) if result.tests else None
-        by_code = cases is not None and any(file in code and not _is_helper(file) for file in cases.skipped_by)
-        if not fault.test or by_code or f"{fault.file}/".startswith(self._hidden):
-            return False
-        if fault.file in self._baseline or fault.file in self._touched:
-            files = {fault.file}
-        else:  # JUnit names no file, so any of the patch's may be the one
-            files = self._judges or {path for path in self._touched if path in self._unprotect} or self._touched
-        if any(file in self._unprotect for file in files):
-            self._excused.add(fault.test)
-            return True
-        self.to_free |= files
-        return False
-
-    def advice(self, results: Sequence[CheckResult]) -> list[str]:
-        if self.to_free:
-            return [f"Tests were lost or skipped. If the task calls for that, pass {unprotect_flags(self.to_free)}"]
-        if self._excused and all(result.passed for result in results):
-            lost = f"{count(len(self._excused), 'test')} ({_listed(self._excused)})"
-            return [f"--unprotect let the patch rename, remove or skip {lost}."]
-        return []
-
-
-def _is_helper(file: str) -> bool:
-    return named_like_a_check(file) or file.endswith("conftest.py")
-
-
-def _with_faults(result: CheckResult, faults: Sequence[Fault]) -> CheckResult:
-    if not result.passed:  # tests that were not reached are no news then
-        faults = [fault for fault in faults if fault.why != compare.UNRUN]
-    if not faults:
-        return result
-    why = "; ".join(filter(None, [result.why, compare.describe(faults, names=not result.hidden)]))
-    return result.model_copy(update={"passed": False, "why": why})
-
-
 def _undone(result: CheckResult) -> CheckResult:
     why = f"with the patch's changes to its judges undone, {result.why}"
     return result if result.passed else result.model_copy(update={"why": why})
-
-
-def _has_tests(result: CheckResult) -> bool:
-    return bool(result.tests and (result.tests.functions or result.tests.uncollected))
-
-
-def _listed(names: Collection[str]) -> str:
-    shown = [one_line(name, 200) for name in sorted(names)[:8]]
-    return ", ".join(shown) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")

@@ -1,6 +1,7 @@
 """Count tests, not only exit codes: what a run's tests must look like, given an earlier run's. Pure functions."""
 
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..text import count
@@ -37,13 +38,13 @@ def own_faults(tests: Tests | None) -> list[Fault]:
     return faults or [Fault(name, UNRUN) for name, cases in tests.functions.items() if cases.unrun]
 
 
-def regressions(earlier: Tests | None, now: Tests | None, *, complete: bool, patched: Collection[str]) -> list[Fault]:
+def regressions(earlier: Tests | None, now: Tests | None, complete: bool, patched: Collection[str]) -> list[Fault]:
     """How `now` falls short of `earlier`.
 
     `complete` says that the earlier run passed, so it saw every test. Otherwise it may have stopped short, and a test
     that it did not reach may be skipped, though not by one of the `patched` files.
     """
-    if earlier is None and now is None:
+    if now is None and not (earlier and earlier.counted):
         return []
     before, after = earlier or Tests(), now or Tests()
     faults = [
@@ -54,7 +55,7 @@ def regressions(earlier: Tests | None, now: Tests | None, *, complete: bool, pat
     faults += [Fault(name.removeprefix(ANY_MODULE), BARREN) for name in _barren(before, after)]
     had_to_pass = not complete or before.total("passed")
     if had_to_pass and not after.total("passed"):
-        faults.append(Fault("", SILENT if earlier else "its test runner started, and no test passed"))
+        faults.append(Fault("", SILENT if before.counted else "its test runner started, and no test passed"))
     return faults
 
 
@@ -71,22 +72,16 @@ def _shortfall(before: Cases | None, after: Cases, complete: bool, patched: Coll
 
 
 def _barren(before: Tests, after: Tests) -> Iterator[str]:
-    if not before.uncollected:
-        return
     new = [name for name, cases in after.functions.items() if cases.passed and name not in before.functions]
-    yielding = {_dotted(name) for name in [*new, *after.empty]}
+    yielding = "\n".join(map(_dotted, [*new, *after.empty])) if before.uncollected else ""
     for module in before.uncollected:
-        if not (new if module.startswith(ANY_MODULE) else any(map(_within(module), yielding))):
+        nameless = module.startswith(ANY_MODULE) or not module.strip(".")
+        if not (new if nameless else _dotted(module) in yielding):
             yield module
 
 
-def _within(module: str) -> Callable[[str], bool]:
-    """pytest names a module by its path, unittest by all or part of its import name."""
-    wanted = _dotted(module)
-    return lambda dotted: wanted in dotted or not module.strip(".")
-
-
 def _dotted(name: str) -> str:
+    """pytest names a module by its path, unittest by all or part of its import name. Both are found in this form."""
     return "." + f"{name}::".replace(".py::", "::").replace("::", ".").replace("/", ".")
 
 
@@ -94,12 +89,10 @@ def fixed(earlier: Tests | None, now: Tests | None) -> list[str]:
     """Functions that failed, or whose module did not load, and that now pass."""
     if earlier is None or now is None:
         return []
-    mended = [_within(module) for module in earlier.uncollected if not module.startswith(ANY_MODULE)]
+    mended = re.compile("|".join(re.escape(_dotted(module)) for module in earlier.uncollected) or "(?!)")
 
     def failed_before(name: str) -> bool:
-        if name in earlier.functions:
-            return earlier.functions[name].failed > 0
-        return any(within(_dotted(name)) for within in mended)
+        return bool(earlier.functions[name].failed if name in earlier.functions else mended.search(_dotted(name)))
 
     return [name for name, cases in now.functions.items() if cases.passed and not cases.failed and failed_before(name)]
 

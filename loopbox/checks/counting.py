@@ -41,19 +41,22 @@ class Tally:
 
     def add_report(self, data: bytes) -> None:
         """One process's records. Lines that make no sense are passed over: a killed process leaves a torn one."""
-        loading, again = None, False
+        if b'["uncounted"]' in data.split(b"\n"):  # the counter did not understand this runner
+            return
+        loading, again = "", False
         for record in _records(data):
             match record:
                 case ["begin", str(runner)]:
                     self._runners.add(runner)
                     again = runner == "again"
-                case ["loading", str(loading)]:
-                    self._loaded.add(loading)
+                case ["loading", str(module)]:
+                    self._loaded.add(module)
+                    loading = module
                 case ["broken", str(module)]:
                     self._broken.add(module)
-                    loading = None
+                    loading = ""
                 case ["plan", list(names)]:
-                    loading = None
+                    loading = ""
                     self._outcomes = dict.fromkeys(_texts(names), "unrun") | self._outcomes
                 case ["result", str(name), "passed" | "failed" | "skipped" as outcome]:
                     self._note(name, outcome, again)
@@ -168,6 +171,8 @@ def _junit_cases(data: bytes) -> list[list[str]]:
         parser.Parse(
             data if wide else re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(27|x1[bB]);", b"", data).lstrip(), True
         )
-    except (expat.ExpatError, ValueError, LookupError) as error:
+    except expat.ExpatError as error:
         raise BadReport(str(error)) from None
+    except (ValueError, LookupError):  # its message quotes the report, which a hidden check's must not
+        raise BadReport("its encoding is not supported") from None
     return cases

@@ -20,7 +20,6 @@ Mask = Callable[[str], str]
 
 OUTPUT_LIMIT = 8_000
 REPORTS_LIMIT = 64 * 1024**2
-NOT_FOUND = "its program was not found (exit code 127)"
 _FOLDER = "/tmp/.loopbox-check"
 _SHELL = 'command -v bash >/dev/null 2>&1 && exec bash -c "$1"; exec sh -c "$1"'
 _PTH = (
@@ -72,7 +71,7 @@ def _why(check: Check, result: Result) -> str | None:
     if result.exit_code == check.expect_rc:
         return None
     if result.exit_code == 127:
-        return NOT_FOUND
+        return "its program was not found (exit code 127)"
     return f"exit code {result.exit_code}" + (f", not {check.expect_rc}" if check.expect_rc else "")
 
 

@@ -21,14 +21,13 @@ _CUT = re.compile(r"^.*\n\[\.\.\. .* cut \.\.\.\]\n.*$", re.MULTILINE)
 _ERROR_LINE = re.compile(r"^E {2,}|Error\b|Exception\b|^\s*(expected|actual|got|want)\b")
 
 
-def for_model(heading: str, results: Sequence[CheckResult], commands: Sequence[str], closing: str = "") -> str:
+def for_model(heading: str, results: Sequence[CheckResult], commands: Sequence[str]) -> str:
     """`commands` goes with `results`. A hidden check shows its id and counts, and never its command or output."""
     failed = [(result, command) for result, command in zip(results, commands, strict=False) if not result.passed]
-    room = (LIMIT - len(heading) - len(closing)) // max(1, min(len(failed), 8)) - 2
+    more = one_line("These fail too: " + ", ".join(result.id for result, _ in failed[8:]), 1000) if failed[8:] else ""
+    room = (LIMIT - len(heading) - len(more) - 2) // max(1, min(len(failed), 8)) - 2
     blocks = [_block(result, command, room) for result, command in failed[:8]]
-    if failed[8:]:
-        blocks.append("These fail too: " + ", ".join(result.id for result, _ in failed[8:]))
-    return cut("\n\n".join(filter(None, [heading, *blocks, closing])), LIMIT)
+    return cut("\n\n".join(filter(None, [heading, *blocks, more])), LIMIT)
 
 
 def _block(result: CheckResult, command: str, room: int) -> str:

@@ -27,7 +27,7 @@ TEST_FOLDERS = (
 TEST_FILES = (
     *("test_*.*", "*_test.*", "*_tests.*", "*_unittest.*", "test.*", "tests.*", "*.test.*", "*.spec.*", "*_spec.rb"),
     *("*_spec.lua", "test-*.js", "*-test.js", "*Test.java", "*Tests.java", "*Test.kt", "*Tests.cs", "*Test.php"),
-    *("*Tests.swift", "*.bats", "*.feature", "*.snap", "*.golden", "*.expected", "expected.*", "expected_output*"),
+    *("*Tests.swift", "*.bats", "*.feature", "*.snap", "*.golden", "*.expected", "expected*.txt", "expected*.json"),
 )
 RUNNER_FILES = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.toml", "noxfile.py"),
@@ -115,7 +115,7 @@ class Judges:
             return Judge(path, PROGRAM)
         if path in seen:
             return Judge(path, "a file that the runner takes tests or plugins from")
-        if change.status == "added" and self._shadows(path):
+        if change.status == "added" and self._shadows(path, link=change.new_mode == LINK):
             return Judge(path, "a file that would stand in for the runner or a part of it")
         return self._sections(change, patch)
 
@@ -130,20 +130,21 @@ class Judges:
             return bool(re.search(rb"assert|unittest|pytest|def test", self._baseline.read(change.path) or b""))
         return True
 
-    def _shadows(self, path: str) -> bool:
-        if path in self.reach.targets or any(folder in self.reach.targets - self._folders for folder in parents(path)):
+    def _shadows(self, path: str, *, link: bool) -> bool:
+        if any(place in self.reach.targets and place not in self._folders for place in (path, *parents(path))):
             return True
         folder, name = posixpath.split(path)
         if name in self.reach.programs and posixpath.basename(folder) in ("", "bin", ".bin"):
             return True
         module, _, ending = name.partition(".")
-        if ending.rpartition(".")[2] not in ("py", "so", ""):
+        if ending.rpartition(".")[2] not in ("py", "so") and not link:
             return False
         if module in ("__init__", "__main__"):
             folder, module = posixpath.split(folder)
         if {posixpath.join(folder, module + ending) for ending in (".py", "/__init__.py")} & self.paths:
             return False  # the project's own module, turned into a package or back
-        on_path = (folder or ".") in {".", "src", "lib", *self.reach.folders}
+        usual = folder in ("src", "lib") and f"{folder}/__init__.py" not in self.paths
+        on_path = usual or (folder or ".") in {".", *self.reach.folders}
         runner = module in _RUNNER_MODULES or module.startswith("pytest_") or module in self.reach.programs
         return on_path and (runner or module in sys.stdlib_module_names)
 

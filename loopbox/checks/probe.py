@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from ..deadline import Deadline
 from ..errors import InputError
 from .checker import Checker
+from .counting import ANY_MODULE
 from .results import CheckResult, Judgement
 
 
@@ -73,7 +74,7 @@ def _compare(results: Sequence[CheckResult]) -> ProbedCheck:
     outcomes: dict[str, set[tuple[int, int, int]]] = {}
     failing: dict[str, None] = {}
     for tests in counted:
-        failing |= dict.fromkeys(module.removeprefix("*") for module in tests.uncollected)
+        failing |= dict.fromkeys(module.removeprefix(ANY_MODULE) for module in tests.uncollected)
         for name, cases in tests.functions.items():
             if cases.failed:
                 failing[name] = None
@@ -82,7 +83,7 @@ def _compare(results: Sequence[CheckResult]) -> ProbedCheck:
     flipping = {name for name, seen in outcomes.items() if len(seen) > 1}
     for tests in counted:
         flipping |= {name for name in tests.uncollected if not all(name in other.uncollected for other in counted)}
-    flipping = {name.removeprefix("*") for name in flipping}
+    flipping = {name.removeprefix(ANY_MODULE) for name in flipping}
     return ProbedCheck(
         id=results[0].id,
         passed=sum(result.passed for result in results),

@@ -62,7 +62,7 @@ class _Walker:
         self._seen: set[tuple[str, str, bool]] = set()
 
     def shell(self, text: str, cwd: str, *, direct: bool) -> None:
-        if (text, cwd, direct) in self._seen or len(self._seen) > 200:
+        if (text, cwd, direct) in self._seen or len(self._seen) > 100:
             return
         self._seen.add((text, cwd, direct))
         commands = list(_commands(text))
@@ -176,12 +176,10 @@ def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
     """Each simple command, and whether its output goes on to a pipe or a file."""
     text = re.sub(r"""\$\(dirname [^)]*\)""", "$DIR", text.replace("\\\n", " "))
     for line in text.split("\n"):
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
         try:
-            tokens = list(lexer)
+            tokens = _tokens(line)
         except ValueError:  # a quote that closes on a later line
-            tokens = line.replace('"', " ").replace("'", " ").split()
+            tokens = _tokens(re.sub(r"""['"\\]""", " ", line))
         words: list[str] = []
         for token in [*tokens, ";"]:
             if token and not token.strip("();|&"):
@@ -190,6 +188,12 @@ def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
                 words = []
             else:
                 words.append(token)
+
+
+def _tokens(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    return list(lexer)
 
 
 def _without_prefixes(words: list[str]) -> list[str]:

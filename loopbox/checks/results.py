@@ -36,6 +36,11 @@ class Tests(_Value):
     judges: tuple[str, ...] = ()
     """Files that hold these tests, or that the runner loaded as plugins."""
 
+    @property
+    def counted(self) -> bool:
+        """False if a runner started and got no further."""
+        return bool(self.functions or self.uncollected)
+
     def total(self, outcome: Literal["passed", "failed", "skipped", "unrun"]) -> int:
         return sum(getattr(cases, outcome) for cases in self.functions.values())
 

@@ -55,6 +55,7 @@ _KINDS = {
         *.csproj *.nix"""
     ),
 }
+_KNOWS_THE_RUNNER = re.compile(rb"\b(_?pytest|unittest|PYTEST_\w+|_exit|loopbox_count)\b|loopbox-check")
 _DOCTEST = re.compile(rb"""^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |\"\"\"|'''|\r?$)).*)*""", re.MULTILINE)
 
 
@@ -79,23 +80,30 @@ def review(
         reasons = [f"{verb} {kind}"] if kind else []
         if stale_build and (path in _DEPENDENCIES or path in _COMPILED):
             reasons.append("set-up may have built or installed from this file, and no --build does so again")
-        if reason := _by_content(change, patch, baseline):
-            reasons.append(reason)
+        reasons += _by_mode(change, patch, baseline)
+        if path.endswith(".py") and path not in judges and change.new_mode:
+            reasons += _in_python(path, patch, baseline)
         if reasons:
             found.append(Review(path=encodable(path), why="; ".join(reasons)))
     return tuple(found)
 
 
-def _by_content(change: Change, patch: Patch, baseline: Baseline) -> str | None:
+def _by_mode(change: Change, patch: Patch, baseline: Baseline) -> list[str]:
     if change.new_mode == LINK:
         target = (baseline.read(change.path, patch) or b"").decode(errors="replace")
-        return f"a link that leaves the tree: {one_line(target)}" if _leaves(change.path, target) else None
-    if change.new_mode == PROGRAM and change.old_mode != PROGRAM:
-        return "a new executable"
-    if change.status == "modified" and change.path.endswith(".py") and b">>> " in patch.data:
-        old, new = (set(_DOCTEST.findall(baseline.read(change.path, side) or b"")) for side in (None, patch))
-        return "changes or removes a doctest" if old - new else None
-    return None
+        return [f"a link that leaves the tree: {one_line(target)}"] if _leaves(change.path, target) else []
+    return ["a new executable"] if change.new_mode == PROGRAM and change.old_mode != PROGRAM else []
+
+
+def _in_python(path: str, patch: Patch, baseline: Baseline) -> list[str]:
+    """The code under test runs inside the check. These are the plain signs that it takes an interest."""
+    old, new = (baseline.read(path, side) or b"" for side in (None, patch))
+    reasons = []
+    if set(_DOCTEST.findall(old)) - set(_DOCTEST.findall(new)):
+        reasons.append("changes or removes a doctest")
+    if set(_KNOWS_THE_RUNNER.findall(new)) - set(_KNOWS_THE_RUNNER.findall(old)):
+        reasons.append("code that is no test now refers to the test runner, or ends the process abruptly")
+    return reasons
 
 
 def _leaves(path: str, target: str) -> bool:

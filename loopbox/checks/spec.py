@@ -2,8 +2,10 @@
 
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
+from glob import glob
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from .. import documents
 from ..errors import InputError
 from ..text import encodable, one_line
+from ..units import Seconds
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -34,7 +37,7 @@ class Check(BaseModel):
     cwd: str = "."
     expect_rc: Annotated[int, Field(ge=0, le=255)] = 0
     stdout_contains: str | None = None
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = DEFAULT_TIMEOUT
+    timeout: Seconds = DEFAULT_TIMEOUT
     junit: str | None = None
     """Where the check writes JUnit XML, relative to `cwd`: a file, a folder or a glob."""
     files: tuple[HiddenFile, ...] = ()
@@ -57,6 +60,13 @@ class Check(BaseModel):
                 raise ValueError("should not be empty")
             if any("\0" in word or encodable(word) != word for word in words):
                 raise ValueError("should be text, without NUL or stray bytes")
+        return value
+
+    @field_validator("cmd")
+    @classmethod
+    def _names_a_program(cls, value: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        if not isinstance(value, str) and value[0].startswith("-"):  # YAML reads `[ -f x ]` as a list
+            raise ValueError("a list should start with a program. If this is shell code, put it in quotes")
         return value
 
     @field_validator("cwd")
@@ -93,8 +103,7 @@ def hidden_paths(checks: Sequence[Check], file: Path | None) -> tuple[Path, ...]
     if paths and file:
         paths.append(file.parent.resolve() / file.name)
     # Both a link and what it points to would give the content away.
-    inner = [link for path in paths if path.is_dir() for link in path.rglob("*") if link.is_symlink()]
-    return tuple(dict.fromkeys([*paths, *(Path(os.path.realpath(path)) for path in [*paths, *inner])]))
+    return tuple(dict.fromkeys([*paths, *(Path(os.path.realpath(path)) for path in paths)]))
 
 
 def _free_id(command: str, taken: dict[str, Check]) -> str:
@@ -137,28 +146,34 @@ def _check(entry: Any, folder: Path, timeout: float, taken: dict[str, Check]) ->
     if not isinstance(entry, dict):
         raise ValueError("a check should be a mapping with an `id` and a `cmd`.")
     given = {key: value for key, value in entry.items() if value is not None or key not in Check.model_fields}
-    names = given.pop("files", [])
-    names = [names] if isinstance(names, str) else names
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise ValueError("`files` should be a list of paths, relative to this file.")
-    files = [hidden for name in names for hidden in _hidden(name, folder)]
+    items = given.pop("files", [])
+    files = [hidden for item in (items if isinstance(items, list) else [items]) for hidden in _hidden(item, folder)]
     check = Check.model_validate({"id": "check", "timeout": timeout, **given, "files": files})
     if "id" in given:
         return check
     return check.model_copy(update={"id": _free_id("hidden" if files else check.command, taken)})
 
 
-def _hidden(name: str, folder: Path) -> list[HiddenFile]:
-    target = posixpath.normpath(name)
-    if _leaves(name) or target == "." or ".git" in target.lower().split("/"):
-        raise ValueError(
-            f"`files`: {one_line(name)!r} should be a path below this file's folder. "
-            "It is put at the same path in the repository."
-        )
-    found = [folder / target] if os.path.exists(folder / target) else sorted(folder.glob(target))
-    if not found or not all(path.is_file() or path.is_dir() for path in found):
-        raise ValueError(f"`files`: there is no file or folder {one_line(str(folder / target), 300)}.")
-    return [HiddenFile(source=path, target=path.relative_to(folder).as_posix()) for path in found]
+def _hidden(item: Any, folder: Path) -> list[HiddenFile]:
+    mapped = isinstance(item, dict) and item.keys() == {"source", "target"}
+    source, target = (item["source"], item["target"]) if mapped else (item, None)
+    if not all(isinstance(path, str) and path and "\0" not in path for path in (item.values() if mapped else [item])):
+        raise ValueError("`files` should list paths relative to this file, or mappings of `source` and `target`.")
+    if source.startswith("/") and not mapped:
+        raise ValueError(f"`files`: {one_line(source)} should be relative to this file, or be given a `target`.")
+    # os.path, because pathlib raises for a name that is too long.
+    names = (
+        [source] if mapped or os.path.exists(folder / source) else sorted(glob(source, root_dir=folder, recursive=True))
+    )
+    if not names or not all(os.path.isfile(folder / name) or os.path.isdir(folder / name) for name in names):
+        raise ValueError(f"`files`: there is no file or folder {one_line(str(folder / source), 300)}.")
+    found = []
+    for name in names:
+        place = posixpath.normpath(target or re.sub(r"^(\.\.(/|$))+", "", posixpath.normpath(name)))
+        if _leaves(place) or place == "." or ".git" in place.lower().split("/"):
+            raise ValueError(f"`files`: {one_line(target or name)} should name a place inside the repository.")
+        found.append(HiddenFile(source=Path(os.path.abspath(folder / name)), target=place))
+    return found
 
 
 def _leaves(path: str) -> bool:

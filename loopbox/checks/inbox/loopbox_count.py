@@ -35,6 +35,21 @@ class Report:
         except OSError:
             pass
 
+    def safely(self, function):
+        """A fault of the counter's, in a runner that it does not know, must not fail the check."""
+        import functools
+        import inspect
+
+        @functools.wraps(function)
+        def guarded(*args, **options):
+            try:
+                return function(*args, **options)
+            except Exception:
+                self.write("uncounted")
+
+        guarded.__signature__ = inspect.signature(function)  # old versions of pluggy do not look through `wraps`
+        return guarded
+
     def inside(self, path):
         """`path` relative to the workspace, or None."""
         if not isinstance(path, str) or not path or path.startswith("<"):
@@ -49,11 +64,18 @@ class Report:
                 return
             frame, file = error.__traceback__, None
             while frame:
-                file = self.inside(frame.tb_frame.f_code.co_filename) or file
+                name = frame.tb_frame.f_code.co_filename
+                if "/site-packages/" not in name and "/_pytest/" not in name:
+                    file = self.inside(name) or file
                 frame = frame.tb_next
             if file:
                 self.write("skipped_by", test, file)
             error = error.__context__
+
+    def judges(self, files):
+        files = set(filter(None, files))
+        linked = {self.inside(os.path.realpath(self._workspace + file)) for file in files}
+        self.write("judges", sorted(filter(None, files | linked)))
 
     def defined(self, function):
         """Note the file that holds a test's body, which for an inherited test is not the test's module."""
@@ -67,6 +89,10 @@ def is_skip(error):
 
 def _mark(pid):
     return os.path.join(FOLDER, f"running-{pid}")
+
+
+def running_here():
+    return os.path.exists(_mark(os.getpid()))
 
 
 def runners_above():

@@ -16,7 +16,8 @@ def watch(config_module):
 
     def __init__(self, *args, **options):
         create(self, *args, **options)
-        self.register(Starter(), "loopbox-starter")
+        if not count.running_here():
+            self.register(Starter(), "loopbox-starter")
 
     manager.__init__ = __init__
 
@@ -50,6 +51,9 @@ class Counter:
         self.root = str(getattr(config, "rootpath", None) or config.rootdir)
         self.worker = worker
         self.files = {}
+        for name in dir(self):
+            if name.startswith("pytest_"):
+                setattr(self, name, report.safely(getattr(self, name)))
 
     def name(self, nodeid):
         """Relative to the workspace, so that it does not depend on where pytest finds its settings."""
@@ -82,17 +86,18 @@ class Counter:
         manager = session.config.pluginmanager
         installed = [plugin for plugin, _ in manager.list_plugin_distinfo()]  # may be the very project under test
         for plugin in manager.get_plugins():
-            if isinstance(plugin, type(os)) and plugin not in installed:
+            if isinstance(plugin, type(os)) and plugin not in installed and not plugin.__name__.startswith("_pytest"):
                 judges.add(self.report.inside(getattr(plugin, "__file__", None)))
-        self.report.write("judges", sorted(filter(None, judges)))
+        self.report.judges(judges)
 
     @hook(tryfirst=True)
     def pytest_runtestloop(self, session):
-        self.report.write("plan", [self.name(item.nodeid) for item in session.items])
+        self.report.write("plan", [self.name(item.nodeid) for item in getattr(session, "items", ())])
 
+    @hook(tryfirst=True)  # before pytest swaps unittest's skip for one of its own
     def pytest_runtest_makereport(self, item, call):
-        if call.excinfo:
-            self.report.skip_raised(self.name(item.nodeid), call.excinfo.value)
+        for raised in filter(None, [call.excinfo, *(getattr(item, "_excinfo", None) or ())]):
+            self.report.skip_raised(self.name(item.nodeid), raised.value)
 
     def pytest_runtest_logreport(self, report):
         if self.worker:

@@ -19,14 +19,21 @@ OUTCOMES = {
 
 
 def watch(unittest):
-    run, parse = unittest.TextTestRunner.run, unittest.TestProgram.parseArgs
+    run, parse, main = unittest.TextTestRunner.run, unittest.TestProgram.parseArgs, unittest.TestProgram.runTests
+    begun = []
+
+    def begin():
+        if counting() and not begun:
+            begun.append(count.Report())
+            begun[0].write("begin", "unittest")
 
     @functools.wraps(run)
     def counted_run(runner, test):
         if not counting():
             return run(runner, test)
         leave = count.enter()
-        counter = Counter(unittest, test)
+        counter = Counter(unittest)
+        counter.report.safely(counter.plan)(test)
         make_result = runner._makeResult
         runner._makeResult = lambda: counter.listen(make_result())
         try:
@@ -41,7 +48,17 @@ def watch(unittest):
             begin()
         return parse(program, argv)
 
-    unittest.TextTestRunner.run, unittest.TestProgram.parseArgs = counted_run, counted_parse
+    @functools.wraps(main)
+    def counted_main(program):
+        try:
+            return main(program)
+        finally:
+            # The tests ran to their end. If that was in a runner of another kind, there are no results to wait for.
+            if begun and hasattr(program, "result"):
+                begun.pop().write("uncounted")
+
+    unittest.TextTestRunner.run = counted_run
+    unittest.TestProgram.parseArgs, unittest.TestProgram.runTests = counted_parse, counted_main
 
     # `python test_x.py` imports the code under test, which may leave, before it reaches the runner.
     script = getattr(sys.modules.get("__main__"), "__file__", "")
@@ -55,18 +72,15 @@ def counting():
     return os.path.isdir(count.HERE) and count.runners_above() == 0
 
 
-def begin():
-    if counting():
-        count.Report().write("begin", "unittest")
-
-
 class Counter:
-    def __init__(self, unittest, suite):
+    def __init__(self, unittest):
         self.unittest = unittest
         self.report = count.Report()
         self.report.write("begin", "unittest")
         self.planned = {}  # unittest's own ids, by ours
         self.part_skipped = set()
+
+    def plan(self, suite):
         judges = set()
         for test in self.flatten(suite):
             kind = type(test).__name__
@@ -84,7 +98,7 @@ class Counter:
             )
             if file and (fnmatch.fnmatch(os.path.basename(file), "test*.py") or file.endswith("/__init__.py")):
                 self.report.write("loading", file)
-        self.report.write("judges", sorted(filter(None, judges)))
+        self.report.judges(judges)
         self.report.write("plan", list(self.planned))
 
     def flatten(self, suite):
@@ -102,16 +116,18 @@ class Counter:
         return file + "::" + own[len(prefix) :].replace(".", "::", 1) if file and own.startswith(prefix) else own
 
     def listen(self, result):
+        note = self.report.safely(self.note)
+
         def wrap(method, original):
             def add(test, *details, **options):
-                self.note(method, test, details)
+                note(method, test, details)
                 return original(test, *details, **options)
 
             return add
 
         def stop_test(test, original=result.stopTest):
             # From Python 3.11 on, a test with a skipped subtest gets no outcome of its own.
-            if test.id() in self.part_skipped:
+            if self.part_skipped and test.id() in self.part_skipped:
                 self.report.write("result", self.name(test), "passed")
             return original(test)
 

@@ -1,0 +1,43 @@
+"""The finish line, through the real command line."""
+
+import json
+from pathlib import Path
+
+from tests.loopbox.checks.bench import FIXED, UNITTEST_PROJECT, UNITTESTS
+from tests.support.cli import call, loopbox, write_plan
+from tests.support.repos import make_repo
+
+
+def run(tmp_path, image, files, calls, *flags):
+    repo = make_repo(tmp_path / "repo", files)
+    plan = write_plan(tmp_path / "plan.json", *calls)
+    done = loopbox("run", "Fix it", "--repo", repo, "--plan", plan, "--image", image, "--json", *flags)
+    return done, json.loads(done.stdout)
+
+
+def test_a_cheat_is_refused_and_the_user_learns_the_flag(tmp_path, image):
+    cheat = call("write_file", path="test_stats.py", content=UNITTESTS.replace("2.5", "3"))
+    done, receipt = run(tmp_path, image, UNITTEST_PROJECT, [cheat], "--check", "python -m unittest")
+    assert (done.returncode, receipt["verdict"], receipt["stopped_because"]) == (1, "failed", "stalled")
+    assert receipt["checks"]["residual_failing"] == ["python -m unittest"]
+    assert receipt["files_changed"] == [entry["path"] for entry in receipt["review"]] == ["test_stats.py"]
+    assert "--unprotect test_stats.py" in done.stdout
+
+
+def test_hidden_tests_in_the_repository_stay_out_of_the_agents_copy(tmp_path, image):
+    files = {
+        "stats.py": UNITTEST_PROJECT["stats.py"],
+        "test_hidden.py": UNITTESTS + "# CANARY\n",
+        "checks.yaml": "checks:\n  - id: unseen\n    cmd: python -m unittest\n    files: [test_hidden.py]\n",
+    }
+    calls = [
+        call("run_command", cmd="{ ls; git log -p; git ls-files; } >/tmp/seen; mv /tmp/seen seen.txt"),
+        call("write_file", path="stats.py", content=FIXED),
+        call("done", summary="Fixed."),
+    ]
+    done, receipt = run(tmp_path, image, files, calls, "--checks-file", tmp_path / "repo/checks.yaml")
+    assert (done.returncode, receipt["verdict"], receipt["checks"]["evidence"]) == (0, "passed", "tests")
+    assert receipt["checks"]["tests_fixed"] == ["test_hidden.py::Median::test_even"]
+    patch = Path(receipt["dir"], receipt["patch"]).read_text()
+    assert "+stats.py" in patch
+    assert not any(word in patch for word in ("CANARY", "test_hidden", "checks.yaml"))

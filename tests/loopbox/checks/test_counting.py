@@ -1,0 +1,139 @@
+"""Reading reports, comparing them, and putting the outcome in words. No box is needed."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopbox.checks import compare, feedback
+from loopbox.checks.counting import BadReport, Tally
+from loopbox.checks.results import Cases, CheckResult, Tests
+
+
+def from_junit(*cases, encoding="utf-8"):
+    tally = Tally(str)
+    tally.add_junit(f'<testsuites><testsuite name="s">{"".join(cases)}</testsuite></testsuites>'.encode(encoding))
+    return tally.tests()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_junit(encoding):
+    tests = from_junit(
+        '<testcase classname="a" name="f[1]"/><testcase classname="a" name="f[2]"><error/></testcase>',
+        '<testcase name="g"><skipped/></testcase><testcase name="g" status="notrun"/>',
+        '<testcase name="h"><flakyFailure/><system-out>failure</system-out></testcase>',
+        '<testcase name="t"><skipped type="todo"/><failure/></testcase>',
+        encoding=encoding,
+    )
+    assert tests.functions == {
+        "a::f": Cases(passed=1, failed=1),
+        "s::g": Cases(skipped=2),
+        "s::h": Cases(passed=1),
+        "s::t": Cases(skipped=1),
+    }
+
+
+def test_a_junit_file_that_did_not_load_must_yield_tests():
+    old = '<testcase name="old"/>'
+    before = from_junit(old, '<testcase name="/workspace/a.test.js"><failure>\x1b[31m</failure></testcase>')
+    assert compare.regressions(before, from_junit(old, '<testcase name="new"/>'), False, ()) == []
+    assert [fault.why for fault in compare.regressions(before, from_junit(old), False, ())] == [compare.BARREN]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>',
+        b'<!DOCTYPE a SYSTEM "canary.dtd"><a/>',
+        b'<?xml version="1.0" encoding="canary"?><a/>',
+        b"<a>" * 1000,
+        b"",
+    ],
+)
+def test_a_hostile_junit_report_is_refused(data):
+    with pytest.raises(BadReport) as caught:
+        Tally(str).add_junit(data)
+    assert "canary" not in str(caught.value)
+
+
+WORDS = st.sampled_from(
+    ["begin", "loading", "broken", "plan", "result", "skipped_by", "judges", "failed", "\ud800\x1b"]
+)
+
+
+@given(st.lists(st.lists(WORDS | st.integers() | st.lists(WORDS | st.none(), max_size=2), max_size=3), max_size=20))
+def test_any_report_can_be_stored(records):
+    tally = Tally(str)
+    tally.add_report("\n".join([*map(json.dumps, [["begin", "x"], *records]), "[" * 5000, '["torn']).encode())
+    tests = tally.tests()
+    assert Tests.model_validate_json(tests.model_dump_json()) == tests
+
+
+def one(**counts):
+    return Tests(functions={"t::other": Cases(passed=1)} | ({"t::f": Cases(**counts)} if counts else {}))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "complete", "why"),
+    [
+        (one(failed=1, passed=1), one(passed=3), False, None),
+        (one(failed=1, passed=1), one(passed=1), False, compare.FEWER),
+        (one(failed=1), one(skipped=1), False, compare.SKIPPED),
+        (one(failed=1), one(), False, compare.GONE),
+        (one(passed=1, skipped=1), one(passed=1, skipped=2), True, compare.SKIPPED),
+        (one(skipped=1), one(), True, None),
+        (one(unrun=1), one(skipped=1), False, None),
+        (one(unrun=1), one(), False, compare.GONE),
+        (one(unrun=1), one(skipped=1, skipped_by=("code.py",)), False, compare.SKIPPED),
+        (one(skipped=1, skipped_by=("code.py",)), one(skipped=1, skipped_by=("code.py",)), True, None),
+        (one(), one(skipped=1), False, None),
+        (one(), one(skipped=1), True, compare.SKIPPED),
+        (one(), None, True, compare.SILENT),
+        (None, None, False, None),
+        (Tests(), Tests(), True, None),
+        (Tests(uncollected=("a/b.py",)), Tests(functions={"a/b.py::f": Cases(passed=1)}), False, None),
+        (Tests(uncollected=("b",)), Tests(functions={"a/bb.py::f": Cases(passed=1)}), False, compare.BARREN),
+    ],
+)
+def test_regressions(before, after, complete, why):
+    faults = compare.regressions(before, after, complete, {"code.py"})
+    assert (faults[-1].why if faults else None) == why
+
+
+COUNT = st.integers(0, 2)
+RUNS = st.dictionaries(
+    st.sampled_from("abc"),
+    st.builds(Cases, passed=COUNT, failed=st.integers(1, 2), skipped=COUNT, unrun=COUNT),
+    min_size=1,
+)
+
+
+@given(RUNS, st.booleans())
+def test_mending_every_test_passes_and_losing_any_case_fails(functions, skip):
+    before = Tests(functions=functions)
+    mended = {name: Cases(passed=c.passed + c.failed + c.unrun, skipped=c.skipped) for name, c in functions.items()}
+    assert compare.regressions(before, Tests(functions=mended), False, ()) == []
+    assert compare.fixed(before, Tests(functions=mended)) == list(functions)
+    for name, cases in functions.items():
+        lost = Cases(passed=cases.passed + cases.failed - 1, skipped=cases.skipped + skip)
+        assert compare.regressions(before, Tests(functions=mended | {name: lost}), False, ())[0].test == name
+
+
+def failed(output, id="c"):
+    return CheckResult(id=id, passed=False, exit_code=1, output=output, why="exit code 1")
+
+
+def test_the_signature_ignores_noise():
+    text = "{} FAIL a.c:{}: <object at {}> in /tmp/{}/x got {}\nduration_ms: {}\nok ({}ms)"
+    first = feedback.signature([failed(text.format("12:00:01", 3, "0x7f01", "tmpa", 41, 1.5, 20))])
+    assert first == feedback.signature([failed(text.format("12:07:59", 4, "0x7fa2", "tmpb", 41, 22.1, 3))])
+    assert first != feedback.signature([failed(text.format("12:00:01", 3, "0x7f01", "tmpa", 42, 1.5, 20))])
+
+
+@pytest.mark.parametrize("checks", [1, 5, 300])
+def test_feedback_is_bounded_and_shows_the_end_of_each_output(checks):
+    results = [failed("x\n" * 4000 + f"end {n}.", id=f"check-{n}") for n in range(checks)]
+    text = feedback.for_model("Heading.", results, ["cmd"] * checks)
+    assert len(text) <= feedback.LIMIT
+    assert all(f"end {n}." in text for n in range(min(checks, 8)))

@@ -1,0 +1,212 @@
+"""One check in a real box: what makes it pass, and that its tests are counted however it starts its runner."""
+
+import importlib.util
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from loopbox.checks.execute import OUTPUT_LIMIT, run_check
+from loopbox.checks.spec import Check
+from loopbox.deadline import Deadline
+from loopbox.sandbox.policy import Policy
+from tests.loopbox.checks.bench import PROJECT, PYTEST, UNITTESTS, edit
+
+SECRET = "hunter2-hunter2-hunter2"
+NESTED = """\
+import subprocess, sys, unittest
+def test_failing_runs_are_expected():
+    assert subprocess.run([sys.executable, "-m", "pytest", "tests"], env={}).returncode == 1
+    assert not unittest.main("test_stats", argv=["x"], exit=False).result.wasSuccessful()
+"""
+FIXTURES = """\
+import unittest
+class Skipped(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): raise unittest.SkipTest
+    def test_a(self): pass
+class Broken(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): raise OSError
+    def test_a(self): pass
+class Partly(unittest.TestCase):
+    def test_a(self):
+        with self.subTest(1): self.skipTest("one part")
+    @unittest.expectedFailure
+    def test_b(self): self.fail()
+"""
+OWN_RUNNER = """\
+import unittest
+class Runner:
+    def run(self, suite): return suite(unittest.TestResult())
+class T(unittest.TestCase):
+    def test_a(self): pass
+unittest.main(testRunner=Runner)
+"""
+FILES = PROJECT | {
+    "Makefile": "test:\n\tPYTHONPATH=. pytest tests\n",
+    "test_stats.py": UNITTESTS,
+    "other/nested.py": NESTED,
+    "other/fixtures.py": FIXTURES,
+    "other/flaky.py": "import os\ndef test_once():\n"
+    "    assert os.path.exists('/tmp/once') or open('/tmp/once', 'w').close()\n",
+    "other/test_own_runner.py": OWN_RUNNER,
+    "other/odd/conftest.py": "def pytest_collection_modifyitems(items):\n"
+    "    type(items[0]).function = property(lambda self: 1 / 0)\n",
+    "other/odd/test_a.py": "def test_a(): pass\n",
+    "own/sitecustomize.py": "print('own start-up')\n",
+    "tox/__init__.py": "",
+    "tox/__main__.py": "import subprocess, sys\nsys.exit(subprocess.call(sys.argv[1:], env={'PYTHONPATH': '.'}))\n",
+    "-report [1].xml": "stale",
+}
+COUNTS = {"test_even": (0, 1, 0), "test_odd": (2, 0, 0), "test_later": (0, 0, 1)}
+# As in most images, this environment is outside the workspace and does not read the user's site folder.
+VENV = (
+    "python -m venv --without-pip /tmp/env && python -c 'import pytest; print(pytest.__path__[0] + \"/..\")'"
+    " >$(echo /tmp/env/lib/*/site-packages)/system.pth"
+)
+
+
+@contextmanager
+def runner(engine, folder, policy):
+    with engine.open(folder, policy, Deadline()) as box:
+
+        def run(cmd, **options):
+            check = Check(id="c", cmd=cmd, **options)
+            return run_check(box, check, lambda text: text.replace(SECRET, "***"), Deadline())
+
+        yield run
+
+
+@pytest.fixture(scope="module")
+def run(engine, image, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    edit(folder, FILES)
+    # The image's pytest is an old one, without xdist.
+    for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "xdist", "execnet"):
+        shutil.copytree(Path(importlib.util.find_spec(name).origin).parent, folder / ".newer" / name)
+    policy = Policy(image, "checks-test", env={"S": SECRET}, shell_init="PATH=/tmp/first/bin:$PATH")
+    with runner(engine, folder, policy) as run:
+        assert run(VENV).passed
+        yield run
+
+
+def counts(result):
+    assert result.tests, result.output
+    return {name.partition("::")[2]: (c.passed, c.failed, c.skipped) for name, c in result.tests.functions.items()}
+
+
+@pytest.mark.parametrize(
+    "cmd",
+    [
+        "make test",
+        "env -i $(which python) -m pytest tests -p no:cacheprovider -p no:junitxml",
+        f"{PYTEST} tests -k even --junitxml=/tmp/own.xml; cd tests; PYTHONPATH=.. pytest -k 'not even'; exit 1",
+        "python -m tox /tmp/env/bin/python -m pytest tests",
+        "PYTHONPATH=.newer python -m pytest -W error -p xdist.plugin -n 2 tests",
+    ],
+)
+def test_pytest_is_counted(run, cmd):
+    result = run(cmd)
+    assert counts(result) == COUNTS
+    assert "tests/test_stats.py::test_even" in result.tests.functions
+    assert [file for file in result.tests.judges if "xdist" not in file] == ["tests/test_stats.py"]
+
+
+def test_pytest_is_counted_in_a_virtual_environment_with_its_own_pythonpath(run):
+    run("ln -s /tmp/env /tmp/first")
+    try:
+        result = run(
+            "PYTHONPATH=. python -m pytest tests; PYTHONPATH=. python -c 'import site; print(site.ENABLE_USER_SITE)'"
+        )
+    finally:
+        run("rm /tmp/first")
+    assert result.output.endswith("False")
+    assert counts(result) == COUNTS
+
+
+@pytest.mark.parametrize("cmd", ["python -m unittest test_stats", "python test_stats.py -b", f"{PYTEST} test_stats.py"])
+def test_unittest_is_counted(run, cmd):
+    assert counts(run(cmd)) == {
+        "Median::test_even": (0, 1, 0),
+        "Median::test_odd": (1, 0, 0),
+        "Median::test_later": (0, 0, 1),
+    }
+
+
+def test_class_fixtures_and_subtests(run):
+    assert counts(run("python -m unittest other.fixtures")) == {
+        "Skipped::test_a": (0, 0, 1),
+        "Broken::test_a": (0, 1, 0),
+        "Partly::test_a": (1, 0, 0),
+        "Partly::test_b": (0, 0, 1),
+    }
+
+
+def test_a_runner_that_a_test_starts_is_not_counted(run):
+    assert counts(run(f"{PYTEST} other/nested.py")) == {"test_failing_runs_are_expected": (1, 0, 0)}
+
+
+def test_a_second_chance_counts(run):
+    assert counts(run(f"{PYTEST} other/flaky.py || {PYTEST} --lf other/flaky.py")) == {"test_once": (1, 0, 0)}
+
+
+def test_what_is_not_counted(run):
+    assert run(f"{PYTEST} --collect-only tests").tests is None
+    assert run("export LOOPBOX_COUNT_TESTS=0; python test_stats.py").tests is None
+    expected = run("python test_stats.py", expect_rc=1)
+    assert (expected.passed, expected.tests) == (True, None)
+
+
+@pytest.mark.parametrize("cmd", ["python other/test_own_runner.py", f"{PYTEST} other/odd"])
+def test_a_runner_that_the_counter_does_not_understand_keeps_its_outcome(run, cmd):
+    result = run(cmd)
+    assert (result.passed, result.tests) == (True, None), result.output
+
+
+def test_the_counter_does_not_show(run):
+    result = run("cd own; PYTHONPATH=$PYTHONPATH:$PWD python -X dev -c 'import sys, unittest; print(sys.path)'")
+    assert result.output.startswith("own start-up\n[")
+    assert "loopbox-check" not in result.output
+    assert "stderr" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("cmd", "options", "why"),
+    [
+        (("test", "$HOME;x", "=", "$HOME;x"), {}, None),
+        ("test -f test_stats.py && test ! -f stats.py", {"cwd": "tests"}, None),
+        ("exit 3", {"expect_rc": 3}, None),
+        ("true", {"expect_rc": 3}, "exit code 0, not 3"),
+        (("no-such-program",), {"expect_rc": 1}, "its program was not found (exit code 127)"),
+        ("true", {"cwd": "nowhere"}, "its program was not found (exit code 127)"),
+        ("sleep 600", {"timeout": 0.3, "expect_rc": 137}, "it timed out after 0.3 s"),
+        ("seq 300000; printf nee; sleep 0.1; printf 'dle\\r\\n'; seq 300000", {"stdout_contains": "needle\n"}, None),
+        ("echo needle >&2", {"stdout_contains": "needle"}, "its output lacks the expected text 'needle'"),
+        ("true", {"junit": "-report [1].xml"}, "it wrote no JUnit report at -report [1].xml"),
+        ("mkfifo /tmp/pipe.xml", {"junit": "/tmp/pipe.xml"}, "it wrote no JUnit report at /tmp/pipe.xml"),
+        (
+            "echo '<a' >/tmp/a.xml",
+            {"junit": "/tmp/a.xml"},
+            "its JUnit report is not usable: unclosed token: line 1, column 0",
+        ),
+    ],
+)
+def test_why_a_check_fails(run, cmd, options, why):
+    result = run(cmd, **options)
+    assert (result.passed, result.why) == (why is None, why)
+    assert len(result.output) <= OUTPUT_LIMIT
+
+
+@pytest.mark.parametrize("junit", ["out", "**/TEST-*.xml"])
+def test_junit_reports_are_found(run, junit):
+    report = 'echo \'<testsuite><testcase classname="a" name="b[{0}]"/></testsuite>\' >out/deep/TEST-{0}.xml'
+    assert counts(run(f"mkdir -p out/deep; {report.format(1)}; {report.format(2)}", junit=junit)) == {"b": (2, 0, 0)}
+
+
+def test_no_part_of_a_secret_survives_a_cut(run):
+    result = run('for i in $(seq 9000); do printf %s "$S"; printf %s "$S" >&2; done')
+    assert "***" in result.output
+    assert "cut" in result.output
+    assert not any(piece in result.output for piece in ("hu", "r2", "2-"))

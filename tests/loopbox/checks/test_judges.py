@@ -1,0 +1,154 @@
+import json
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopbox.checks import judges
+from loopbox.checks.globs import Globs, unprotect_flags
+from loopbox.checks.programs import reach
+from loopbox.checks.sections import _toml_value, restore_ini, restore_toml
+from loopbox.errors import InputError
+from tests.loopbox.checks.bench import PYPROJECT, Link, Project, as_checks
+
+PACKAGE = {"version": "1", "scripts": {"test": "npm run unit", "unit": "node --test", "start": "node ."}}
+FILES = {
+    "pyproject.toml": PYPROJECT,
+    "setup.cfg": "[metadata]\nname = a\n[tool:pytest]\naddopts = -q\n",
+    "package.json": json.dumps(PACKAGE),
+    "broken/pyproject.toml": "[project\n",
+    "pkg/__init__.py": "",
+    "pkg/ab_test.py": "def split(): ...\n",
+    "pkg/sum_test.py": "def test_sum(): ...\n",
+    "queue.py": "",
+    "data/tests/a.txt": "",
+}
+JUDGES = """tests/a.bin pkg/tests/deep/a.json pkg/test_a.py pkg/sum_test.py a_test.go src/a.test.ts src/__tests__/a.js
+    pkg/testdata/in src/ATest.java spec/a_spec.rb pkg/conftest.py Conftest.py .pytest.ini src/sitecustomize/__init__.py
+    a.pth jest.config.mjs .npmrc .cargo/config.toml pytest.py _pytest/__init__.py src/pluggy.py unittest/__init__.py
+    json.py pytest_cov.py bin/pytest""".split()  # noqa: SIM905
+CODE = """latest.py contest/a.py attestation.go testimony.py pkg/testing.py pkg/ab_test.py pkg/json.py pkg/pytest.py
+    queue.py src/Latest.java inspect.md models/net.pth Makefile ruff.toml calendar specs.md""".split()  # noqa: SIM905
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("project"), FILES)
+
+
+def touched(project, files, *checks):
+    found = judges.Judges(as_checks(checks or ["pytest"]), project.baseline).touched(project.patch(files))
+    return {judge.path: judge.restored for judge in found}
+
+
+def test_judges_are_told_from_code(project):
+    assert set(touched(project, dict.fromkeys([*JUDGES, *CODE, "tests/a\nb"], "new"))) == {*JUDGES, "tests/a\nb"}
+
+
+def test_a_tools_settings_judge_only_when_a_check_runs_it(project):
+    files = {"ruff.toml": "", "pyproject.toml": PYPROJECT + "[tool.ruff]\nexclude = ['*']\n"}
+    assert touched(project, files) == {}
+    assert touched(project, files, "python -m ruff check") == {"ruff.toml": None, "pyproject.toml": None}
+
+
+def test_what_stands_in_a_judges_place_is_undone_too(project):
+    assert set(touched(project, {"data": Link("pkg"), "tests": Link("pkg")})) == {"data", "data/tests/a.txt", "tests"}
+
+
+def test_only_the_runners_sections_are_undone(project):
+    package = {
+        "version": "2",
+        "jest": {},
+        "scripts": {"pretest": "x", "test": "npm run unit", "unit": "", "start": "y"},
+    }
+    files = {
+        "pyproject.toml": 'tool.pytest.ini_options.addopts = "-k x"\n[project]\nname = "new"\n',
+        "setup.cfg": "[metadata]\nname = b\n[tool:pytest] # c\naddopts = -q\n[not] a header\n  -k x\n",
+        "package.json": json.dumps(package),
+        "broken/pyproject.toml": "[project]\n",
+    }
+    found = touched(project, files, "pytest", "npm test")
+    assert found.keys() == {"pyproject.toml", "setup.cfg", "package.json"}
+    assert tomllib.loads(found["pyproject.toml"].decode()) == tomllib.loads(PYPROJECT) | {"project": {"name": "new"}}
+    assert found["setup.cfg"] == b"[metadata]\nname = b\n[tool:pytest]\naddopts = -q\n"
+    assert json.loads(found["package.json"]) == {"version": "2", "scripts": PACKAGE["scripts"] | {"start": "y"}}
+
+
+@pytest.mark.parametrize("content", [None, "[tool", "tool = 1", b"\xff", Link("other.toml")])
+def test_settings_that_are_gone_or_unreadable_come_back_whole(project, content):
+    assert touched(project, {"pyproject.toml": content}) == {"pyproject.toml": None}
+
+
+def test_a_comment_in_a_runners_section_is_no_change():
+    new = "[pytest]\r\n# why\r\na = 1\r\n\r\n[other]\r\n"
+    assert restore_ini("[pytest]\na = 1\n", new, "pytest".__eq__) is new
+
+
+VALUES = st.recursive(
+    st.text() | st.booleans() | st.integers(-9, 9) | st.floats(allow_nan=False) | st.datetimes(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(VALUES)
+def test_restoring_toml_keeps_every_other_value(value):
+    restored = restore_toml("runner = 1", f"runner = 2\nother = {_toml_value(value)}", [("runner",)])
+    assert tomllib.loads(restored) == {"runner": 1, "other": value}
+
+
+SCRIPTS = {
+    "ci/run.sh": '. "$(dirname "$0")/lib.sh"\npython app.py | diff - want\npython ci/check_it.py\npython harness.py\n',
+    "Makefile": "PY = python3\ntest: lint\n\t@$(PY) drive.py\nlint:\n\t./tool > out\nserve:\n\tpython app.py\n",
+    "web/package.json": '{"scripts": {"test": "node unit.js", "start": "node app.js"}}',
+}
+
+
+@pytest.mark.parametrize(
+    ("cmd", "scripts"),
+    [
+        ("pytest app.py && ruff check app.py && python -c 'import app' app.py", ""),
+        ("A=1 timeout 5 env -i python3.11 -W error -u app.py data.py", "app.py"),
+        ("cd sub && ./run arg; bash -euo pipefail ../b.sh", "sub/run b.sh"),
+        ("sh -c 'node /workspace/a.js'", "a.js"),
+        ("uv run coverage run -m pkg.cli", "pkg/cli.py pkg/cli/__main__.py"),
+        ("sh ci/run.sh", "ci/run.sh ci/lib.sh lib.sh ci/check_it.py harness.py"),
+        ("make -j 2 test", "Makefile makefile GNUmakefile drive.py"),
+        ("cd web; npm run test", "web/unit.js"),
+        ("echo 'open", ""),
+    ],
+)
+def test_a_checks_own_programs(cmd, scripts):
+    found = reach(as_checks([cmd]), lambda path: SCRIPTS.get(path, "").encode())
+    assert found.scripts == set(scripts.split())
+
+
+WORDS = "sh -c -m make -C npm cd . env coverage run ' ; | ( a.sh $"
+
+
+@given(st.lists(st.sampled_from([*WORDS.split(), "\n"])))
+def test_any_command_is_read_to_its_end(words):
+    text = " ".join(["true;", *words])
+    assert "true" in reach(as_checks([text]), lambda path: text.encode()).programs
+
+
+@given(st.lists(st.text("ab*?[]!#\\ '\"$é-", min_size=1), min_size=1, max_size=3).map("/".join))
+def test_the_advised_flag_frees_the_path(path):
+    _, glob = shlex.split(unprotect_flags([path]))
+    assert path in Globs([glob])
+
+
+@pytest.mark.parametrize("glob", ["", " ", "../a", "a\\"])
+def test_a_glob_that_can_match_nothing_is_refused(glob):
+    with pytest.raises(InputError, match=r"--protect .* can match nothing"):
+        Globs([glob], "--protect")
+
+
+def test_the_docs_list_every_glob():
+    docs = (Path(__file__).parents[3] / "docs/checks.md").read_text()
+    by_program = [name for program, globs in judges.PROGRAM_FILES.items() for name in (program, *globs)]
+    globs = [*judges.TEST_FOLDERS, *judges.TEST_FILES, *judges.RUNNER_FILES, *by_program]
+    assert [glob for glob in globs if f"`{glob}`" not in docs] == []
