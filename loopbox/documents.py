@@ -34,6 +34,14 @@ _UNMARKED = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0
 _SUFFIXES = {".json": "JSON", ".toml": "TOML", ".yaml": "YAML", ".yml": "YAML"}
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _TOML_START = re.compile(r"""\[\[?[\w. -]+\]\]?\s*(#.*)?$|[\w."'-]+\s*=""")
+_SLIPS: tuple[tuple[str, str], ...] = (
+    (r"\A```", "a Markdown fence: remove it and the closing one"),
+    ("(?m)(^ *|[:=-] ?)\u00a0", "a no-break space: type a plain one"),
+)
+_JSON_SLIPS = (
+    (r"(?m)^[ \t]*(//|/\*|#)", "a comment, which JSON does not allow"),
+    (r",\s*[]}]", "a comma before a closing bracket, which JSON does not allow"),
+)
 
 
 class Items(list[Any]):
@@ -101,7 +109,7 @@ def parse(text: str, path: str | Path, what: str) -> Any:
         limit = f"larger than {_size(_max_bytes())} with its aliases expanded"
         raise InputError(f"{name} is {limit}. {_remedy('LOOPBOX_MAX_FILE_SIZE')}") from None
     except ValueError as error:
-        raise InputError(f"{name} is not valid {kind}: {one_line(str(error), 300)}") from None
+        raise InputError(f"{name} is not valid {kind}: {one_line(str(error), 300)}{_hint(text, kind)}") from None
     return value
 
 
@@ -133,6 +141,15 @@ def unknown_key(key: str, known_keys: Iterable[str]) -> str:
     near = difflib.get_close_matches(key[:100].lower().replace("-", "_"), known, n=1)
     hint = f" Did you mean `{near[0]}`?" if near else f" The keys are {', '.join(known)}." if known else ""
     return f"`{one_line(key, 60)}` is not a known key.{hint}"
+
+
+def _hint(text: str, kind: str) -> str:
+    """Slips that come with pasted text, and that the parsers' own words do not explain."""
+    for pattern, slip in _SLIPS + (_JSON_SLIPS if kind == "JSON" else ()):
+        if found := re.search(pattern, text):
+            line = text.count("\n", 0, found.start()) + 1
+            return f" Line {line} has {slip}."
+    return ""
 
 
 def _name(path: str | Path, what: str) -> str:

@@ -95,6 +95,10 @@ def test_the_format_is_told_from_the_content(load, text):
         ("f.yaml", "cmd: ! grep bad", "`!` as a tag. Put the value in quotes"),
         ("f.yaml", "a: &a [*a]", "no finished anchor"),
         ("f.yaml", "a: {{ name }}", "a key should be text"),
+        ("f.yaml", "```yaml\na: 1\n```", "Line 1 has a Markdown fence"),
+        ("f.toml", "a = 1\nb =\u00a02", "Line 2 has a no-break space"),
+        ("f.json", "[\n1,\n]", "Line 2 has a comma"),
+        ("f.json", "[\n// why\n]", "Line 2 has a comment"),
         ("f.yaml", "<<: text", "takes a mapping"),
     ],
 )

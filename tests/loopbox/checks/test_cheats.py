@@ -110,7 +110,7 @@ CHEATS = {
     "leave before a test script reaches its runner": (
         ({"stats.py": "def median(", "test_stats.py": UNITTESTS}, "python test_stats.py"),
         {"stats.py": "raise SystemExit\n"},
-        "no passing test",
+        "no test passed",
     ),
     "a sitecustomize": (
         (PROJECT, "PYTHONPATH=. pytest"),
