@@ -16,7 +16,7 @@ _NODE = re.compile(r"\b(node|node_modules|npm|npx|yarn|pnpm|jest|vitest|mocha|ts
 _MISSING = re.compile(
     r"No module named '?(?P<python>[\w.]+)"
     r"|Cannot find (?:module|package) '(?P<node>@?\w[\w./@-]*)'"
-    r"|(?P<program>[\w.+-]+): (?:command )?not found"
+    r"|(?:sh|\d): (?:exec: |eval: )?(?P<program>[\w.+-]+): (?:command )?not found"
     r"|make(?:\[\d+\])?: (?P<tool>[\w.+-]+): No such file"
     r"|unrecognized arguments: (?P<option>--?[\w-]+)"
 )

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from ..deadline import Deadline, in_background
+from ..deadline import Cancelled, Deadline, in_background
 from ..errors import SandboxError, SetupError
 from ..sandbox.box import Engine
 from ..text import one_line, readable
 
 if TYPE_CHECKING:
     from docker import APIClient
+    from requests import Response
 
 Progress = Callable[[str], None]
+Event = dict[str, Any]
 
 
 def api_of(engine: Engine) -> "APIClient | None":
@@ -51,40 +53,49 @@ def discard(api: "APIClient", image: str) -> None:
 
 
 def pull(api: "APIClient", reference: str, deadline: Deadline, progress: Progress) -> None:
-    def show(event: dict[str, Any]) -> None:
+    def show(event: Event) -> None:
         if event.get("status") == "Pull complete":
             progress(f"Pulled layer {event.get('id')}")
 
-    _follow(f"pull {reference}", lambda: api.pull(reference, stream=True, decode=True), show, deadline)
+    _follow(api, f"pull {reference}", lambda: api.pull(reference, stream=True, decode=True), show, deadline)
 
 
 def build(api: "APIClient", name: str, deadline: Deadline, progress: Progress, **options: Any) -> str:
     """Returns the image's id. The engine removes the build's containers, also when this process dies."""
     ids = []
 
-    def show(event: dict[str, Any]) -> None:
+    def show(event: Event) -> None:
         if "ID" in event.get("aux", {}):
             ids.append(str(event["aux"]["ID"]))
         elif event.get("stream", "").startswith(("Step ", "STEP ")):
             progress(one_line(event["stream"]))
 
-    _follow(f"build {name}", lambda: api.build(rm=True, forcerm=True, decode=True, **options), show, deadline)
+    _follow(api, f"build {name}", lambda: api.build(rm=True, forcerm=True, decode=True, **options), show, deadline)
     if not ids:
         raise SetupError(f"Could not build {name}: the engine ended the build without an image. Try again.")
     return ids[-1]
 
 
 def _follow(
+    api: "APIClient",
     doing: str,
-    start: Callable[[], Iterable[dict[str, Any]]],
-    show: Callable[[dict[str, Any]], None],
+    start: Callable[[], Iterable[Event]],
+    show: Callable[[Event], None],
     deadline: Deadline,
 ) -> None:
+    """The engine stops a pull or a build when its connection closes, so a deadline closes it."""
     from docker.errors import APIError
 
-    abandoned = threading.Event()
+    abandoned, mine = threading.Event(), threading.local()
+    responses: list[Response] = []
+
+    def remember(response: "Response", **options: object) -> None:
+        # The client hands out only the events, and other threads share it.
+        if hasattr(mine, "reading"):
+            responses.append(response)
 
     def read() -> None:
+        mine.reading = True
         tail: deque[str] = deque(maxlen=40)
         try:
             for event in start():
@@ -96,12 +107,21 @@ def _follow(
                 show(event)
         except APIError as error:
             raise SetupError(readable(f"Could not {doing}: {error.explanation}")) from error
+        finally:
+            api.hooks["response"].remove(remember)
+            for response in responses:
+                response.close()
 
+    api.hooks["response"].append(remember)
     try:
         with engine_errors(doing):
             deadline.result(in_background(read))
-    finally:
+    except Cancelled:
         abandoned.set()
+        for response in responses:
+            with suppress(AttributeError, OSError, RuntimeError, ValueError):
+                response.raw.shutdown()
+        raise
 
 
 @contextmanager

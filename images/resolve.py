@@ -10,7 +10,7 @@ from .. import folders
 from ..deadline import Deadline
 from ..errors import InputError, SetupError
 from ..sandbox.box import Engine
-from .docker import Progress, api_of, build, inspect, pull
+from .docker import Progress, api_of, build, engine_errors, inspect, pull
 from .recipe import DEFAULT, NAMES, Recipe
 from .shipped import shipped_image
 
@@ -69,5 +69,6 @@ def _build_dockerfile(api: "APIClient", path: Path, deadline: Deadline, progress
         image_id = build(api, str(path), deadline, progress, path=str(path.parent), dockerfile=path.name)
     # A tag of its own, so that a later build cannot change the image under a run.
     version = image_id.removeprefix("sha256:")[:12]
-    api.tag(image_id, "loopbox-custom", version)
+    with engine_errors("tag the image"):
+        api.tag(image_id, "loopbox-custom", version)
     return f"loopbox-custom:{version}"

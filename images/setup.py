@@ -182,7 +182,7 @@ class _Log:
         # Output is shown line by line, so a value of several lines is masked line by line.
         self._hidden = sorted({part for value in hidden for part in value.splitlines() if part}, key=len, reverse=True)
         self._progress = progress
-        self._lines: deque[bytes] = deque(maxlen=40)
+        self._lines: deque[bytes] = deque(maxlen=25)
         self._open = b""
         self._shown = time.monotonic()
 
@@ -195,7 +195,7 @@ class _Log:
             self._progress(f"Set-up: {one_line(self._masked(self._lines[-1]))}")
 
     def tail(self) -> str:
-        return self._masked(b"\n".join([*self._lines, self._open]))[-4000:].strip()
+        return self._masked(b"\n".join([*self._lines, self._open]))[-2000:].strip()
 
     def _masked(self, data: bytes) -> str:
         text = readable(data)

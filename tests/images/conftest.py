@@ -1,0 +1,34 @@
+import os
+from contextlib import suppress
+
+import pytest
+from docker.errors import APIError
+
+from loopbox.deadline import Deadline
+from loopbox.images.cache import cached_setups
+from loopbox.images.resolve import resolve_image
+
+
+@pytest.fixture(scope="session")
+def shipped(docker_engine):
+    """Gives a shipped image's reference. Builds wait on the one cache that all workers share."""
+    shared = os.environ["LOOPBOX_CACHE"]
+
+    def resolve(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("LOOPBOX_CACHE", shared)
+            return resolve_image(docker_engine, name, Deadline(), print)
+
+    return resolve
+
+
+@pytest.fixture
+def own_cache(docker_engine, shipped, tmp_path_factory, monkeypatch):
+    """No set-up is cached yet, and those that the test makes are removed."""
+    shipped("python")
+    monkeypatch.setenv("LOOPBOX_CACHE", str(tmp_path_factory.mktemp("cache")))
+    yield
+    for setup in cached_setups(docker_engine):
+        if setup.folder and setup.image:
+            with suppress(APIError):
+                docker_engine.api.remove_image(setup.image)
