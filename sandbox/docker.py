@@ -86,7 +86,7 @@ class DockerEngine:
             yield box
 
     def close(self) -> None:
-        self._sweeper.close()
+        self._sweeper.close(self.api)
         self.api.close()
 
     def _setting(self, policy: Policy, deadline: Deadline) -> tuple[Setting, dict[str, str]]:
@@ -94,9 +94,12 @@ class DockerEngine:
         inspect: Callable[[str], Config] = self.api.inspect_image
         image = ask(f"find the image {policy.image}", lambda: inspect(policy.image), deadline)
         info = ask("describe itself", lambda: self.info, deadline)
+        selinux, podman = self._has("selinux"), "BuildahVersion" in info
         runtimes = info.get("Runtimes") or {}
         if policy.runtime and policy.runtime not in runtimes and "." not in policy.runtime:
             raise InputError(f"The engine has no runtime {policy.runtime!r}. It has: {', '.join(sorted(runtimes))}.")
+        if policy.runtime and podman and policy.runtime != info.get("DefaultRuntime"):
+            raise InputError("Podman's Docker API ignores --runtime. Set `runtime` in its containers.conf instead.")
         labels = self.labels(policy.run_id)
         accounts = self._accounts(image["Id"], labels)
         identity = accounts.identity(policy)
@@ -104,7 +107,6 @@ class DockerEngine:
         etc = {} if policy.installer else accounts.additions(identity)
         if policy.network == "none" and not policy.installer:
             etc["hosts"] = HOSTS
-        selinux, podman = self._has("selinux"), "BuildahVersion" in info
         cpus = 0 if info.get("CpuCfsQuota") is False else info["NCPU"]
         return Setting(self.api, policy, image, identity, labels, cpus, selinux, podman), etc
 

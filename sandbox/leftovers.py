@@ -23,6 +23,7 @@ from typing import Literal
 import docker
 from docker.errors import NotFound
 
+from ..deadline import in_background
 from ..errors import SandboxError
 from .container import remove_container
 from .docker_host import find_engine
@@ -110,24 +111,38 @@ class Sweeper:
             )
         return {RUN: run_id, OWNER: self._owner}
 
-    def close(self) -> None:
+    def close(self, api: docker.APIClient) -> None:
+        """It is let loose if anything is left, or may be: a request can be carried out and its answer lost."""
         with self._lock:
-            if self._process:
-                self._process.communicate(b"\n")
-            self._process = None
+            process, self._process = self._process, None
+        if process:
+            with suppress(SandboxError):
+                if not _owned(api, self._owner):
+                    process.communicate(b"\n")
+                    return
+            assert process.stdin
+            process.stdin.close()
+            in_background(process.wait)
+
+
+def _owned(api: docker.APIClient, owner: str) -> list[Leftover]:
+    mine = {"label": f"{OWNER}={owner}"}
+    with engine_errors("list containers and volumes"):
+        found = [Leftover("container", item["Id"], "") for item in api.containers(all=True, filters=mine)]
+        return found + [Leftover("volume", item["Name"], "") for item in api.volumes(filters=mine)["Volumes"] or ()]
 
 
 def _sweep(owner: str) -> None:
-    mine = {"label": f"{OWNER}={owner}"}
-    with closing(find_engine()) as api:
-        # More than once: a request that was on its way at the kill may still be carried out.
-        for pause in (0, 1, 2):
-            time.sleep(pause)
-            found = [Leftover("container", item["Id"], "") for item in api.containers(all=True, filters=mine)]
-            found += [Leftover("volume", item["Name"], "") for item in api.volumes(filters=mine)["Volumes"] or ()]
+    """More than once: a request that was on its way may still be carried out, and an engine may come back."""
+    for pause in (0, 1, 2, 4, 8, 16, 32):
+        time.sleep(pause)
+        with suppress(SandboxError), closing(find_engine()) as api:
+            found = _owned(api, owner)
             for leftover in found:
                 with suppress(SandboxError):
                     remove(api, leftover)
+            if pause >= 2 and not found:
+                return
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-from ..deadline import POLL, Deadline
+from ..deadline import POLL, Cancelled, Deadline
 from ..errors import SandboxError
 from .box import KEEP, Background, Output, Result, Sink
 from .channel import PATIENCE, STATE, Broken, Call, Channel, Stream
@@ -197,10 +197,13 @@ class ShellBox(ABC):
         if done and apart:
             code = channel.stream.exit_code(deadline)
         elif not done:
+            cut_off = apart and not timed_out and not _was_killed(channel.stream, deadline)
             sound = self._kill(channel, call)
             deadline.check()
             if apart and not sound and not timed_out:
                 raise SandboxError("The box died under a running command. Was its container removed?")
+            if cut_off:
+                raise SandboxError("The connection to the box broke under a running command. Check the engine.")
         memory = self._note_limits(call)
         if self._down and not self.policy.installer:
             self._replace(deadline)
@@ -270,6 +273,13 @@ class ShellBox(ABC):
         if self._channel:
             self._channel.close()
         self._channel = None
+
+
+def _was_killed(stream: Stream, deadline: Deadline) -> bool:
+    """Whether a stream ended because its shell was killed, as a command may do, and not because it was cut."""
+    with suppress(SandboxError, Cancelled):
+        return stream.exit_code(Deadline(_GRACE / 2, deadline)) > 128
+    return False
 
 
 def _refusal(why: str) -> Result:
