@@ -31,6 +31,7 @@ from .shellbox import ShellBox
 
 UNENFORCED = "CPU time is not limited, memory is limited for each process and not in total, and there is no seccomp"
 
+_PYTHON = Path(os.path.abspath(sys.executable))
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 # Named one by one: the rest of /etc may hold passwords, such as those of a package index.
 _ETC = (
@@ -164,8 +165,8 @@ class BubblewrapBox(ShellBox):
         for name, descriptor in etc.items():
             words += ["--perms", "0644", "--file", str(descriptor), f"/etc/{name}"]
         words += [word for path in _python_paths() for word in _read_only(path)]
-        if not Path(sys.executable).with_name("python").exists():
-            words += ["--dir", "/opt/bin", "--symlink", sys.executable, "/opt/bin/python"]
+        if not _PYTHON.with_name("python").exists():
+            words += ["--dir", "/opt/bin", "--symlink", str(_PYTHON), "/opt/bin/python"]
         words += [*_folders_to(policy.workdir), "--ro-bind" if policy.read_only_workspace else "--bind"]
         words += [str(self._folder), policy.workdir, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         # Before Linux 5.14 the limit on processes is shared with the user's others, outside the box.
@@ -176,7 +177,7 @@ class BubblewrapBox(ShellBox):
         # The source is kept out of the command line, where it would fill every `ps` in the box.
         start = "import os; exec(os.environ.pop('LOOPBOX_LAUNCHER'))"
         words += ["--setenv", "LOOPBOX_LAUNCHER", source]
-        return [*words, os.path.realpath(sys.executable), "-ISc", start, json.dumps(settings)]
+        return [*words, str(_PYTHON.resolve()), "-ISc", start, json.dumps(settings)]
 
 
 def _refuse_what_needs_docker(policy: Policy) -> None:
@@ -210,15 +211,17 @@ def _folders_to(path: str) -> list[str]:
 def _python_paths() -> list[str]:
     """The parts of this Python and of its virtual environment, never a whole prefix: that may be a home folder."""
     base = Path(getattr(sys, "_base_executable", sys.executable)).parent.parent
-    prefixes = {sys.prefix, sys.base_prefix, str(base), str(Path(sys.executable).resolve().parent.parent)}
+    prefixes = {sys.prefix, sys.base_prefix, str(base), str(_PYTHON.resolve().parent.parent)}
     paths = {
-        os.path.join(prefix, part) for prefix in prefixes for part in ("bin", "include", "lib", "lib64", "pyvenv.cfg")
+        os.path.abspath(f"{prefix}/{part}")
+        for prefix in prefixes
+        for part in ("bin", "include", "lib", "lib64", "pyvenv.cfg")
     }
     return sorted(path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM))
 
 
 def _variables() -> dict[str, str]:
-    return {"PATH": f"{Path(sys.executable).parent}:/opt/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"}
+    return {"PATH": f"{_PYTHON.parent}:/opt/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"}
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import secrets
 import subprocess
 import tarfile
 from contextlib import closing
+from pathlib import PurePath
 
 import pytest
 
@@ -37,6 +38,10 @@ def make_image(docker_engine):
     def make(*changes, files=None, without=()):
         data = io.BytesIO()
         with tarfile.open(fileobj=data, mode="w") as archive:
+            for name in sorted({"bin", *(str(up) for path in files or () for up in PurePath(path).parents[:-1])}):
+                member = tarfile.TarInfo(name)
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+                archive.addfile(member)
             for name, content in {"bin/busybox": program.read_bytes(), **(files or {})}.items():
                 member = tarfile.TarInfo(name)
                 member.size, member.mode = len(content), 0o755

@@ -137,7 +137,8 @@ def test_too_much_memory_is_named(with_tools, folder, use):
 
 
 def test_full_pids_are_named_and_the_next_call_works(with_tools, folder):
-    fill = "import os, time\nwhile os.fork(): pass\ntime.sleep(600)"
+    # Bounded, so that it is harmless on an engine that ignores the limit.
+    fill = "import os, time\nfor _ in range(60): os.fork() or time.sleep(600)"
     with with_tools.open(folder, pids=40) as box:
         result = run(box, f"echo work >kept; python -c '{fill}'")
         assert result.exit_code != 0

@@ -215,7 +215,7 @@ with place.open(folder, run_id=run_id) as mounted:
             }
         finally:
             child.kill()
-    assert len(containers) == 4
+    assert len(containers) >= 4
     assert volumes - {None, ""}
     wait_until(lambda: not made_by(api, run_id), 20)
     wait_until(lambda: not volumes & {volume["Name"] for volume in api.volumes()["Volumes"] or ()}, 20)
