@@ -11,7 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from ..config import Options, layered, make_job, normalised, overlaid, typed
+from ..documents import explain
 from ..errors import InputError
 from ..job import SETTINGS, Job
 from ..text import encodable, one_line
@@ -73,6 +76,7 @@ class JobList:
         self._untyped = self.file is not None and self.file.suffix.lower() in (".yaml", ".yml")
         try:
             self.defaults = self._settings(self._keyed(rows.defaults))
+            _check_each(self.defaults)
         except InputError as error:
             line = f", line {rows.defaults_line}" if rows.defaults_line else ""
             raise InputError(f"{self.name}{line}, `defaults`: {error}") from None
@@ -144,3 +148,12 @@ class JobList:
         if self._untyped and "extra_body" in options:
             options["extra_body"] = typed(options["extra_body"])
         return options
+
+
+def _check_each(options: Options) -> None:
+    """Each value alone. Whether they agree with one another shows only in a whole job."""
+    try:
+        Job.model_validate(options)
+    except ValidationError as error:
+        if error.errors()[0]["loc"]:
+            raise InputError(explain(error)) from None

@@ -62,8 +62,8 @@ def validate(jobs: JobList, rules: Rules, out: Path | None, *, dry: bool = False
             if first_time("settings", repr([item for item in listed.own.items() if item[0] not in _NOT_READ_EARLY])):
                 findings.engines.add(job.engine)
                 _check_settings(job, rules)
-            if rules.ray and job.image and os.path.isabs(job.image):
-                raise InputError("a Dockerfile does not travel with --ray. Push its image, and give that as `image`.")
+            if job.image and os.path.isabs(job.image):
+                _check_dockerfile(job.image, rules)
             if not job.repo_in_image and first_time("source", job.repo, job.ref, job.include):
                 _check_source(job, out)
             scripted = job.plan is not None or bool(job.generate)
@@ -79,6 +79,13 @@ def _check_settings(job: Job, rules: Rules) -> None:
     inputs_of(job, rules)
     if rules.ray and (job.hooks or job.on_green):
         raise InputError("hooks and --on-green run on this machine, and with --ray the jobs do not. Leave them out.")
+
+
+def _check_dockerfile(path: str, rules: Rules) -> None:
+    if rules.ray:
+        raise InputError("a Dockerfile does not travel with --ray. Push its image, and give that as `image`.")
+    if not (os.path.isfile(path) or os.path.isfile(os.path.join(path, "Dockerfile"))):
+        raise InputError(f"There is no Dockerfile at {one_line(path, 300)}. Check `image`.")
 
 
 def _check_source(job: Job, out: Path | None) -> None:
