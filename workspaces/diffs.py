@@ -201,6 +201,8 @@ class _Reader:
     def binary(self) -> tuple[bytes, ...]:
         lines = [self.take()]
         while self.peek().startswith((b"literal ", b"delta ")):
+            if not _BINARY.fullmatch(self.peek()):
+                raise self.broken("its binary data is damaged. Make the patch again.")
             while self.peek() != b"\n" and _BINARY.fullmatch(self.peek()):
                 lines.append(self.take())
             lines.append(self.take() if self.peek() == b"\n" else b"\n")

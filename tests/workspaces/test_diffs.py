@@ -154,6 +154,7 @@ def new_file(name, mode="100644"):
         ("--- a/gone\n+++ b/gone\n@@ -1 +1 @@\n-gone\n+x\n+lost\n", "line 6: the hunk's line counts are wrong"),
         ("diff --git a/b b/b\nindex 1..2 100644\nBinary files a/b and b/b differ\n", "git diff --binary"),
         (new_file("a", "1oo644"), "damaged where it changes a"),
+        ("diff --git a/b b/b\nnew file mode 100644\nGIT binary patch\nliteral 2x\n", "line 4: its binary data"),
         ("diff --cc gone\n", "shows a merge"),
         (new_file("link", "120000").replace("+x", "+\0"), "no file system can hold"),
     ],
