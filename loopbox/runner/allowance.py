@@ -13,6 +13,9 @@ from .run import Run
 
 _GLANCE = 0.25
 _MEASURE = 5.0
+_FULL = 64 * 1024
+"""With less free than this, writes fail in the box too, whatever --min-free-disk allows."""
+NO_SPACE = "The disk is full. Free some space, then resume the run."
 
 
 class DiskFull(SandboxError):
@@ -34,6 +37,8 @@ class Allowance:
                 f"The disk of {self._run.folder.path.parent} has only {size_text(free)} free, and runs stop under "
                 f"{size_text(job.min_free_disk)}. Free some space (see `loopbox gc`), or lower --min-free-disk."
             )
+        if free < _FULL:
+            raise DiskFull(NO_SPACE)
         start = time.monotonic()
         if self._size + self._free - free > job.max_workspace_size or start > self._next_measure:
             self._size = max(tree_size(self._run.folder.workspace), tree_size(self._run.folder.scratch))

@@ -3,19 +3,23 @@
 import errno
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
+from ..agent.messages import Reply, ToolResult
 from ..agent.model import Remark
+from ..agent.prompts import ACCEPTED
 from ..agent.stops import FINISHED, INFRASTRUCTURE, Stop
 from ..config import Options
 from ..deadline import Cancelled, Deadline
 from ..errors import InputError, LoopboxError, ModelError, SetupError
 from ..events import Stopped
 from ..job import Job
+from ..ledger import Ledger
 from ..receipt import Receipt
 from ..store import RunFolder
 from ..workspaces.patch import Patch
 from ..workspaces.tree import remove_tree
-from .allowance import Allowance, DiskFull
+from .allowance import NO_SPACE, Allowance, DiskFull
 from .finish import FinishLine
 from .hooks import on_green
 from .iterations import work
@@ -46,8 +50,23 @@ def resume_run(folder: RunFolder, changes: Options, instruction: str | None, cal
         return folder.receipt()
     if ledger.stop and "max_turns" not in changes and (instruction or ledger.stop.reason in ("max_turns", "max_iters")):
         changes = {**changes, "max_turns": ledger.transcript.turns + ledger.first_max_turns}
+    finished = None if instruction else _finished(ledger)
     with resumed_run(folder, changes, caller) as run:
+        if finished:
+            return carry_out(run, lambda stage, finish: replace(finished, text=run.mask(finished.text)))
         return work_on(run, instruction)
+
+
+def _finished(ledger: Ledger) -> Stop | None:
+    """How the work ended, if only the wrap-up was cut short. The model has nothing more to be asked."""
+    if ledger.stop and ledger.stop.reason in FINISHED:
+        return ledger.stop
+    last = ledger.transcript.messages[-1:]
+    if last and isinstance(last[0], ToolResult) and last[0].text == ACCEPTED:
+        reply = next(message for message in reversed(ledger.transcript.messages) if isinstance(message, Reply))
+        done = next((call for call in reply.calls if (call.id, call.tool) == (last[0].call_id, "done")), None)
+        return done and Stop("done", str(done.args.get("summary") or ""))
+    return None
 
 
 def work_on(run: Run, instruction: str | None = None) -> Receipt:
@@ -57,10 +76,12 @@ def work_on(run: Run, instruction: str | None = None) -> Receipt:
 
 def carry_out(run: Run, work: Work) -> Receipt:
     """Set the stage, do `work`, then save and judge the patch, clean up, and write the receipt."""
-    allowance, finish = Allowance(run), None
+    allowance, finish, reserve = Allowance(run), None, run.folder.path / "reserve"
     with ExitStack() as stack:
         try:
-            (run.folder.path / "reserve").write_bytes(bytes(_RESERVE))
+            for half_written in run.folder.path.glob(".writing-*"):
+                half_written.unlink()
+            reserve.write_bytes(bytes(_RESERVE))
             stack.enter_context(allowance.watching())
             stage = stack.enter_context(open_stage(run, allowance))
             finish = FinishLine(stage)
@@ -69,11 +90,15 @@ def carry_out(run: Run, work: Work) -> Receipt:
             if isinstance(error, InputError) and not run.transcript.total_turns and not run.stopper.interrupted:
                 raise
             stop = named_stop(error, run, allowance)
-        (run.folder.path / "reserve").unlink(missing_ok=True)
+        finally:
+            reserve.unlink(missing_ok=True)
         if finish:
             stop = _wrap_up(stage, finish, stop)
     with suppress(OSError):
         remove_tree(run.folder.scratch)
+    if run.folder.workspace.exists():
+        kept = f"The patch could not be saved. Until a resume saves it, the work is kept in {run.folder.workspace}."
+        stop = replace(stop, text=f"{stop.text} {kept}")
     return _write_receipt(run, stop)
 
 
@@ -93,12 +118,18 @@ def named_stop(error: BaseException, run: Run, allowance: Allowance) -> Stop:
             return Stop("model_error", run.mask(str(error)), error.lasting)
         case SetupError():
             return Stop("setup_failed", run.mask(str(error)))
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return Stop("sandbox_error", "The disk is full. Free some space, then resume the run.", lasting=True)
+        case _ if _for_want_of_space(error):
+            return Stop("sandbox_error", NO_SPACE, lasting=True)
         case LoopboxError():
             return Stop("sandbox_error", run.mask(str(error)), isinstance(error, DiskFull))
     remedy = "Resume the run. If this comes again, it is a bug in loopbox: please report it."
     return Stop("sandbox_error", run.mask(f"{type(error).__name__}: {error}. {remedy}"))
+
+
+def _for_want_of_space(error: BaseException | None) -> bool:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return error is not None and _for_want_of_space(error.__cause__)
 
 
 def _wrap_up(stage: Stage, finish: FinishLine, stop: Stop) -> Stop:
@@ -111,8 +142,6 @@ def _wrap_up(stage: Stage, finish: FinishLine, stop: Stop) -> Stop:
             finish.judge(patch, stage.deadline if patch.changes else Deadline(_WRAP_UP))
     except (Exception, Cancelled) as error:
         late = named_stop(error, run, stage.allowance)
-        if run.folder.workspace.exists():
-            run.emit_last(Remark(f"The patch could not be saved. The work is kept in {run.folder.workspace}."))
         if stop.reason not in (*INFRASTRUCTURE, "interrupted") and (
             late.reason != "max_seconds" or stop.reason in FINISHED
         ):

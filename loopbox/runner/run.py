@@ -102,8 +102,8 @@ def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None 
             run = Run(job, caller, folder, ledger, trace)
             run.emit(Started(folder.path.name, kind, storable(job), inputs, __version__))
             yield run
-    except InputError:
-        if not ledger.transcript.total_turns:
+    except (InputError, OSError) as error:
+        if not (ledger.transcript.total_turns if isinstance(error, InputError) else ledger.started_at):
             remove_tree(folder.path)
         raise
 

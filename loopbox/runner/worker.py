@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..agent.context import Budget, Context
 from ..agent.gate import Gate
 from ..agent.loop import Loop, Objection
+from ..agent.messages import Call, ToolResult
 from ..agent.model import Model
 from ..agent.plan import Plan
 from ..agent.recovery import settle
@@ -24,6 +25,8 @@ from .finish import FinishLine
 from .hooks import HookRunner
 from .models import Generator, GetModel
 from .stage import Stage
+
+_CHANGE_NOTHING = ("read_file", "done")
 
 
 class Worker:
@@ -50,7 +53,6 @@ class Worker:
     def open_box(self, deadline: Deadline) -> None:
         self._stage.restore_workspace(deadline)
         self.box: Box = self._boxes.enter_context(self._stage.open_workspace(deadline))
-        self._boxes.callback(self.box.sync, deadline=Deadline())
 
     def close(self) -> None:
         self._boxes.close()
@@ -90,7 +92,7 @@ class Worker:
             self._tools(box_tools, deadline),
             limit=lambda: self.budget.result_limit,
             guards=[lambda call: self._hooks.before_tool(call, deadline), gate],
-            after=lambda call, result: self._hooks.after_tool(call, result, deadline),
+            after=lambda call, result: self._after_call(call, result, deadline),
             mask=run.mask,
         )
         limits = Limits(
@@ -122,13 +124,17 @@ class Worker:
         share = self.budget.result_limit // sum(map(bool, texts)) - 1
         return Objection("\n".join(cut(text, share) for text in texts if text), objection.stop if objection else None)
 
+    def _after_call(self, call: Call, result: ToolResult, deadline: Deadline) -> str | None:
+        if call.tool not in _CHANGE_NOTHING:
+            self.box.sync(deadline=deadline)  # Before the trace calls it finished, so that no kill can lose it.
+        return self._hooks.after_tool(call, result, deadline)
+
     def _news(self, box_tools: BoxTools, deadline: Deadline) -> Stop | str | None:
         steps = self._run.ledger.steps
-        acted = any(step.tool not in ("read_file", "done") for step in steps[self._seen_steps :])
+        acted = any(step.tool not in _CHANGE_NOTHING for step in steps[self._seen_steps :])
         self._seen_steps = len(steps)
         news: Stop | str | None = None
         if acted:
-            self.box.sync(deadline=deadline)  # So that a kill loses no finished turn.
             self._stage.allowance.check()
             news = self._check_after_edit(deadline) if self._job.check_after_edit else None
         if isinstance(news, Stop):
