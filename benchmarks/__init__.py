@@ -1,0 +1,1 @@
+"""Measurements and long trials, which are too slow for the tests."""
