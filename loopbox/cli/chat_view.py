@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
-from ..agent.events import Prompted, Replied
+from ..agent.events import Prompted, Replied, Returned
 from ..agent.model import Delta
+from ..agent.prompts import HALF_DONE
 from ..events import Entry
 from ..text import one_line
 from .screen import Part, Screen
@@ -67,6 +69,8 @@ class ChatView(View):
             self._streamed = False
             if self._working:
                 self._spinner.enter_context(self.spinning())
+        if isinstance(event, Returned) and event.result.text == HALF_DONE:  # Those words are for the model.
+            entry = Entry(entry.at, replace(event, result=replace(event.result, text="killed")))
         self._replying = isinstance(event, Replied)
         super().__call__(entry)
         if isinstance(event, Prompted) and event.by == "loopbox":

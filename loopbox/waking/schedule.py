@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -105,6 +105,8 @@ def run_scheduled(file: Path, name: str, caller: Caller) -> Receipt:
         raise InputError(f"{file} has no job {one_line(name)!r}. Check the name, or sync the file again.")
     if jobs[name].paused:
         raise Skipped(f"{name} is paused.")
+    # These hold keys, so they stay out of the box even if they lie in the source.
+    caller = replace(caller, exclude=(*caller.exclude, *(job.env_file for job in jobs.values() if job.env_file)))
     with _recording(file, name) as ended, replaced_by({**os.environ, **read_env_file(jobs[name].env_file)}):
         ended.append(run_job(jobs[name].job(), caller))
     return ended[0]

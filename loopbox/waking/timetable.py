@@ -112,7 +112,7 @@ def _scheduled(name: object, given: Options, file: Path, taken: set[str]) -> Sch
     if name is None:
         raise InputError("The job has no name. Give it one, such as `name: nightly`.")
     if not isinstance(name, str | int) or not re.fullmatch(NAME, str(name)):
-        raise InputError("`name` may hold up to 64 letters, digits, dots, hyphens and underscores, as in fix-tests.")
+        raise InputError("`name` may hold up to 64 ASCII letters, digits, dots, hyphens and underscores.")
     if str(name).lower() in taken:
         raise InputError("`name`: an earlier job has this name. Rename one.")
     taken.add(str(name).lower())

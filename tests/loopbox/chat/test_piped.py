@@ -70,7 +70,14 @@ def test_apply_gives_only_what_is_new_and_checked(repo, tmp_path):
     in_order = iter(done.stderr.split("\n"))
     for expected in (
         *("done  -> not yet", "max_turns", "verdict: failed", "/apply --force", "Applied to", "nothing new", "+more"),
-        *("Applied to", "no command /nonsense", "takes nothing", "/compact [focus]", "as it was at the last /apply"),
+        *(
+            "Applied to",
+            "review extra",
+            "no command /nonsense",
+            "takes nothing",
+            "/compact [focus]",
+            "as it was at the last /apply",
+        ),
     ):
         assert any(expected in line for line in in_order), (expected, done.stderr)
     assert (repo / "value").read_text() == "good\nmore\n"

@@ -169,13 +169,14 @@ def test_the_written_lines_run_as_cron_would_run_them(tmp_path, table):
 
 @pytest.mark.usefixtures("image")
 def test_a_job_never_overlaps_itself_and_a_killed_or_broken_one_is_failing(tmp_path, table):
-    folder = make_repo(tmp_path / "repo", {"jobs.yaml": f"defaults: {{plan: plan.json, env_file: ../env}}\n{ONE_JOB}"})
+    folder = make_repo(tmp_path / "repo", {"jobs.yaml": f"defaults: {{plan: plan.json, env_file: env}}\n{ONE_JOB}"})
     write_plan(folder / "plan.json", call("run_command", cmd="touch up; sleep 600"))
-    env_file(tmp_path / "env")
+    env_file(folder / "env")
     schedule.sync(folder / "jobs.yaml", apply=True)
     with as_cron(table, "one") as first:
         try:
             wait_until(lambda: all_runs() and (all_runs()[0].workspace / "up").exists())
+            assert not (all_runs()[0].workspace / "env").exists()
             assert states()["one"].state == "running"
             assert fired(table, "one") == (0, "")
             assert len(all_runs()) == 1
