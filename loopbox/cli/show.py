@@ -26,7 +26,6 @@ def command(
     Example: loopbox show last --turn 3
     """
     from ..deadline import Deadline
-    from ..events import Started
     from ..receipt import to_json
     from ..report.follow import follow
     from ..report.history import read_history
@@ -46,8 +45,7 @@ def command(
         view = View(progress)
         for entry in follow(folder, Deadline()) if following else folder.entries():
             view(entry)
-            if isinstance(entry.event, Started) and (task := entry.event.job.get("task")):
-                progress.line(("task ", "dim"), str(task)[:2000])
+            _print_what_was_asked(progress, entry.event)
     receipt = folder.receipt()
     if as_json:
         screen.line(to_json(receipt))
@@ -55,6 +53,20 @@ def command(
         screen.line("Still running.")
     else:
         summarise(screen, receipt)
+
+
+def _print_what_was_asked(screen: Screen, event: object) -> None:
+    """The live view leaves this out, since whoever watches it has just typed it."""
+    from ..agent.events import Prompted, Undone
+    from ..events import Started
+
+    match event:
+        case Started(job={"task": str(task)}) if task:
+            screen.line(("task ", "dim"), task[:2000])
+        case Prompted(text, "user"):
+            screen.line(("user ", "dim"), text[:2000])
+        case Undone():
+            screen.line(("user ", "dim"), "/undo")
 
 
 def _print_page(screen: Screen, page: "Page") -> None:

@@ -119,10 +119,11 @@ def _failures(history: History) -> Iterator[Finding]:
 
 def _evidence(before: Judgement | None, after: Judgement) -> Iterator[Finding]:
     fresh = "on exactly this patch, applied to a clean copy in a fresh box"
-    checks = "The check passes" if len(after.results) == 1 else f"All {len(after.results):,} checks pass"
+    total = len(after.results)
+    checks = {1: "The check passes", 2: "Both checks pass"}.get(total, f"All {total:,} checks pass")
     failing = len(before.residual_failing) if before else 0
     if failing:
-        earlier = "It" if len(after.results) == 1 else f"{failing:,} of them"
+        earlier = "It" if total == 1 else "Each" if failing == total else f"{failing:,} of them"
         yield Finding("good", f"{checks} {fresh}. {earlier} failed before.")
     else:
         yield Finding("good", f"{checks} {fresh}.")

@@ -47,6 +47,7 @@ def _templates() -> Environment:
         finalize=lambda value: visible(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
         auto_reload=False,
     )
     templates.filters |= {

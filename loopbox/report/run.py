@@ -1,6 +1,5 @@
 """One run as a page: the verdict and its reasons, the checks, the patch, and then every turn."""
 
-import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -101,8 +100,8 @@ def _chart(history: History) -> Chart | None:
 
 def _facts(history: History) -> list[tuple[str, str]]:
     ledger, job = history.ledger, history.ledger.started.job
-    origin, prepared, hosts = ledger.origin, ledger.prepared, job.get("allow_host")
-    network = "open" if job.get("network") == "open" else f"only {shlex.join(hosts)}" if hosts else "none"
+    origin, prepared, hosts = ledger.origin, ledger.prepared, _listed(job.get("allow_host"))
+    network = "open" if job.get("network") == "open" else f"only {hosts}" if hosts else "none"
     facts = {
         "Source": origin.location if origin else job.get("repo"),
         "Commit": origin and origin.commit,
@@ -111,9 +110,13 @@ def _facts(history: History) -> list[tuple[str, str]]:
         "Set-up": prepared and prepared.setup,
         "Build": prepared and prepared.build,
         "Network": network,
-        "Secrets": ", ".join(job.get("secret") or ()),
-        "Protected": ", ".join(job.get("protect") or ()),
+        "Secrets": _listed(job.get("secret")),
+        "Protected": _listed(job.get("protect")),
         "Patch SHA-256": ledger.saved and history.patch and ledger.saved.patch,
         "Run by": f"loopbox {ledger.started.version}",
     }
     return [(name, str(value)) for name, value in facts.items() if value]
+
+
+def _listed(setting: object) -> str:
+    return ", ".join(map(str, setting)) if isinstance(setting, list) else ""
