@@ -76,12 +76,17 @@ class _Handler(BaseHTTPRequestHandler):
         if not _TASK.search(data):
             return self.do_GET()
         call, tokens = self.server.reply_to(data), len(data) // 4
+        streaming = re.search(rb'"stream": ?true', data)
         if self.path.startswith("/v1/messages"):
-            events = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _anthropic(call, tokens))
-            return self._send(200, "text/event-stream", events)
-        if re.search(rb'"stream": ?true', data):
-            return self._send(200, "text/event-stream", f"data: {_chat(call, tokens, 'delta')}\n\ndata: [DONE]\n\n")
-        return self._send(200, "application/json", _chat(call, tokens, "message"))
+            message = _anthropic(call, tokens)
+            text = _anthropic_events(message) if streaming else json.dumps(message)
+        else:
+            text = (
+                f"data: {_chat(call, tokens, 'delta')}\n\ndata: [DONE]\n\n"
+                if streaming
+                else _chat(call, tokens, "message")
+            )
+        return self._send(200, "text/event-stream" if streaming else "application/json", text)
 
     def _send(self, status: int, kind: str, text: str) -> None:
         self.send_response(status)
@@ -102,21 +107,29 @@ def _chat(call: tuple[str, Json] | None, tokens: int, key: str) -> str:
     return json.dumps({"id": "1", "object": kind, "created": 0, "model": "m", "choices": [choice], "usage": usage})
 
 
-def _anthropic(call: tuple[str, Json] | None, tokens: int) -> list[Json]:
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Next."}
+def _anthropic(call: tuple[str, Json] | None, tokens: int) -> Json:
+    block: Json = {"type": "text", "text": "Next."}
     if call:
-        block = {"type": "tool_use", "id": uuid.uuid4().hex[:9], "name": call[0]}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
-    usage = {"input_tokens": tokens, "output_tokens": 20}
-    message = {"id": "1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {**block, "input": {}} if call else block},
+        block = {"type": "tool_use", "id": uuid.uuid4().hex[:9], "name": call[0], "input": call[1]}
+    ending = {"stop_reason": "tool_use" if call else "end_turn", "usage": {"input_tokens": tokens, "output_tokens": 20}}
+    return {"id": "1", "type": "message", "role": "assistant", "model": "m", "content": [block], **ending}
+
+
+def _anthropic_events(message: Json) -> str:
+    block = message["content"][0]
+    if "input" in block:
+        start, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+    else:
+        start, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+    events = [
+        {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}},
+        {"type": "content_block_start", "index": 0, "content_block": start},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
+        {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]},
         {"type": "message_stop"},
     ]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
 @contextmanager

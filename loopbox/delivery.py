@@ -1,4 +1,4 @@
-"""Handing a run's patch over to the user's repository. Nothing else in loopbox writes there."""
+"""Handing a run's patch over to the user's repository."""
 
 from pathlib import Path
 
