@@ -130,9 +130,21 @@ def _documents(folder: Path, data: Any, texts: dict[str, str], read: Callable[[P
 
 
 _SETTINGS = {
-    "task": "Fix it", "repo": "app", "check": ["make"], "image": "./Dockerfile", "env": {"A": "b"}, "cpus": 1.5,
-    "memory": "1g", "max_seconds": "5m", "max_turns": 9, "plan": "plan.json", "read_only": True, "gate": "off",
-    "prices": {"input": 1, "output": 2}, "extra_body": {"seed": "1", "stop": ["2.5e3"]}, "protect": "tests/**",
+    "task": "Fix it",
+    "repo": "app",
+    "check": ["make"],
+    "image": "./Dockerfile",
+    "env": {"A": "b"},
+    "cpus": 1.5,
+    "memory": "1g",
+    "max_seconds": "5m",
+    "max_turns": 9,
+    "plan": "plan.json",
+    "read_only": True,
+    "gate": "off",
+    "prices": {"input": 1, "output": 2},
+    "extra_body": {"seed": "1", "stop": ["2.5e3"]},
+    "protect": "tests/**",
 }
 _TOML = 'task = "Fix it"\nrepo = "app"\ncheck = ["make"]\nmemory = "1g"\nmax_turns = 9\nenv = { A = "b" }\n'
 
@@ -217,7 +229,8 @@ def _run_folders(folder: Path, spared: tuple[str, ...]) -> Callable[[Random], No
             if chance.random() < 0.25:
                 entries = shuffled(entries, chance)
             elif entries:
-                place = chance.randrange(len(entries))
+                kinds = {str(entry.get("type")): place for place, entry in enumerate(entries)}
+                place = chance.choice([0, chance.choice(list(kinds.values())), chance.randrange(len(entries))])
                 entries[place] = altered(entries[place], chance, spared)
         data = "".join(f"{json.dumps(entry)}\n" for entry in entries).encode()
         torn = chance.randint(0, len(data)) if chance.random() < 0.1 else len(data)
@@ -252,6 +265,7 @@ def _resumes(folder: Path) -> Case:
 
     def case(chance: Random) -> None:
         replace(chance)
+        _command("replay", "last")
         _command("resume", "last", "--plan", str(folder / "plan.json"), "--max-tool-calls", "99")
 
     return case

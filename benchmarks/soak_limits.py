@@ -112,6 +112,8 @@ LIMITS = {
     "jobs in YAML": _jobs("jobs.yaml", "- {id: #, repo: source}\n"),
     "jobs in TOML": _jobs("jobs.toml", '[[jobs]]\nid = #\nrepo = "source"\n'),
     "60 MB of jobs in a list": _jobs("jobs.txt", "r#\n", count=7_000_000),
+    "60 MB of jobs in CSV": _jobs("jobs.csv", "#,source\n", "id,repo\n", count=4_000_000),
+    "60 MB of jobs in TOML": _jobs("jobs.toml", '[[jobs]]\nid = #\nrepo = "source"\n', count=1_600_000),
     "60 MB of jobs in YAML": _jobs("jobs.yaml", "- {id: #, repo: source}\n", count=2_100_000),
     **{
         f"{levels:,} levels of {suffix}": Limit(

@@ -137,6 +137,10 @@ def _ending(command: "_Command", folder: Path | None, project: Path) -> str:
     fault = command.strike.fault if command.strike and command.struck else ""
     require(not command.hung, f"still running after {HANG} s")
     require("bug in loopbox" not in " ".join(command.said.split()), "a refusal blames a bug in loopbox")
+    # Python answers a Ctrl-C by itself in the moment before it reaches loopbox's code.
+    too_early = fault == "SIGINT" and "KeyboardInterrupt" in command.said and "/cli/" not in command.said
+    if too_early and not command.shown:
+        return "not started"
     require("Traceback" not in command.said, "a traceback")
     # A signal that comes before the run starts, or after its receipt, has its usual effect.
     signalled = fault.startswith("SIG") and (command.status < 0 or command.status == 130)

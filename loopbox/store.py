@@ -9,8 +9,9 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from . import folders
 from .deadline import Cancelled, Deadline
@@ -20,6 +21,7 @@ from .ledger import PATCH_FILE, Ledger
 from .receipt import Receipt, to_json
 from .text import one_line
 
+T = TypeVar("T")
 _TRACE, _RECEIPT, _LOCK = "trace.jsonl", "receipt.json", "lock"
 
 
@@ -99,7 +101,7 @@ class RunFolder:
             torn = 0
             for number, line in enumerate(file, 1):
                 try:
-                    entry = from_line(line)
+                    entry = _plausible(from_line(line))
                 except ValueError:
                     torn = torn or number
                     continue
@@ -119,7 +121,8 @@ class RunFolder:
             ledger.apply(first)
             for entry in entries:
                 ledger.apply(entry)
-        except (IndexError, ValueError) as error:
+            ledger.receipt(self.path)  # The stored job is untyped until here.
+        except (IndexError, ValueError, TypeError, OverflowError) as error:
             raise self._damaged(None) from error
         return ledger
 
@@ -128,8 +131,11 @@ class RunFolder:
         try:
             fields = json.loads((self.path / _RECEIPT).read_bytes())
             self._known_format(fields["format"])
-            return Receipt.model_validate({**fields, "dir": self.path})
-        except (OSError, ValueError, KeyError, TypeError):
+            receipt = _plausible(Receipt.model_validate({**fields, "dir": self.path}))
+            if receipt.started:
+                datetime.fromisoformat(receipt.started).astimezone()
+            return receipt
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return self.ledger().receipt(self.path)
 
     def patch(self) -> bytes:
@@ -157,6 +163,15 @@ class RunFolder:
     def _damaged(self, line: int | None) -> InputError:
         where = f" at line {line}" if line else ""
         return InputError(f"{self.trace} is damaged{where}. Restore it, or use the run's {PATCH_FILE} as it is.")
+
+
+def _plausible(value: T) -> T:
+    """ValueError for a figure that sums and charts would choke on. Dicts are a model's or a user's, and only shown."""
+    if isinstance(value, int | float) and not abs(value) < 1e100:
+        raise ValueError("not a figure")
+    for part in value if isinstance(value, tuple | list) else getattr(value, "__dict__", {}).values():
+        _plausible(part)
+    return value
 
 
 def append(trace: BinaryIO, entry: Entry) -> None:

@@ -65,7 +65,7 @@ def _finished(ledger: Ledger) -> Stop | None:
     if last and isinstance(last[0], ToolResult) and last[0].text == ACCEPTED:
         reply = next(message for message in reversed(ledger.transcript.messages) if isinstance(message, Reply))
         done = next((call for call in reply.calls if (call.id, call.tool) == (last[0].call_id, "done")), None)
-        return done and Stop("done", str(done.args.get("summary") or ""))
+        return Stop("done", str(done.args.get("summary") or "")) if done else None
     return None
 
 

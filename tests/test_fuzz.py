@@ -1,0 +1,16 @@
+"""A short pass of the fuzzing that `make soak` does at length."""
+
+import pytest
+
+from benchmarks.soak_fuzz import findings
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"), [("frames", 60), ("config", 300), ("checks", 300), ("batch", 300), ("patches", 80)]
+)
+def test_any_input_is_read_or_refused(name, cases, tmp_path):
+    assert findings(name, tmp_path, cases) == {}
+
+
+def test_every_reader_takes_a_damaged_run_folder(image, tmp_path):
+    assert findings("traces", tmp_path, 12) == {}
