@@ -6,7 +6,9 @@ uses its own environment.
 
 import logging
 import os
+import signal
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -52,8 +54,7 @@ def open_cluster(address: str, deadline: Deadline) -> Iterator["Cluster"]:
         return
     _knock(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
-    # In another thread, where Ray leaves the signals alone and the wait can be given up.
+    # In another thread, so that the wait can be given up.
     joining = in_background(lambda: ray.init(address, log_to_driver=False, logging_level=logging.ERROR))
     try:
         Deadline(_CONNECTING, deadline).result(joining)
@@ -61,6 +62,8 @@ def open_cluster(address: str, deadline: Deadline) -> Iterator["Cluster"]:
         deadline.check()
         said = "no answer" if isinstance(error, Cancelled) else one_line(str(error), 300)
         raise SandboxError(f"Cannot join the Ray cluster at {address} ({said}). Check it with `ray status`.") from None
+    if threading.current_thread() is threading.main_thread() and (ours := signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, ours)  # Ray's C++ core has put its own in front, which aborts.
     try:
         yield Cluster()
     finally:

@@ -1,5 +1,6 @@
 """From a batch file in any of its formats to rows, each of which knows where it stands. No value is judged here."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ MAX_JOBS = 100_000
 _WHAT = "batch file"
 _CONTENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _DOCUMENT = re.compile(r"""---|-\s|\[|["']?(defaults|jobs|x-[\w-]*)["']?\s*[:=.]""")
+_PAIRS = json.JSONDecoder(object_pairs_hook=list)
 _TOML_JOB = re.compile(r"[ \t]*\[\[\s*jobs\s*\]\]")
 
 
@@ -30,8 +32,25 @@ class Rows(NamedTuple):
     defaults_line: int | None = None
 
 
+class _TooMany(InputError):
+    """More jobs than the limit."""
+
+
 def read_rows(path: Path) -> Rows:
-    text, suffix = documents.read_text(path, _WHAT), path.suffix.lower()
+    text = documents.read_text(path, _WHAT)
+    # Millions of jobs would take gigabytes to read, and the start of the file is enough to refuse them.
+    for size in (documents.MB, 4 * documents.MB, 16 * documents.MB):
+        if len(text) > 2 * size and text.count("\n", 0, size) > MAX_JOBS:
+            try:
+                _rows(text[: text.rfind("\n", 0, size)], path)
+            except InputError as error:  # Any other fault may be the cut's.
+                if isinstance(error, _TooMany):
+                    raise
+    return _rows(text, path)
+
+
+def _rows(text: str, path: Path) -> Rows:
+    suffix = path.suffix.lower()
     first = match[1] if (match := _CONTENT.search(text)) else ""
     try:
         if suffix in (".csv", ".tsv"):
@@ -51,7 +70,7 @@ def limited(rows: Iterable[Row]) -> list[Row]:
         raise InputError(f"LOOPBOX_MAX_JOBS should be a whole number above 0, but is {one_line(value)!r}.")
     taken = list(islice(rows, int(value) + 1))
     if len(taken) > int(value):
-        raise InputError(f"The batch has more than {int(value):,} jobs. Split it, or raise LOOPBOX_MAX_JOBS.")
+        raise _TooMany(f"The batch has more than {int(value):,} jobs. Split it, or raise LOOPBOX_MAX_JOBS.")
     return taken
 
 
@@ -64,10 +83,21 @@ def _json_lines(text: str) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), 1):
         if (line := line.strip().lstrip("\ufeff")) and not line.startswith(("#", "//")):
             try:
-                yield Row(number, documents.parse(line, "line.json", "line"))
+                yield Row(number, _flat_object(line) or documents.parse(line, "line.json", "line"))
             except InputError as error:
                 problem = re.sub(r"^The line line\.json |(?<=JSON: )line 1[,:] ", "", str(error))
                 raise BadLine(number, f"this {problem}") from None
+
+
+def _flat_object(line: str) -> Any:
+    """The usual line, read quickly. None leaves a deep or faulty one to `documents`, which says what is wrong."""
+    if line.count("{") != 1 or line.count("[") > 10:
+        return None
+    try:
+        pairs = _PAIRS.decode(line)
+    except ValueError:
+        return None
+    return found if line[0] == "{" and len(found := dict(pairs)) == len(pairs) else None
 
 
 def _table_or_list(text: str, path: Path, *, is_table: bool) -> Iterator[Row]:

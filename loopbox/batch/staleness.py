@@ -8,7 +8,7 @@ from pathlib import Path
 from ..agent.stops import INFRASTRUCTURE
 from ..checks.spec import hidden_paths
 from ..config import Options, storable
-from ..deadline import Deadline
+from ..deadline import Cancelled, Deadline
 from ..errors import InputError, LoopboxError
 from ..events import Inputs
 from ..job import SETTINGS, Job
@@ -22,6 +22,8 @@ from .rules import Rules, Step
 
 CIRCUMSTANCES = (*(name for name, setting in SETTINGS.items() if setting.host), "prices", "min_free_disk", "engine")
 """Where and at what price a job runs. Mending one of these must not throw finished work away."""
+_LOOKING = 600
+"""Seconds to see whether a source has changed."""
 _READ_INTO_INPUTS = ("checks_file", "plan", "instructions")
 
 
@@ -61,7 +63,7 @@ class Review:
         self._folder, self._rules, self._deadline = folder, rules, deadline
         self.exclude = (folder.path, *([jobs.file] if jobs.file else []))
         """Out of every copy: else each result, or an edit to one job, would change the source of all."""
-        self._remembered = lru_cache(1024)(lambda source: source_state(source, deadline))
+        self._remembered = lru_cache(1024)(lambda source: source_state(source, Deadline(_LOOKING, deadline)))
 
     def source(self, job: Job, inputs: Inputs) -> str:
         if job.repo_in_image:
@@ -81,7 +83,8 @@ class Review:
         """A source that cannot be reached today takes no finished result away."""
         try:
             return bool(last.source) and last.source != self._remembered(source_of(job, inputs, self.exclude))
-        except LoopboxError:
+        except (LoopboxError, Cancelled):
+            self._deadline.check()
             return False
 
     def _resumable(self, last: Attempt) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..agent.models.endpoint import check_endpoint
+from ..checks.spec import load_checks
 from ..errors import InputError
 from ..events import Inputs
 from ..job import Job
@@ -16,7 +17,10 @@ from ..workspaces.source import Source, check_source, is_url
 from .jobs import JobList, Listed, Problems
 from .rules import Rules
 
-_NOT_READ_EARLY = frozenset({"task", "repo", "ref", "image", "env"})
+_JUDGED_APART = frozenset(
+    {"task", "repo", "ref", "check", "image", "env", "setup", "build", "max_turns", "max_seconds"}
+)
+"""What often differs from job to job, and has no bearing on whether the other settings and their files are sound."""
 _ENDPOINT = ("model", "extra_body", "prices")
 _MOST_REMEMBERED = 10_000
 _WIDER: dict[str, Callable[[object], bool]] = {
@@ -59,9 +63,12 @@ def validate(jobs: JobList, rules: Rules, out: Path | None, *, dry: bool = False
             job = jobs.job(listed)
             if not job.task.strip():
                 raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
-            if first_time("settings", repr([item for item in listed.own.items() if item[0] not in _NOT_READ_EARLY])):
+            own = [item for item in listed.own.items() if item[0] not in _JUDGED_APART]
+            if first_time("settings", bool(job.check), repr(own)):
                 findings.engines.add(job.engine)
                 _check_settings(job, rules)
+            elif "check" in listed.own:
+                load_checks(job.check, None)
             if job.image and os.path.isabs(job.image):
                 _check_dockerfile(job.image, rules)
             if not job.repo_in_image and first_time("source", job.repo, job.ref, job.include):

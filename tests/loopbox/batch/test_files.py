@@ -157,6 +157,11 @@ def test_file_names_are_safe_and_apart_on_any_disk(ids):
         ("j.jsonl", '{"repo": "a", "task": "t", "ref": "v1"}', "line 1: --ref needs a git repository"),
         ("j.jsonl", '{"repo": "a", "task": "t", "image": "./Dockerfile"}', "line 1: There is no Dockerfile"),
         ("j.jsonl", '{"a": ' * 60 + "1" + "}" * 60, "line 1: .*nested deeper than 50"),
+        (
+            "j.jsonl",
+            '{"repo": "a", "task": "t", "check": "x"}\n{"repo": "b", "task": "t", "check": " "}',
+            "line 2: --check",
+        ),
         ("j.yaml", "task: t\njobs: [a]\n", "line 1: .*go under `defaults`"),
         ("j.yaml", "jobs:\n- a\n- repo: b\n  memroy: 1g\n", "line 3: `memroy` is not a known key"),
         ("j.yaml", "jobs: [a]\ndefaults:\n  max_turns: 0\n", "line 2, `defaults`: `max_turns`"),
