@@ -13,7 +13,11 @@ _WORTH_A_FRESH_START = ("max_turns", "repeated_call", "tool_error")
 
 def work(stage: Stage, finish: FinishLine, get_model: GetModel, instruction: str | None = None) -> Stop:
     run, job, deadline = stage.run, stage.run.job, stage.deadline
-    if job.skip_if_passing and not run.transcript.opened and finish.before(deadline).verdict != "failed":
+    if (
+        job.skip_if_passing
+        and not (run.transcript.opened or instruction)
+        and finish.before(deadline).verdict != "failed"
+    ):
         return Stop("already_passing", "The checks already pass, so nothing was done.")
     with open_worker(stage, finish, get_model) as worker:
         if not run.transcript.opened or (job.generate and run.transcript.turns):
