@@ -3,21 +3,28 @@
 
 const table = document.getElementById("jobs");
 const jobs = table ? [...table.tBodies] : [];
-const [search, verdict, exit] = ["search", "verdict", "exit"].map((id) => document.getElementById(id));
+const byId = (id) => document.getElementById(id);
+const [search, verdict, exit, shown, more] = ["search", "verdict", "exit", "shown", "more"].map(byId);
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const FIRST_NUMBER_COLUMN = 3;
+let listAll = false;
 
+// Laying out a thousand rows takes a second, so only the first are listed until the rest are asked for.
 function filter() {
   const words = search.value.toLowerCase().split(/\s+/);
-  for (const job of jobs) {
+  const most = listAll ? Infinity : Number(table.dataset.atOnce);
+  let found = 0;
+  for (const job of [...table.tBodies]) {
     const text = job.rows[0].textContent.toLowerCase();
-    job.hidden =
-      !words.every((word) => text.includes(word)) ||
-      !["", job.dataset.verdict].includes(verdict.value) ||
-      !["", job.dataset.exit].includes(exit.value);
+    const fits =
+      words.every((word) => text.includes(word)) &&
+      ["", job.dataset.verdict].includes(verdict.value) &&
+      ["", job.dataset.exit].includes(exit.value);
+    job.hidden = !fits || ++found > most;
   }
-  const shown = jobs.filter((job) => !job.hidden).length;
-  document.getElementById("shown").textContent = `${shown.toLocaleString("en")} of ${jobs.length.toLocaleString("en")}`;
+  shown.textContent = `${found.toLocaleString("en")} of ${jobs.length.toLocaleString("en")}`;
+  more.hidden = found <= most;
+  more.textContent = `List all ${found.toLocaleString("en")}`;
 }
 
 function sort(heading) {
@@ -29,6 +36,7 @@ function sort(heading) {
   const keyed = jobs.map((job) => [job.rows[0].cells[heading.cellIndex].dataset.key, job]);
   keyed.sort(([a], [b]) => sign * (numeric ? a - b : byName(a, b)));
   table.append(...keyed.map(([, job]) => job));
+  filter();
 }
 
 function toggle(job, button) {
@@ -46,6 +54,10 @@ if (table) {
     const button = target.closest("button");
     if (button?.closest("thead")) sort(button.parentElement);
     else if (button) toggle(button.closest("tbody"), button);
+  });
+  more.addEventListener("click", () => {
+    listAll = true;
+    filter();
   });
   for (const control of [search, verdict, exit]) control.addEventListener("input", filter);
   filter();

@@ -117,3 +117,19 @@ def test_a_batch_sorts_filters_and_opens(visit, tmp_path):
     assert (page.locator("img, a[href=x]").count(), page.evaluate(OVERFLOW)) == (0, 0)
     page.get_by_role("link", name="Every turn").click()
     expect(page.locator(".turn")).to_have_count(2)
+
+
+def test_a_long_table_sorts_and_filters_the_rows_that_it_does_not_list_yet(visit, tmp_path):
+    results = write_batch(tmp_path / "batch", {"job": {}}) / "results.jsonl"
+    row = {**json.loads(results.read_text()), "id": ""}
+    results.write_text("".join(json.dumps({**row, "job": f"job-{n}", "turns": n}) + "\n" for n in range(150)))
+    page = visit(results.parent)
+    names = page.locator("#jobs > tbody:not([hidden]) button")
+    assert names.count() == 100
+    page.get_by_role("searchbox").fill("job-120")
+    assert names.all_text_contents() == ["job-120"]
+    page.get_by_role("searchbox").fill("")
+    page.get_by_role("button", name="Turns").click()
+    assert (names.first.text_content(), names.count()) == ("job-149", 100)
+    page.get_by_role("button", name="List all 150").click()
+    assert names.count() == 150
