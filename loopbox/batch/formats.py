@@ -55,7 +55,7 @@ def _rows(text: str, path: Path) -> Rows:
     try:
         if suffix in (".csv", ".tsv"):
             return Rows({}, limited(_table_or_list(text, path, is_table=True)))
-        if suffix in (".jsonl", ".ndjson") or _is_json_lines(text, first):
+        if (suffix in (".jsonl", ".ndjson") and not first.startswith("[")) or _is_json_lines(text, first):
             return Rows({}, limited(_json_lines(text)))
         if suffix in (".yaml", ".yml", ".toml", ".json") or _DOCUMENT.match(first) or first.startswith("{"):
             return _document(text, path)

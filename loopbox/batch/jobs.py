@@ -21,7 +21,7 @@ from ..text import encodable, one_line
 from . import swebench
 from .formats import Row, Rows, limited, read_rows
 from .naming import file_names, ids_for
-from .table import key_of
+from .table import is_note, key_of
 
 _MOST_PROBLEMS = 10
 _LONGEST_ID = 500
@@ -134,7 +134,7 @@ class JobList:
         values = {_key_of(str(key)): value for key, value in given.items()}
         if len(values) < len(given):
             raise InputError("a key is given twice, in two spellings. Keep one.")
-        return values
+        return {key: value for key, value in values.items() if not is_note(key)}
 
     def _settings(self, values: Options) -> Options:
         options = normalised(values, self.folder)

@@ -18,6 +18,7 @@ _FIRST_LINES = 200
 _SINGULAR = {"checks": "check", "allow_hosts": "allow_host", "repos": "repo", "repository": "repo", "job": "id"}
 _REPEATABLE = {name for name, field in Job.model_fields.items() if get_origin(field.annotation) is tuple} | {"env"}
 _STRUCTURED = {*_REPEATABLE, "plan", "prices", "extra_body"}
+_NUMBERS = ("N", "S", "TOKENS", "USD")
 _FRACTIONAL = {"max_cost", "cpus"}
 
 
@@ -37,6 +38,11 @@ class Header:
 def key_of(title: str) -> str:
     name = re.sub(r"[\s_-]+", "_", title.strip().lower()).strip("_")
     return _SINGULAR.get(name, name)
+
+
+def is_note(key: str) -> bool:
+    """A column or key of the user's own, which is passed over."""
+    return key.startswith("x_")
 
 
 def find_header(lines: list[str]) -> Header | None:
@@ -72,8 +78,8 @@ def read_table(lines: list[str], header: Header) -> Iterator[tuple[int, dict[str
 
 def _check_header(header: Header) -> None:
     for column in () if swebench.MARK in header.columns else filter(None, header.columns):
-        if column not in KEYS:
-            raise BadLine(header.place + 1, unknown_key(column, KEYS))
+        if column not in KEYS and not is_note(column):
+            raise BadLine(header.place + 1, f"{unknown_key(column, KEYS)} Name a column of your own x-{column[:30]}.")
         if column not in _REPEATABLE and header.columns.count(column) > 1:
             raise BadLine(header.place + 1, f"there are two columns `{column}`. Keep one.")
 
@@ -108,6 +114,8 @@ def _row(line: int, cells: list[str], header: Header) -> dict[str, Any]:
         if not (column := header.columns[place] if place < len(header.columns) else ""):
             remedy = f"Put a cell that holds {header.separator!r} in quotes."
             raise BadLine(line, f"cell {place + 1} is under no heading. {remedy}")
+        if SETTINGS.get(column) and SETTINGS[column].metavar in _NUMBERS and re.fullmatch(r"[1-9]\d?\d?[.,]000", cell):
+            raise BadLine(line, f"`{column}`: {cell} may mean thousands. Write the number without a separator.")
         value = _value(column, cell, header.separator)
         if column in row and not (isinstance(value, list) and isinstance(row[column], list)):
             raise BadLine(line, f"give `{column}` as NAME=VALUE in each of its columns.")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -146,19 +147,15 @@ def test_a_signal_leaves_results_and_nothing_else(tmp_path, engine, number):
 
 def test_many_mixed_jobs_killed_midway_all_get_one_true_result(tmp_path, engine):
     """BATCH_TEST_JOBS=200 runs it at full size."""
+    crash, hang = call("run_command", cmd="kill -SEGV $$"), call("run_command", cmd="sleep 600")
+    # Steps come twice, since one that the kill cuts short is not run again.
     kinds = [
-        ({"plan": writes("fixed\n"), "check": CHECK}, ("passed", "answered")),
-        ({"plan": writes("wrong\n"), "check": CHECK, "stall_limit": 1}, ("failed", "stalled")),
-        (
-            {"plan": [call("run_command", cmd="kill -SEGV $$"), call("no_such")], "max_tool_errors": 1},
-            ("unchecked", "tool_error"),
-        ),
-        (
-            {"plan": [*writes("x"), *[call("run_command", cmd="sleep 600")] * 2], "max_seconds": 2},
-            ("unchecked", "max_seconds"),
-        ),
-        ({"plan": [], "check": "true"}, ("unchanged", "answered")),
-        ({"plan": [], "repo": f"file://{tmp_path}/gone"}, ("unchecked", "setup_failed")),
+        ({"plan": writes("fixed\n") * 2, "check": CHECK}, "passed answered"),
+        ({"plan": writes("wrong\n"), "check": CHECK, "stall_limit": 1}, "failed stalled"),
+        ({"plan": [crash, call("no_such")], "max_tool_errors": 1}, "unchanged tool_error"),
+        ({"plan": [hang, hang], "max_seconds": 1}, "(unchanged|unchecked) max_seconds"),
+        ({"plan": [], "check": "true"}, "unchanged answered"),
+        ({"plan": [], "repo": f"file://{tmp_path}/gone"}, "unchecked setup_failed"),
     ]
     size, out = int(os.environ.get("BATCH_TEST_JOBS", "24")), tmp_path / "out"
     chosen = {f"j{number}": kinds[number % len(kinds)] for number in range(size)}
@@ -173,9 +170,8 @@ def test_many_mixed_jobs_killed_midway_all_get_one_true_result(tmp_path, engine)
     assert loopbox(*command).returncode == 3
     found = endings(out)
     assert list(found) == list(chosen)
-    for id, (_, (verdict, reason)) in chosen.items():
-        assert found[id][1] == reason, results(out)[id]
-        assert found[id][0] == verdict or (verdict == "unchecked" and found[id][0] == "unchanged")
+    for id, (_, expected) in chosen.items():
+        assert re.fullmatch(expected, " ".join(found[id])), results(out)[id]
     assert all(path.read_bytes() == receipt for path, receipt in finished.items())
     receipts = [json.loads(path.read_bytes()) for path in out.glob("runs/*/receipt.json")]
     assert sorted(receipt["id"] for receipt in receipts) == sorted(filter(None, run_ids(out).values()))
