@@ -29,6 +29,12 @@ def edit(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, lis
     if len(matches) > 1 and not replace_all:
         where = ", ".join(map(str, lines[:10]))
         raise CannotRun(f"`old` matches {len(matches)} times (lines {where}). Add context, or set replace_all.")
+    if (
+        not replace_all
+        and (twin := matches[0].re.search(text, matches[0].start() + 1))
+        and twin.end() > matches[0].end()
+    ):
+        raise CannotRun(f"`old` matches in two overlapping places near line {lines[0]}. Add context.")
     pieces, place = [], 0
     for match in matches:
         pieces += [text[place : match.start()], _replacement(match[0], old, new, _line_end(text, match.start()))]

@@ -5,13 +5,14 @@ It is a courtesy against slips, and is easy to get around on purpose. The box is
 
 import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from ..deadline import Deadline
 from .messages import Call
+from .tools import CHANGE_NOTHING
 
 Mode = Literal["ask", "all", "off"]
 Confirm = Callable[[Call, str, Deadline], bool]
@@ -20,7 +21,12 @@ Confirm = Callable[[Call, str, Deadline], bool]
 _SHELLS = {"sh", "bash", "zsh", "dash", "ash"}
 _WRAPPERS = {"sudo", "env", "command", "exec", "nohup", "time", "nice", "timeout", "xargs"}
 _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{"}
-_OPERATORS = ";&|()`\n"
+_TOKEN = re.compile(
+    r"#[^\n]*|\d*+[<>]++&?\d*"  # a comment or a redirection, both passed over
+    r"|(?P<operator>\|[|&]?|[;&()`\n])"
+    r"""|(?P<word>(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^\s;&|()`<>'"\\])++)""",
+    re.DOTALL,
+)
 _HEREDOC = re.compile(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""")
 _FETCH_IN_SHELL = re.compile(r"(\$\(|`|<\()\s*(curl|wget)\b")
 _PIPED = "it pipes a download to a shell"
@@ -34,7 +40,7 @@ class Gate:
     deadline: Deadline
 
     def __call__(self, call: Call) -> str | None:
-        if self.mode == "off" or call.tool in ("read_file", "done"):
+        if self.mode == "off" or call.tool in CHANGE_NOTHING:
             return None
         why = danger(call.args["cmd"], self.workdir) if call.tool == "run_command" else None
         if why is None and self.mode == "all":
@@ -47,19 +53,26 @@ class Gate:
 
 def danger(script: str, workdir: str, cwd: str | None = None) -> str | None:
     """Why a shell script should be held, if it should. Words that are only quoted or printed do not count."""
-    cwd, downloading = cwd or workdir, False
-    for words, piped in _commands(script):
-        program, args = posixpath.basename(words[0]), words[1:]
+    cwd = before = cwd or workdir
+    downloading, outer = False, list[str]()
+    for words, operator in _commands(script):
+        program, args = posixpath.basename(words[0]) if words else "", words[1:]
         if program in _SHELLS and (downloading or any(_FETCH_IN_SHELL.match(arg) for arg in args)):
             return _PIPED
-        downloading = piped and (downloading or program in ("curl", "wget"))
-        if program == "cd" and args:
-            cwd = _resolved(args[-1], cwd)
-        elif program in _SHELLS and len(args) > 1 and re.fullmatch(r"-\w*c", args[0]):
-            if why := danger(args[1], workdir, cwd):
-                return why
-        elif why := _destroys(program, args, workdir, cwd):
+        inner = [code for flag, code in pairwise(args) if program in _SHELLS and re.fullmatch(r"-\w*c", flag)]
+        if why := danger(inner[0], workdir, cwd) if inner else _destroys(program, args, workdir, cwd):
             return why
+        if program in ("cd", "pushd", "popd"):
+            cwd, before = (
+                before if program == "popd" or args == ["-"] else _resolved(args[-1] if args else "~", cwd),
+                cwd,
+            )
+        if operator == "(":
+            outer.append(cwd)
+        elif operator == ")" and outer:
+            cwd = outer.pop()
+        if words:
+            downloading = operator in ("|", "|&") and (downloading or program in ("curl", "wget"))
     return None
 
 
@@ -67,7 +80,9 @@ def _destroys(program: str, args: list[str], workdir: str, cwd: str) -> str | No
     if program.startswith("mkfs"):
         return "it formats a file system"
     if program == "rm" and _has_flag(args, "rR", "--recursive"):
-        for target in (_resolved(re.sub(r"(^|/)\*$", r"\1.", arg), cwd) for arg in args if arg and arg[0] != "-"):
+        for target in (
+            _resolved(re.sub(r"(^|/)(\*|\{\*,.*\})$", r"\1.", arg), cwd) for arg in args if arg and arg[0] != "-"
+        ):
             if f"{workdir}/".startswith(target.rstrip("/") + "/"):
                 return "it deletes the whole workspace"
     if program == "git":
@@ -88,34 +103,29 @@ def _has_flag(args: list[str], letters: str, long: str) -> bool:
 
 
 def _resolved(path: str, cwd: str) -> str:
-    path = re.sub(r"^(\$PWD|\$\{PWD\}|\$\(pwd\))", ".", path)
-    return posixpath.normpath(posixpath.join(cwd, path))
+    return posixpath.normpath(posixpath.join(cwd, re.sub(r"^(\$PWD|\$\{PWD\})", ".", path)))
 
 
-def _commands(script: str) -> Iterator[tuple[list[str], bool]]:
-    """Each simple command without its wrappers, and whether its output goes into a pipe."""
-    lexer = shlex.shlex(_code_only(script) + "\n", posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+def _commands(script: str) -> Iterator[tuple[list[str], str]]:
+    """Each simple command without its wrappers, and the operator that ends it."""
     words: list[str] = []
-    try:
-        for token in lexer:
-            if token and not token.strip(_OPERATORS):
-                if words:
-                    yield words, token.strip("\n") in ("|", "|&")
-                words = []
-            elif words or not (token in _WRAPPERS | _KEYWORDS or re.match(r"-|\d|\w+=", token)):
-                words.append(token)
-    except ValueError:  # An open quote: the shell will say so.
-        return
+    for token in _TOKEN.finditer(_code_only(script) + "\n"):
+        if token["operator"]:
+            yield words, token[0]
+            words = []
+        elif token["word"]:
+            word = re.sub(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", lambda part: part[part.lastindex or 0], token[0])
+            if words or not (word in _WRAPPERS | _KEYWORDS or re.match(r"-|\d|\w+=", word)):
+                words.append(word)
 
 
 def _code_only(script: str) -> str:
-    """Without comment lines and the bodies of here-documents."""
+    """Without the bodies of here-documents, and with two idioms respelt so that they read as plain commands."""
     lines, terminator = [], None
-    for line in script.replace("\\\n", " ").split("\n"):
+    for line in script.replace("\\\n", " ").replace("$(pwd)", "$PWD").split("\n"):
         if terminator:
             terminator = None if line.strip() == terminator else terminator
-        elif not line.lstrip().startswith("#"):
-            lines.append(re.sub(r"\b(\w*sh) +<\((curl|wget)\b", r"\2 | \1 (", re.sub(r"\d?>&\d", "", line)))
-            terminator = match[1] if (match := _HEREDOC.search(line)) else None
+        else:
+            lines.append(re.sub(r"\b(\w*sh) +<\((curl|wget)\b", r"\2 | \1 (", line))
+            terminator = match[1] if "((" not in line and (match := _HEREDOC.search(line)) else None
     return "\n".join(lines)

@@ -30,7 +30,7 @@ def parse_plan(data: object, where: str = "The plan") -> tuple[Planned, ...]:
         if unknown := set(step) - {"tool", "args"}:
             raise InputError(f"{where}, call {number}: unknown key {min(map(repr, unknown))}. Write it like {_SHAPE}.")
         args = {} if step.get("args") is None else step["args"]
-        if not isinstance(args, Mapping):
+        if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
             raise InputError(f'{where}, call {number}: "args" must be an object, as in {_SHAPE}.')
         plan.append(Planned(step["tool"], dict(args)))
     return tuple(plan)

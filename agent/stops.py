@@ -72,6 +72,7 @@ class Rules:
         self._limits, self._transcript = limits, transcript
         self._steps: deque[int] = deque(maxlen=LONGEST_CYCLE * (limits.max_repeats + 2))
         self._last: tuple[Call, ToolResult] | None = None
+        self._spelling = ""
         self._errors = self._nudges = 0
         self._warned = self._acted = False
 
@@ -86,15 +87,15 @@ class Rules:
         if most is not None and self._transcript.calls >= most:
             spent = f"The budget of {count(most, 'tool call')} is spent, so {one_line(call.tool)} did not run."
             return Stop("budget", f"{spent} Raise it (--max-tool-calls) to go on.")
-        previous = self._last and self._last[0]
-        if self._limits.max_repeats == 0 and previous and (previous.tool, previous.args) == (call.tool, call.args):
+        previous, self._spelling = self._spelling, _spelling(call)  # Taken now: a tool may change its arguments.
+        if self._limits.max_repeats == 0 and previous == self._spelling:
             return Stop("repeated_call", f"{_named(call)} repeats the call before it, so it did not run. Remove it.")
         return self._overspent()
 
     def after_call(self, call: Call, result: ToolResult) -> Stop | None:
         self._last, self._nudges, self._acted = (call, result), 0, True
         self._errors = 0 if result.ok else self._errors + 1
-        self._steps.append(hash((call.tool, json.dumps(call.args, sort_keys=True, default=id), result.text)))
+        self._steps.append(hash((self._spelling, result.text)))
         if self._errors < self._limits.max_tool_errors:
             return None
         failure = f"{one_line(call.tool)} could not run: {one_line(result.text, 300)}"
@@ -146,6 +147,14 @@ class Rules:
             used = f"${usage.cost_usd or 0:.4f} of ${limits.max_cost:g} is spent."
             return Stop("budget", f"{used} Resume with a higher --max-cost.")
         return None
+
+
+def _spelling(call: Call) -> str:
+    """The same for equal calls, in whatever order their keys were written."""
+    try:
+        return json.dumps([call.tool, call.args], sort_keys=True, default=repr)
+    except (TypeError, ValueError):  # `run_loop` takes any Python value.
+        return repr([call.tool, call.args])
 
 
 def _named(call: Call) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 
 from ..errors import InputError, SandboxError
 from ..text import cut, encodable
+from . import notices
 from .messages import Call, Reply, ToolResult, ToolSpec
 
 # Names that models bring from other harnesses.
@@ -73,7 +74,10 @@ def tool(function: Callable[..., object]) -> Tool:
     name = getattr(function, "__name__", "")
     if not (name.isidentifier() and name.isascii() and len(name) <= 64) or inspect.iscoroutinefunction(function):
         raise InputError(f"{function!r} cannot be a tool. Use a plain `def` with a short ASCII name.")
-    hints, fields = get_type_hints(function, include_extras=True), {}
+    try:
+        hints, fields = get_type_hints(function, include_extras=True), {}
+    except NameError as error:
+        raise InputError(f"The tool {name} has a type that is not imported at run time: {error}.") from None
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         hint = hints.get(parameter.name)
         if hint is None or parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -159,7 +163,7 @@ class Toolbox:
         call = replace(call, args=tool.parse(call.args))
         for guard in self._guards:
             if reason := guard(call):
-                raise CannotRun(f"BLOCKED: {reason}")
+                raise CannotRun(notices.blocked(reason))
         return tool, call
 
     def _shown(self, text: str) -> str:

@@ -7,6 +7,7 @@ the repository or the current folder.
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,14 @@ from pydantic import ValidationError
 
 from . import documents
 from .errors import InputError
-from .job import SETTINGS, Hooks, Job, Prices
+from .job import SETTINGS, Hooks, Job, Prices, as_pairs
 from .workspaces.source import is_url, without_login
 
 Options = dict[str, Any]
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret"}
 _INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields)
+_MERGED = ("hooks", "env", "extra_body", "extra_headers")
 _IN_THE_MODELS_PLACE = ("plan", "generate")
 
 
@@ -39,9 +41,15 @@ def layered(flags: Mapping[str, Any], config: Path | None = None) -> Options:
 
 
 def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
-    """`over` wins key by key. Naming a model, a plan or a generator also cancels a plan or generator below."""
+    """`over` wins key by key, also inside mappings. Naming a model, plan or generator cancels a plan or generator."""
     chooses = any(key in over for key in ("model", *_IN_THE_MODELS_PLACE))
-    return {**{key: value for key, value in under.items() if not (chooses and key in _IN_THE_MODELS_PLACE)}, **over}
+    options = {key: value for key, value in under.items() if not (chooses and key in _IN_THE_MODELS_PLACE)}
+    for key, value in over.items():
+        below = options.get(key)
+        options[key] = (
+            {**below, **value} if key in _MERGED and isinstance(below, dict) and isinstance(value, dict) else value
+        )
+    return options
 
 
 def make_job(options: Mapping[str, Any], where: str = "") -> Job:
@@ -103,6 +111,9 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
         return {
             key.replace("-", "_"): item if key == "timeout" else _in_folder(item, folder) for key, item in value.items()
         }
+    if name == "env":
+        with suppress(ValueError):  # `Job` says what is wrong.
+            return as_pairs(value)
     if name == "on_green":
         return _in_folder(value, folder)
     if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].path or name == "image"):
@@ -123,7 +134,8 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
 def _in_folder(command: Any, folder: Path) -> Any:
     if isinstance(command, list):
         return [_in_folder(item, folder) for item in command]
-    return {"cmd": command, "cwd": str(folder)} if isinstance(command, str) else command
+    given = {"cmd": command} if isinstance(command, str) else command
+    return {**given, "cwd": str(folder / str(given.get("cwd") or ""))} if isinstance(given, dict) else given
 
 
 def _from_variables() -> Options:

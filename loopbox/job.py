@@ -28,7 +28,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
-def _pairs(value: object) -> object:
+def as_pairs(value: object) -> object:
     if isinstance(value, Mapping):
         return {name: str(item).lower() if isinstance(item, bool) else item for name, item in value.items()}
     items = _listed(value)
@@ -149,7 +149,7 @@ class Job(_Value):
     host_settings: Annotated[
         bool, Setting("Pass on the host's CA bundle, proxy and package index.", group=_BOX, host=True)
     ] = False
-    env: Annotated[dict[Variable, Text], BeforeValidator(_pairs), Setting("A variable in the box.", "K=V", _BOX)] = {}
+    env: Annotated[dict[Variable, Text], BeforeValidator(as_pairs), Setting("A variable in the box.", "K=V", _BOX)] = {}
     secret: Annotated[
         tuple[Variable, ...],
         BeforeValidator(_listed),

@@ -8,6 +8,7 @@ _ESCAPES = re.compile(
     r"|\x1b[ -/]*[0-~]"
 )
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_HIDDEN = re.compile(_CONTROLS.pattern + "|[\u200b\u2028\u2029\u2060\ufeff\U000e0000-\U000e007f]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -22,7 +23,7 @@ def readable(output: str | bytes) -> str:
 
 def visible(text: str) -> str:
     """Spell out control characters rather than drop them: in a diff or a command, nothing may hide."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def encodable(text: str) -> str:

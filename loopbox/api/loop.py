@@ -29,6 +29,8 @@ def run_loop(plan: Sequence[Mapping[str, Any]], tools: Mapping[str, Callable[...
     """
     if not isinstance(budget, int) or budget < 0:
         raise InputError(f"budget should be a whole number of calls, 0 or more, but is {budget!r}.")
+    if not isinstance(tools, Mapping):
+        raise InputError('tools should map names to functions, as in {"add": add}.')
     calls, ledger = parse_plan(plan), Ledger()
     model, transcript = Plan(calls), ledger.transcript
 

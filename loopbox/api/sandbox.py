@@ -33,8 +33,8 @@ class Sandbox:
     `options` are the box settings of `loopbox run`, with underscores. Nothing is left when the block ends.
     """
 
-    def __init__(self, repo: str | Path | None = None, **options: Any) -> None:
-        self._job, self._empty = load_job({"repo": repo, **options}), repo is None
+    def __init__(self, repo: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> None:
+        self._job, self._empty = load_job({"repo": repo, **options}, Path(config) if config else None), repo is None
         self._stack = ExitStack()
         self._open: tuple[Stage, Box] | None = None
 

@@ -24,8 +24,10 @@ def command(
 
     try:
         age = float(str(parse_seconds(older_than)))
-    except ValueError as error:
-        raise InputError(f"--older-than {error}.") from None
+    except ValueError:
+        age = -1
+    if age < 0 or (age and older_than.strip()[-1].isdigit()):  # A bare 30 would be seconds, and remove every run.
+        raise InputError("--older-than needs a number and a unit, such as 12h or 7d.")
     screen, found, failed = Screen(sys.stdout), list(garbage.on_disk(age)), 0
     with ExitStack() as stack:
         try:

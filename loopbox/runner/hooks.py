@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -84,15 +85,20 @@ def _reason(ending: _Ending) -> str | None:
         return ending.stderr
     if ending.status != 0:
         raise ValueError(ending.fault)
-    lines = ending.stdout.strip().lstrip("\ufeff").split("\n")
-    start = next((place for place, line in enumerate(lines) if line.startswith("{")), None)
-    if start is None:
-        return None
-    try:
-        answer, _ = json.JSONDecoder().raw_decode("\n".join(lines[start:]))
-    except (ValueError, RecursionError):
-        raise ValueError("printed JSON that cannot be read.") from None
-    return str(answer.get("reason") or "") if answer.get("decision") == "block" else None
+    text, end = ending.stdout.lstrip("\ufeff"), 0
+    for start in re.finditer(r"^[ \t]*(?=\{)", text, re.MULTILINE):  # A hook may log before it answers.
+        if start.end() < end:
+            continue
+        try:
+            answer, end = json.JSONDecoder().raw_decode(text, start.end())
+        except (ValueError, RecursionError):
+            raise ValueError("printed JSON that cannot be read.") from None
+        decision = str(answer.get("decision") or "allow").lower()
+        if decision == "block":
+            return str(answer.get("reason") or "")
+        if decision not in ("allow", "approve"):
+            raise ValueError(f'gave the decision {one_line(decision)!r}. Write "block" or "allow".')
+    return None
 
 
 def on_green(run: Run) -> None:

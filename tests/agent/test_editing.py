@@ -31,6 +31,7 @@ def test_other_bytes_stay(before, old, new, after):
         ("one\n".encode("utf-16"), "one", "two", "UTF-16"),
         (b"caf\xe9 one", "one", "é", "not UTF-8"),
         (b"a\nb\na\n", "a", "c", r"2 times \(lines 1, 3\)"),
+        (b"x\nx\nx\n", "x\nx\n", "y\n", "overlapping"),
         (b"a", "", "b", "empty"),
         (b"a", "a", "a", "same"),
         (b"a b", "   ", "c", "not found"),

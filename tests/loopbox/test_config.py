@@ -14,6 +14,13 @@ def test_flags_over_variables_over_a_named_file_over_the_users_own(home, tmp_pat
     assert (job.max_turns, job.stall_limit, job.max_repeats, job.max_iters, job.gate) == (1, 2, 3, 4, "off")
 
 
+def test_a_later_layer_adds_to_hooks_and_variables(home, tmp_path):
+    write_files(home, {"config/loopbox/config.toml": 'env = ["A=1"]\nhooks.before_tool = "guard"'})
+    write_files(tmp_path, {"named.toml": 'hooks.stop = [{cmd = "./no"}]'})
+    job = load_job({"env": ["B=2"]}, tmp_path / "named.toml")
+    assert (job.env, job.hooks.before_tool[0].cmd, job.hooks.stop[0].cwd) == ({"A": "1", "B": "2"}, "guard", tmp_path)
+
+
 def test_nothing_comes_from_the_current_folder(tmp_path, monkeypatch):
     files = {".env": "LOOPBOX_MAX_TURNS=1", "loopbox.toml": "max_turns = 1", "config.toml": "max_turns = 1", "node": ""}
     monkeypatch.chdir(write_files(tmp_path, files))

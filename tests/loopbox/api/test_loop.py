@@ -30,6 +30,12 @@ def test_the_strict_loop(home, plan, budget, reason, ran, answer):
         assert receipt.steps[-1].tool in receipt.refusal
 
 
+def test_any_python_value_may_be_an_argument():
+    plan = [call("grow", items=[{(1, 2): 3}]), call("grow", items=[{(1, 2): 3}])]
+    receipt = run_loop(plan, {"grow": lambda items: items.append(2)})
+    assert (receipt.stopped_because, len(receipt.steps)) == ("repeated_call", 1)
+
+
 def test_a_broken_plan():
     with pytest.raises(InputError, match="call 1"):
         run_loop([{"name": "add"}], {})

@@ -27,6 +27,7 @@ from tests.support.server import Server, fail, say, use
         (["run", "-", "--generate", "true"], "--max-task-size"),
         (["verify", "--check", "true"], "--patch"),
         (["show", "abc"], "no run"),
+        (["gc", "--older-than", "30"], "unit"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(broken, home, args, words):

@@ -18,7 +18,7 @@ def remarks(receipt):
 
 def test_before_and_after_a_call(broken, tmp_path):
     before = f"""case $(tee -a {tmp_path}/seen) in
-        *by-json*) {BLOCK % "not today"};; *by-status*) echo nor now >&2; exit 2;;
+        *by-json*) echo '{{"log": 1}}'; printf ' '; {BLOCK % "not today"};; *by-status*) echo nor now >&2; exit 2;;
         *crash*) exit 1;; *hang*) sleep 600;; *garble*) echo '{{"decision';; esac"""
     hooks = {"before_tool": before, "after_tool": ["exit 9", BLOCK % "mind the style"], "timeout": 3}
     plan = [sh(f"touch {name}") for name in ("by-json", "by-status", "allowed", "crash", "hang", "garble")]
