@@ -8,8 +8,14 @@ from typing import Annotated
 from ..deadline import Deadline
 from ..sandbox.box import KEEP, Box, Output, Result
 from ..text import count, cut, visible
+from . import notices
 from .editing import edit
+from .messages import Call
 from .toolbox import CannotRun, Outcome, Tool, tool
+
+ON_BOX = ("read_file", "write_file", "edit_file", "run_command")
+CHANGE_NOTHING = ("read_file", "done")
+"""Any other tool may change the workspace, a user's own included."""
 
 LARGEST_EDIT = 10_000_000
 _FILE_TIMEOUT = 60
@@ -95,11 +101,7 @@ class BoxTools:
         if "\0" in cmd or not cmd.strip():
             raise CannotRun("cmd is empty or holds a NUL character.")
         if background:
-            job = self.box.start(cmd, deadline=self.deadline)
-            return Outcome(
-                f"Started background job {job.id}, with its output in {job.log}. You will be told when it ends. "
-                f"To stop it: kill -- -{job.id}"
-            )
+            return Outcome(notices.job_started(self.box.start(cmd, deadline=self.deadline)))
         seconds = min(timeout, 1e6) if timeout and timeout > 0 else self.command_timeout
         return self.shown(self.box.run(cmd, timeout=seconds, deadline=self.deadline), seconds)
 
@@ -107,16 +109,13 @@ class BoxTools:
         news = []
         for job in self.box.ended(deadline=self.deadline):
             tail = self.box.run(f"tail -c 4000 {shlex.quote(job.log)}", timeout=_FILE_TIMEOUT, deadline=self.deadline)
-            news.append(
-                f"Background job {job.id} ({cut(job.command, 100)}) ended with exit code {job.exit_code}. "
-                f"The end of {job.log}:\n{self._text(tail.stdout, self.limit() // 4)}"
-            )
+            news.append(notices.job_ended(job, self._text(tail.stdout, self.limit() // 4)))
         return cut("\n\n".join(news), self.limit()) or None
 
     def shown(self, result: Result, timeout: float) -> Outcome:
         lines = [f"exit code: {result.exit_code}"]
         if result.timed_out:
-            lines.append(f"timed out after {timeout:g} s and was killed; pass a longer timeout, or use background")
+            lines.append(notices.timed_out(timeout))
         if result.out_of_memory:
             lines.append("out of memory: killed at the container's limit")
         if result.replaced:
@@ -131,8 +130,7 @@ class BoxTools:
 
     def _text(self, output: Output, limit: int) -> str:
         """Masked before it is cut, so that no cut leaves half a secret."""
-        whole = output.size <= len(output.head) + len(output.tail)
-        ends = (output.head + output.tail, b"") if whole else (output.head, output.tail)
+        ends = (output.head + output.tail, b"") if output.whole else (output.head, output.tail)
         head, tail = (self.mask(end.decode(errors="surrogateescape")).encode(errors="surrogateescape") for end in ends)
         size = output.size + len(head) + len(tail) - len(output.head) - len(output.tail)
         return Output(head, tail, size).text(limit).rstrip("\n")
@@ -157,16 +155,27 @@ def done(summary: Annotated[str, "What you changed and how you know it works"] =
     return summary
 
 
+def subject(call: Call) -> str:
+    """What a call is about, for a view that has one line for it."""
+    for key in ("cmd", "path", "summary"):
+        if key in call.args:
+            return str(call.args[key])
+    return str(call.args or "")
+
+
 def _excerpt(text: str, first: int, total: int, room: int) -> str:
     """Whole lines that fit in `room` characters, and how to get the rest."""
     if first > total:
         raise CannotRun(f"offset {first} is past the end: there are {count(total, 'line')}.")
     note = ""
     if len(text) > room:
-        whole_lines = text[: text.rfind("\n", 0, room) + 1]
-        text, note = whole_lines or text[:room], "" if whole_lines else " The line is cut: see its rest by command."
+        if whole_lines := text[: text.rfind("\n", 0, room) + 1]:
+            text = whole_lines
+        else:
+            text, note = text[:room], " The line is cut: see its rest by command."
     last = first + text.removesuffix("\n").count("\n")
     if first == 1 and last >= total and not note:
         return text
-    rest = f" For the rest, use offset={last + 1}." if last < total else ""
-    return "\n".join([text.removesuffix("\n"), f"[lines {first}-{last} of {total}.{note}{rest}]"])
+    if last < total:
+        note += f" For the rest, use offset={last + 1}."
+    return notices.excerpt(text.removesuffix("\n"), first, last, total, note)

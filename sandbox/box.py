@@ -22,9 +22,14 @@ class Output:
     tail: bytes = b""
     size: int = 0
 
+    @property
+    def whole(self) -> bool:
+        """Nothing is missing between the two ends."""
+        return self.size <= len(self.head) + len(self.tail)
+
     def text(self, limit: int) -> str:
         """Readable, and at most `limit` characters, saying how much is missing."""
-        if self.size <= len(self.head) + len(self.tail):
+        if self.whole:
             return cut(readable(self.head + self.tail), limit)
         half = max(1, (limit - 50) // 2)
         head, tail = readable(self.head)[:half], readable(self.tail)[-half:]

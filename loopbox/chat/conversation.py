@@ -13,7 +13,7 @@ from ..agent.events import Prompted, Returned, Undone
 from ..agent.loop import Objection
 from ..agent.messages import ToolResult
 from ..agent.stops import FINISHED, Stop
-from ..agent.tools import BoxTools
+from ..agent.tools import CHANGE_NOTHING, BoxTools
 from ..checks.results import Judgement
 from ..deadline import Deadline
 from ..delivery import NotVerified
@@ -34,14 +34,18 @@ from .increment import increment
 _NOT_RUN = "Not run: the work was stopped before this call."
 
 
-class _Partner(Worker):
+class _ChatWorker(Worker):
+    def __init__(self, stage: Stage, finish: FinishLine) -> None:
+        super().__init__(stage, finish)
+        self._transcript = stage.run.transcript
+
     def objection(self, deadline: Deadline, *, judged: bool = True) -> Objection | None:
         """Only `done` is judged. A plain reply is an answer or a question, and the person reads it."""
-        return super().objection(deadline, judged=judged and self._run.transcript.running is not None)
+        return super().objection(deadline, judged=judged and self._transcript.running is not None)
 
 
 @dataclass(frozen=True)
-class _Mark:
+class _Checkpoint:
     """How things stood before an instruction."""
 
     instruction: str
@@ -54,7 +58,7 @@ class Chat:
 
     def __init__(self, stage: Stage, worker: Worker) -> None:
         self._stage, self._worker, self.run = stage, worker, stage.run
-        self._marks: list[_Mark] = []
+        self._checkpoints: list[_Checkpoint] = []
         self._last_turn = 0
         self.applied = Patch()
         """What the user's checkout has been given."""
@@ -67,7 +71,7 @@ class Chat:
         if len(text.encode()) > run.job.max_task_size:
             raise InputError(f"That is over {run.job.max_task_size:,} bytes. Shorten it, or raise --max-task-size.")
         worker.box.sync(deadline=deadline)
-        mark = _Mark(text, worker.finish.patch(deadline, leave_out_large=True), len(run.ledger.steps))
+        checkpoint = _Checkpoint(text, worker.finish.patch(deadline, leave_out_large=True), len(run.ledger.steps))
         if run.transcript.opened:
             self.hear_of_jobs(deadline)
             worker.go_on(text)
@@ -75,7 +79,7 @@ class Chat:
         else:
             run.job = run.job.model_copy(update={"task": text})  # Hooks are told the task.
             worker.begin(text, deadline)
-        self._marks.append(mark)
+        self._checkpoints.append(checkpoint)
         self._last_turn = run.transcript.turns + run.job.max_turns
         return self.work(deadline)
 
@@ -122,23 +126,23 @@ class Chat:
 
     def undo(self) -> str | None:
         """Take back the last instruction, and return it. Only the end of the whole run cuts this short."""
-        if not self._marks:
+        if not self._checkpoints:
             return None
-        mark, worker, deadline = self._marks.pop(), self._worker, self._stage.deadline
-        acted = any(step.tool not in ("read_file", "done") for step in self.run.ledger.steps[mark.steps :])
+        checkpoint, worker, deadline = self._checkpoints.pop(), self._worker, self._stage.deadline
+        acted = any(step.tool not in CHANGE_NOTHING for step in self.run.ledger.steps[checkpoint.steps :])
         worker.box.sync(deadline=deadline)
         # A background job may have written with no call at all.
-        replaced = acted or worker.finish.patch(deadline, leave_out_large=True).digest != mark.patch.digest
+        replaced = acted or worker.finish.patch(deadline, leave_out_large=True).digest != checkpoint.patch.digest
         if replaced:
             worker.close()
-            self._stage.lay_out(mark.patch, deadline)
+            self._stage.lay_out(checkpoint.patch, deadline)
         self.run.emit(Undone())
         self.last_stop = None
         if replaced:
             worker.open_box(deadline)
-        if self.run.ledger.latest and not mark.patch.changes:
-            worker.finish.judge(mark.patch, deadline)  # Or the model would be told how the undone work fared.
-        return mark.instruction
+        if self.run.ledger.latest and not checkpoint.patch.changes:
+            worker.finish.judge(checkpoint.patch, deadline)  # Or the model would be told how the undone work fared.
+        return checkpoint.instruction
 
     def apply(self, deadline: Deadline, *, force: bool = False) -> Path | None:
         """Give the user's checkout what is new since the last time. Returns where, or None if nothing is new."""
@@ -170,7 +174,7 @@ def hold_chat(job: Job, caller: Caller, talk: Callable[[Chat], Stop]) -> Receipt
     with new_run(job, caller, "chat") as run, model_for(run) as get_model:
 
         def work(stage: Stage, finish: FinishLine) -> Stop:
-            with closing(_Partner(stage, finish)) as worker:
+            with closing(_ChatWorker(stage, finish)) as worker:
                 worker.start(get_model, stage.deadline)
                 return talk(Chat(stage, worker))
 

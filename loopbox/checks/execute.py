@@ -143,7 +143,7 @@ def _text(output: Output, mask: Mask) -> str:
     def clean(data: bytes) -> str:
         return mask(readable(mask(data.decode(errors="replace"))))
 
-    if output.size <= len(output.head) + len(output.tail):
+    if output.whole:
         return clean(output.head + output.tail).strip("\n")
     # The box already cut the middle out, perhaps through a secret, so the text next to that cut goes too.
     head, tail = clean(output.head), clean(output.tail)

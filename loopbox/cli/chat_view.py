@@ -1,19 +1,17 @@
 """The live view of a chat: that of a run, with the model's words in full as they stream."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..agent.events import Prompted, Replied, Returned
 from ..agent.model import Delta
+from ..agent.notices import read_jobs_ended
 from ..agent.prompts import HALF_DONE
 from ..events import Entry
 from ..text import one_line
-from .screen import Part, Screen
+from .screen import Screen
 from .view import View
-
-_JOB_ENDED = re.compile(r"^Background job \d+ \(.{0,100}?\) ended with exit code -?\d+", re.MULTILINE | re.DOTALL)
 
 
 class ChatView(View):
@@ -23,16 +21,17 @@ class ChatView(View):
         super().__init__(screen)
         self.words = words
         self._spinner = ExitStack()
-        self._working = self._streamed = self._in_line = self._replying = self._prompting = False
+        self._working = self._streamed = self._in_line = self._prompting = False
         self._held: list[Entry] = []
 
     @contextmanager
     def working(self, on: str = "") -> Iterator[None]:
         """Times count from here."""
-        self._start, self._working = 0, True
+        self.restart_clock()
+        self._working = True
         self._spinner.enter_context(self.spinning())
         if on:
-            self._waiting(on)
+            self.waiting(on)
         try:
             yield
         finally:
@@ -71,19 +70,19 @@ class ChatView(View):
                 self._spinner.enter_context(self.spinning())
         if isinstance(event, Returned) and event.result.text == HALF_DONE:  # Those words are for the model.
             entry = Entry(entry.at, replace(event, result=replace(event.result, text="killed")))
-        self._replying = isinstance(event, Replied)
         super().__call__(entry)
         if isinstance(event, Prompted) and event.by == "loopbox":
-            for ended in _JOB_ENDED.findall(event.text):
-                self._line((one_line(ended, 200), "yellow"))
+            for ended in read_jobs_ended(event.text).values():
+                self.line((one_line(ended, 200), "yellow"))
 
-    def _step(self, turn: int, *parts: Part) -> None:
-        if not self._replying:  # The reply is on the screen in full.
-            super()._step(turn, *parts)
+    def plain_reply(self, turn: int, text: str) -> None:
+        """It is on the screen in full."""
 
     def _write(self, text: str) -> None:
         text = text.replace("\r", "")
-        if text := text if self._streamed else text.lstrip():
+        if not self._streamed:
+            text = text.lstrip()
+        if text:
             self._spinner.close()
             self._streamed, self._in_line = True, not text.endswith("\n")
             self.words.write(text)

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from ..agent.events import Called, Compacted, Replied, Returned
 from ..agent.messages import Call, ToolResult
 from ..agent.model import Remark
+from ..agent.notices import has_timed_out
 from ..agent.prompts import ACCEPTED
+from ..agent.tools import subject
 from ..checks.results import Judgement
 from ..deadline import POLL, Deadline
 from ..events import Busy, Checked, Connected, Entry, Resumed, Started
@@ -53,23 +55,23 @@ class View:
                 self.screen.line(("run ", "dim"), (run_id, "bold"))
             case Resumed():
                 self._start = entry.at
-                self._line("resumed")
+                self.line("resumed")
             case Busy(text):
-                self._waiting(text, worth_a_line=True)
+                self.waiting(text, worth_a_line=True)
             case Connected(model, budget, scripted):
-                real = "scripted, while the box, the commands and the checks are real"
-                self._line(
-                    "model: ", one_line(model), (f" ({real if scripted else f'{budget:,}-token budget'})", "dim")
-                )
-                self._waiting("waiting for the model")
+                note = f"{budget:,}-token budget"
+                if scripted:
+                    note = "scripted, while the box, the commands and the checks are real"
+                self.line("model: ", one_line(model), (f" ({note})", "dim"))
+                self.waiting("waiting for the model")
             case Remark(text):
-                self._line((text, "yellow"))
+                self.line((text, "yellow"))
             case Decision(host, port, False, why):
-                self._line((f"refused {one_line(host)}:{port}: {why}", "yellow"))
+                self.line((f"refused {one_line(host)}:{port}: {why}", "yellow"))
             case Checked(patch, judgement) if judgement.results:
                 self._checked("checks on the patch: " if patch else "checks before: ", judgement)
                 if judgement.advice and not patch:
-                    self._line((judgement.advice, "yellow"))
+                    self.line((judgement.advice, "yellow"))
             case event:
                 self._turn(event)
 
@@ -88,56 +90,60 @@ class View:
             self._status.start()
         return answer.strip().lower() in ("y", "yes")
 
-    def _turn(self, event: object) -> None:
-        match event:
-            case Replied(turn, reply):
-                self._tokens += reply.usage.input_tokens + reply.usage.output_tokens
-                if not reply.calls:
-                    self._step(turn, ("reply ", "cyan"), one_line(reply.text, 80) or "(empty)")
-            case Called(_, call):
-                self._call = call
-                self._waiting(f"{one_line(call.tool, 30)} {_subject(call)}")
-            case Returned(turn, result) if self._call:
-                call, self._call = self._call, None
-                self._step(turn, (f"{one_line(call.tool, 30)} ", "cyan"), _subject(call), _outcome(call, result))
-                self._waiting("waiting for the model")
-            case Compacted(tokens_before=before):
-                self._line((f"compacted {before:,} tokens of history", "dim"))
+    def restart_clock(self) -> None:
+        """Times count from the next entry."""
+        self._start = 0
 
-    def _checked(self, title: str, judgement: Judgement) -> None:
-        if judgement.verdict != "failed":
-            self._line(title, ("pass", VERDICT_STYLES["passed"]))
-            return
-        tests = f" ({count(len(judgement.tests_failing), 'test')})" if judgement.tests_failing else ""
-        self._line(
-            title, ("fail", VERDICT_STYLES["failed"]), f" {one_line(', '.join(judgement.residual_failing))}{tests}"
-        )
-
-    def _waiting(self, text: str, *, worth_a_line: bool = False) -> None:
+    def waiting(self, text: str, *, worth_a_line: bool = False) -> None:
         if self._status:
             from rich.spinner import Spinner
             from rich.text import Text
 
             self._status.update(Spinner("dots", Text(one_line(text, 70), style="dim")))
         elif worth_a_line:
-            self._line((one_line(text, 200), "dim"))
+            self.line((one_line(text, 200), "dim"))
 
-    def _step(self, turn: int, *parts: Part) -> None:
-        self._line((f"{turn:>2} ", "bold"), *parts, (f"  [{self._tokens:,} tokens]", "dim"))
-
-    def _line(self, *parts: Part) -> None:
+    def line(self, *parts: Part) -> None:
         self.screen.line((f"{self._now - self._start:6.1f}s ", "dim"), *parts)
 
+    def plain_reply(self, turn: int, text: str) -> None:
+        """Show a reply that has no calls."""
+        self._step(turn, ("reply ", "cyan"), one_line(text, 80) or "(empty)")
 
-def _subject(call: Call) -> str:
-    known = [call.args[key] for key in ("cmd", "path", "summary") if key in call.args]
-    return one_line(str(known[0] if known else call.args or ""), 70)
+    def _turn(self, event: object) -> None:
+        match event:
+            case Replied(turn, reply):
+                self._tokens += reply.usage.input_tokens + reply.usage.output_tokens
+                if not reply.calls:
+                    self.plain_reply(turn, reply.text)
+            case Called(_, call):
+                self._call = call
+                self.waiting(f"{one_line(call.tool, 30)} {one_line(subject(call), 70)}")
+            case Returned(turn, result) if self._call:
+                call, self._call = self._call, None
+                name = (f"{one_line(call.tool, 30)} ", "cyan")
+                self._step(turn, name, one_line(subject(call), 70), _outcome(call, result))
+                self.waiting("waiting for the model")
+            case Compacted(tokens_before=before):
+                self.line((f"compacted {before:,} tokens of history", "dim"))
+
+    def _checked(self, title: str, judgement: Judgement) -> None:
+        if judgement.verdict != "failed":
+            self.line(title, ("pass", VERDICT_STYLES["passed"]))
+            return
+        tests = f" ({count(len(judgement.tests_failing), 'test')})" if judgement.tests_failing else ""
+        self.line(
+            title, ("fail", VERDICT_STYLES["failed"]), f" {one_line(', '.join(judgement.residual_failing))}{tests}"
+        )
+
+    def _step(self, turn: int, *parts: Part) -> None:
+        self.line((f"{turn:>2} ", "bold"), *parts, (f"  [{self._tokens:,} tokens]", "dim"))
 
 
 def _outcome(call: Call, result: ToolResult) -> Part:
     if not result.ok:
         return f" -> {one_line(result.text, 80)}", "red"
     if result.exit_code is not None:
-        late = ", timed out" if result.text.partition("\n")[2].startswith("timed out") else ""
+        late = ", timed out" if has_timed_out(result) else ""
         return f" -> exit {result.exit_code}{late}", "red" if result.exit_code else "green"
     return (" -> not yet", "red") if call.tool == "done" and result.text != ACCEPTED else ""

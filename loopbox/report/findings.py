@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..agent.notices import was_blocked
 from ..agent.stops import FINISHED
 from ..checks.results import CheckResult, Judgement
 from ..events import Entry
@@ -169,7 +170,7 @@ def _conditions(history: History) -> Iterator[Finding]:
     if refused := {f"{e.host}:{e.port}": None for e in events if isinstance(e, Decision) and not e.allowed}:
         yield _naming("note", "The box was refused a connection to:", list(refused))
     results = [act.result for turn in history.turns for act in turn.acts if act.result]
-    if blocked := sum(not result.ok and result.text.startswith("BLOCKED") for result in results):
+    if blocked := sum(map(was_blocked, results)):
         yield Finding("note", f"The gate or a hook blocked {count(blocked, 'call')}.")
     if any(turn.scripted for turn in history.turns) and not job.get("generate"):
         yield Finding("note", "The model was scripted. The box, the commands and the checks were real.")

@@ -7,7 +7,9 @@ from typing import Any
 from ..agent.events import Compacted, Opened, Prompted, Undone
 from ..agent.messages import Call, Message, Prompt, Reply
 from ..agent.model import Remark
+from ..agent.notices import has_timed_out, was_blocked
 from ..agent.prompts import ACCEPTED
+from ..agent.tools import subject
 from ..events import Checked, Entry, Resumed
 from ..sandbox.policy import Decision
 from ..text import count, one_line, visible
@@ -103,13 +105,12 @@ def _words(reply: Reply) -> Gist:
 
 def _gist(act: Act) -> Gist:
     call, result = act.call, act.result
-    known = [call.args[key] for key in ("cmd", "path", "summary") if key in call.args]
     tone: Tone = "bad"
     if result is None:
         outcome, tone = "not finished" if act.started else "never started", "warn"
     elif not result.ok:
-        outcome = "blocked" if result.text.startswith("BLOCKED") else "could not run"
-    elif result.text.partition("\n")[2].startswith("timed out") and result.exit_code is not None:
+        outcome = "blocked" if was_blocked(result) else "could not run"
+    elif has_timed_out(result):
         outcome = "timed out"
     elif result.exit_code is not None:
         outcome, tone = f"exit {result.exit_code}", "bad" if result.exit_code else "good"
@@ -117,7 +118,7 @@ def _gist(act: Act) -> Gist:
         outcome, tone = ("accepted", "good") if result.text == ACCEPTED else ("sent back", "bad")
     else:
         outcome = ""
-    return Gist(one_line(call.tool, 30), one_line(str(known[0] if known else call.args or ""), 200), outcome, tone)
+    return Gist(one_line(call.tool, 30), one_line(subject(call), 200), outcome, tone)
 
 
 def _aside(entry: Entry) -> tuple[str, str, Tone] | None:

@@ -6,24 +6,25 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from ..agent import notices
 from ..agent.context import MAX_RESULT
 from ..agent.events import Called, Replied, Returned, Undone
 from ..agent.messages import Call, Reply
 from ..agent.toolbox import Toolbox
-from ..agent.tools import BoxTools
+from ..agent.tools import CHANGE_NOTHING, BoxTools
 from ..deadline import POLL, Deadline
 from ..text import one_line
 from ..workspaces.diffs import parse
 from ..workspaces.hunks import at_depth
 from ..workspaces.patch import Patch, listed
 from .finish import FinishLine
-from .recording import Action, Again, Await, Mark, Reopen
+from .recording import Action, Await, Checkpoint, Reopen, Step
 from .stage import Stage
 from .worker import Worker
 
 _LONGEST_PAUSE = 10
-_STARTED = re.compile(r"Started background job (\d+), with its output in (\S+)\. ")
 _SENT_TO_BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
+_KILL = re.compile(r"\bkill\b[^;&|\n]*")
 _FIGURES = re.compile(r"\S*\d\S*|\s+|[=_-]{3,}")
 
 
@@ -34,20 +35,29 @@ class Difference:
     what: str
 
 
+@dataclass(frozen=True)
+class _Restarted:
+    """A background job of the run's, as it is in the replay."""
+
+    recorded_log: str
+    id: str
+    log: str
+
+
 class Player:
     def __init__(self, stage: Stage, finish: FinishLine) -> None:
         self._stage, self._worker, self._deadline = stage, Worker(stage, finish), stage.deadline
         self.calls = 0
         self.differences: list[Difference] = []
         """In exit codes and checks: those that cannot be a matter of timing in the output."""
-        self._other_output: Again | None = None
+        self._other_output: Step | None = None
         self._patch = Patch()
         self._files: dict[str, bytes] = {}
-        self._writers: dict[str, Again] = {}
-        self._marks: list[tuple[Patch, int, dict[str, Again]]] = []
+        self._writers: dict[str, Step] = {}
+        self._checkpoints: list[tuple[Patch, int, dict[str, Step]]] = []
         self._acts = 0
-        self._jobs: dict[str, tuple[str, str, str]] = {}
-        """By a background job's recorded id: its recorded log, and its id and log now."""
+        self._jobs: dict[str, _Restarted] = {}
+        """By their recorded ids."""
         self._ended: set[str] = set()
         self._in_background = False
 
@@ -56,14 +66,14 @@ class Player:
             self._worker.open_box(self._deadline)
             for action in actions:
                 match action:
-                    case Again():
+                    case Step():
                         self._call(action)
                     case Await(jobs):
-                        self._await({self._jobs[job][1] for job in jobs if job in self._jobs})
-                    case Mark():
-                        self._marks.append((self._look(), self._acts, dict(self._writers)))
-                    case Undone() if self._marks:
-                        patch, acts, self._writers = self._marks.pop()
+                        self._await({self._jobs[job].id for job in jobs if job in self._jobs})
+                    case Checkpoint():
+                        self._checkpoints.append((self._look(), self._acts, dict(self._writers)))
+                    case Undone() if self._checkpoints:
+                        patch, acts, self._writers = self._checkpoints.pop()
                         if acts != self._acts or self._look().digest != patch.digest:
                             self._reopen(patch)
                     case Reopen(from_patch):
@@ -84,47 +94,50 @@ class Player:
                 )
             yield Difference(None, f"the patch differs in {unwritten}, which no replayed call changed")
 
-    def _call(self, again: Again) -> None:
-        run, call = self._stage.run, self._with_new_jobs(again.call)
+    def _call(self, step: Step) -> None:
+        run, call = self._stage.run, self._with_new_jobs(step.call)
         if self._in_background:  # A server that was started had this long to come up while the model thought.
-            self._deadline.sleep(min(again.pause, _LONGEST_PAUSE))
-        tools = BoxTools(self._worker.box, self._deadline, again.command_timeout, lambda: MAX_RESULT, run.mask)
-        run.emit(Replied(again.turn, Reply(calls=(call,))))
-        run.emit(Called(again.turn, call))
+            self._deadline.sleep(min(step.pause, _LONGEST_PAUSE))
+        tools = BoxTools(self._worker.box, self._deadline, step.command_timeout, lambda: MAX_RESULT, run.mask)
+        run.emit(Replied(step.turn, Reply(calls=(call,))))
+        run.emit(Called(step.turn, call))
         result = Toolbox(tools.all(read_only=run.job.read_only), limit=tools.limit, mask=run.mask).run(call)
-        run.emit(Returned(again.turn, result))
+        run.emit(Returned(step.turn, result))
         self.calls += 1
 
-        was = again.result
+        was = step.result
         if not result.ok:
-            self.differences.append(Difference(again.turn, f"{named(call)} could not run: {one_line(result.text)}"))
+            self.differences.append(Difference(step.turn, f"{named(call)} could not run: {one_line(result.text)}"))
         elif result.exit_code != was.exit_code:
             codes = f"exited with {result.exit_code}, and in the run with {was.exit_code}"
-            self.differences.append(Difference(again.turn, f"{named(call)} {codes}"))
+            self.differences.append(Difference(step.turn, f"{named(call)} {codes}"))
         elif not self._other_output and not _alike(was.text, result.text):
-            self._other_output = again
-        if (old := _STARTED.match(was.text)) and (new := _STARTED.match(result.text)):
-            self._jobs[old[1]] = (old[2], new[1], new[2])
+            self._other_output = step
+        old, new = notices.read_job_started(was), notices.read_job_started(result)
+        if old and new:
+            (old_id, old_log), (new_id, new_log) = old, new
+            self._jobs[old_id] = _Restarted(old_log, new_id, new_log)
         if call.tool == "run_command":
             self._in_background |= bool(old or _SENT_TO_BACKGROUND.search(str(list(call.args.values()))))
-        if call.tool != "read_file":
+        if call.tool not in CHANGE_NOTHING:
             self._acts += 1
             before = self._files
             self._look()
-            self._writers |= {p: again for p in {*before, *self._files} if before.get(p) != self._files.get(p)}
+            self._writers |= {p: step for p in {*before, *self._files} if before.get(p) != self._files.get(p)}
 
     def _with_new_jobs(self, call: Call) -> Call:
         """The model names a background job by its process id and its log, which are others now."""
-        names = {log: new_log for log, _, new_log in self._jobs.values()}
-        ids = {old: new for old, (_, new, _) in self._jobs.items()}
+        logs = {job.recorded_log: job.log for job in self._jobs.values()}
+        ids = {recorded: job.id for recorded, job in self._jobs.items()}
+
+        def with_new_ids(kill: re.Match[str]) -> str:
+            return re.sub(r"\d+", lambda number: ids.get(number[0], number[0]), kill[0])
 
         def renamed(value: object) -> object:
-            if not isinstance(value, str) or not names or call.tool not in ("run_command", "read_file"):
+            if not isinstance(value, str) or not logs or call.tool not in ("run_command", "read_file"):
                 return value
-            value = re.sub("|".join(map(re.escape, sorted(names, reverse=True))), lambda log: names[log[0]], value)
-            return re.sub(
-                r"\bkill\b[^;&|\n]*", lambda kill: re.sub(r"\d+", lambda n: ids.get(n[0], n[0]), kill[0]), value
-            )
+            value = re.sub("|".join(map(re.escape, sorted(logs, reverse=True))), lambda log: logs[log[0]], value)
+            return _KILL.sub(with_new_ids, value)
 
         return replace(call, args={name: renamed(value) for name, value in call.args.items()})
 
@@ -158,8 +171,9 @@ def _by_file(patch: bytes) -> dict[str, bytes]:
 
 def _alike(recorded: str, now: str) -> bool:
     """Without figures, and only as far as the shorter goes: the run may have cut its results sooner."""
-    was, new = (_FIGURES.sub("", re.split(r"\n\[(?:\.\.\.|lines) ", text)[0]) for text in (recorded, now))
-    return was == new or (bool(re.search(r"\n\[(\.\.\.|lines) ", recorded)) and new.startswith(was[:-100]))
+    kept = notices.before_cut(recorded)
+    was, new = _FIGURES.sub("", kept), _FIGURES.sub("", notices.before_cut(now))
+    return was == new or (kept != recorded and new.startswith(was[:-100]))
 
 
 def named(call: Call) -> str:

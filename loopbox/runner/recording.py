@@ -11,7 +11,9 @@ from pathlib import Path
 
 from ..agent.events import Called, Opened, Prompted, Returned, Undone
 from ..agent.messages import Call, ToolResult
+from ..agent.notices import read_jobs_ended
 from ..agent.prompts import HALF_DONE
+from ..agent.tools import CHANGE_NOTHING, ON_BOX
 from ..config import Options, make_job
 from ..deadline import Deadline
 from ..errors import InputError
@@ -24,7 +26,7 @@ from ..workspaces.objects import init_bare, write_commit
 from ..workspaces.snapshot import PACK, Snapshot
 from ..workspaces.tree import LINK, Tree, stays_inside
 
-_NEEDS_A_WORD = {
+_NEEDS_TRUST = {
     "secret": "the host's variables {}",
     "host_settings": "the host's proxy, package index and CA settings",
     "allow_host": "network access to {}",
@@ -33,12 +35,10 @@ _NEEDS_A_WORD = {
     "runtime": "the container runtime {}",
     "image": "the Dockerfile {}",
 }
-_ACTING = ("write_file", "edit_file", "run_command")
-_JOB_ENDED = re.compile(r"^Background job (\d+) \(", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Again:
+class Step:
     """A call that ran to its end."""
 
     turn: int
@@ -57,7 +57,7 @@ class Await:
 
 
 @dataclass(frozen=True)
-class Mark:
+class Checkpoint:
     """An instruction begins, which may be undone."""
 
 
@@ -69,7 +69,7 @@ class Reopen:
     """A run that ended in order kept its patch, and no ignored file."""
 
 
-Action = Again | Await | Mark | Undone | Reopen
+Action = Step | Await | Checkpoint | Undone | Reopen
 
 
 @dataclass
@@ -88,21 +88,22 @@ def read_script(folder: RunFolder) -> Script:
             case Called():
                 running, began = entry.event, entry.at
             case Returned(turn, result) if running:
-                if result.ok and running.call.tool in (*_ACTING, "read_file"):
-                    script.actions.append(Again(turn, running.call, result, timeout, max(0, began - last_end)))
+                if result.ok and running.call.tool in ON_BOX:
+                    script.actions.append(Step(turn, running.call, result, timeout, max(0, began - last_end)))
                     last_end = entry.at
-                elif (result.ok or result.text == HALF_DONE) and running.call.tool not in ("read_file", "done"):
+                elif (result.ok or result.text == HALF_DONE) and running.call.tool not in CHANGE_NOTHING:
                     script.unrepeatable.append((turn, running.call))
                 running = None
             case Started(job=job) | Resumed(job=job):
                 timeout = make_job({"command_timeout": job.get("command_timeout", 120)}).command_timeout
-                script.actions += [Reopen(ended)] if isinstance(entry.event, Resumed) else []
+                if isinstance(entry.event, Resumed):
+                    script.actions.append(Reopen(from_patch=ended))
                 ended = False
             case Stopped():
                 ended = True
             case event:
                 script.actions += _between_calls(event)
-    if running and running.call.tool not in ("read_file", "done"):
+    if running and running.call.tool not in CHANGE_NOTHING:
         script.unrepeatable.append((running.turn, running.call))
     return script
 
@@ -110,8 +111,8 @@ def read_script(folder: RunFolder) -> Script:
 def _between_calls(event: object) -> list[Action]:
     match event:
         case Opened() | Prompted(by="user"):
-            return [Mark()]
-        case Prompted(text) if jobs := _JOB_ENDED.findall(text):
+            return [Checkpoint()]
+        case Prompted(text) if jobs := read_jobs_ended(text):
             return [Await(tuple(jobs))]
         case Undone():
             return [event]
@@ -120,7 +121,7 @@ def _between_calls(event: object) -> list[Action]:
 
 def job_for_replay(ledger: Ledger, given: Options, *, trust: bool) -> Job:
     """`given` holds the user's own settings. Each takes the place of the run's, and so needs no further word."""
-    unused = {name for name, setting in SETTINGS.items() if setting.host or setting.path} - {"repo", *_NEEDS_A_WORD}
+    unused = {name for name, setting in SETTINGS.items() if setting.host or setting.path} - {"repo", *_NEEDS_TRUST}
     stored = {name: value for name, value in ledger.started.job.items() if name not in unused}
     recorded = make_job(stored, "The run's settings cannot be read: ")
     # A run that was resumed, or a chat, had its time more than once.
@@ -131,9 +132,10 @@ def job_for_replay(ledger: Ledger, given: Options, *, trust: bool) -> Job:
     job = make_job({**options, **given})
 
     wants = []
-    for name, what in _NEEDS_A_WORD.items():
+    for name, what in _NEEDS_TRUST.items():
         value = getattr(job, name)
-        if name not in given and (_is_a_file(value) if name == "image" else value != Job.model_fields[name].default):
+        reaches_out = _is_a_file(value) if name == "image" else value != Job.model_fields[name].default
+        if reaches_out and name not in given:
             wants.append(what.format(", ".join(value) if isinstance(value, tuple) else value))
     wants += [f"the hidden tests at {file.source}" for check in ledger.started.inputs.checks for file in check.files]
     if wants and not trust:
