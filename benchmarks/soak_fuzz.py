@@ -29,7 +29,7 @@ from loopbox.checks.spec import load_checks
 from loopbox.cli.main import build
 from loopbox.config import load_job
 from loopbox.deadline import Deadline, in_background
-from loopbox.sandbox.channel import Call, Piece
+from loopbox.sandbox.channel import Piece, ShellCall
 from loopbox.sandbox.docker_stream import Hijacked
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
@@ -94,7 +94,7 @@ def _frames(folder: Path) -> Case:
         parts = [b"\x01token<1 0 0 3\n", chance.randbytes(chance.choice([0, 9, 9000])), b"\x01token>7 0 0 3\n"]
         sent = [(kind, part) for part in parts for kind in (1, 2)]
         data = b"".join(struct.pack(">BxxxL", kind, len(part)) + part for kind, part in sent)
-        whole, call, pieces = chance.random() < 0.3, Call(20_000, token="token"), list[Piece]()
+        whole, call, pieces = chance.random() < 0.3, ShellCall(20_000, token="token"), list[Piece]()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             serving = in_background(lambda: serve(listener, data if whole else damaged(data, chance), chance))
             with closing(docker.APIClient(f"tcp://127.0.0.1:{listener.getsockname()[1]}", "1.41")) as api:

@@ -157,6 +157,7 @@ def _name(path: str | Path, what: str) -> str:
 
 
 def _size(size: int) -> str:
+    """Never rounded, unlike `units.size_text`."""
     return f"{size // MB} MB" if size and size % MB == 0 else f"{size:,} bytes"
 
 
@@ -171,7 +172,7 @@ def _max_bytes() -> int:
     from .units import parse_size
 
     try:
-        return int(str(parse_size(value)))
+        return parse_size(value)
     except ValueError as error:
         raise InputError(f"LOOPBOX_MAX_FILE_SIZE {error}, but is {one_line(value)!r}.") from None
 

@@ -16,7 +16,7 @@ from typing import IO
 from ..deadline import Deadline
 from ..errors import SandboxError
 from .identity import Identity
-from .listing import Entry
+from .listing import FileState
 
 _CHUNK = 1024**2
 _END = bytes(2 * tarfile.BLOCKSIZE)
@@ -71,7 +71,7 @@ def _pack(path: str, name: str, folder: int, owner: Identity) -> Iterator[bytes]
         yield bytes(-member.size % tarfile.BLOCKSIZE)
 
 
-class Mirror(AbstractContextManager["Mirror"]):
+class HostCopy(AbstractContextManager["HostCopy"]):
     """The host's copy of a workspace that lives in a volume."""
 
     def __init__(self, folder: Path) -> None:
@@ -80,7 +80,7 @@ class Mirror(AbstractContextManager["Mirror"]):
     def __exit__(self, *error: object) -> None:
         os.close(self._root)
 
-    def reshape(self, known: dict[bytes, Entry], listing: dict[bytes, Entry]) -> list[bytes]:
+    def reshape(self, known: dict[bytes, FileState], listing: dict[bytes, FileState]) -> list[bytes]:
         """Remove what is gone and make new folders, keeping `known` true. Returns the files and links to fetch."""
         for path in sorted(known, reverse=True):
             if path not in listing or stat.S_IFMT(known[path].mode) != stat.S_IFMT(listing[path].mode):
@@ -91,7 +91,7 @@ class Mirror(AbstractContextManager["Mirror"]):
         for path, entry in listing.items():
             if not stat.S_ISDIR(entry.mode):
                 if entry.stamp is None or known.get(path) != entry:
-                    known[path] = Entry(entry.mode, entry.size, None)
+                    known[path] = FileState(entry.mode, entry.size, None)
                     wanted.append(path)
             elif path not in known:
                 with suppress(FileExistsError), self._parent(path) as (folder, name):

@@ -50,7 +50,7 @@ class Broken(SandboxError):
     """A shell in the box died or stopped answering. The box may still be sound."""
 
 
-class Call:
+class ShellCall:
     """The output of one command."""
 
     def __init__(self, keep: int = 0, sink: Sink | None = None, token: str | None = None) -> None:
@@ -77,7 +77,7 @@ class Channel:
             data = encodable(code).encode()
         self.stream.send(data + b"\n")
 
-    def follow(self, call: Call, until: Callable[[], bool], limit: Deadline) -> bool:
+    def follow(self, call: ShellCall, until: Callable[[], bool], limit: Deadline) -> bool:
         """Feed `call` until the condition holds. False if the shell or `limit` ends first."""
         while not until():
             if self.stream.ended or limit.over:
@@ -88,22 +88,22 @@ class Channel:
 
     def ask(self, code: str, deadline: Deadline, seconds: float = PATIENCE) -> int:
         """Run `code` in the supervisor itself, and return its status."""
-        call = Call()
+        call = ShellCall()
         self.send(f"{code}\nlb_reply {call.token} $?")
         return self._answer(call, deadline, seconds)
 
     def store(self, path: str, data: bytes, deadline: Deadline) -> None:
-        ready = Call()
+        ready = ShellCall()
         self.send(f"lb_receive {ready.token} {len(data)} {shlex.quote(path)}")
         self._answer(ready, deadline, PATIENCE)
         # Podman holds back a last lone Ctrl-P, in case it begins the keys that detach. The shell skips the newline.
         self.stream.send(data + b"\n")
-        self._answer(Call(token=ready.token), deadline, PATIENCE + len(data) / 100_000)
+        self._answer(ShellCall(token=ready.token), deadline, PATIENCE + len(data) / 100_000)
 
     def close(self) -> None:
         self.stream.close()
 
-    def _answer(self, call: Call, deadline: Deadline, seconds: float) -> int:
+    def _answer(self, call: ShellCall, deadline: Deadline, seconds: float) -> int:
         started = time.monotonic()
         if self.follow(call, call.finished, Deadline(seconds, deadline)) and call.stdout.end:
             return call.stdout.end.number

@@ -23,7 +23,7 @@ from ..deadline import Deadline
 from ..errors import InputError, SandboxError
 from .channel import PATIENCE
 from .container import Config, Container, bare_config
-from .docker_box import MARKER, DockerBox, Mount, Setting
+from .docker_box import MARKER, Blueprint, DockerBox, Mount
 from .docker_host import find_engine
 from .docker_stream import ask, endpoint, engine_errors
 from .environment import HOSTS
@@ -71,17 +71,17 @@ class DockerEngine:
         deadline.check()
         if not folder.is_dir():
             raise SandboxError(f"The workspace {folder} is not a folder.")
-        setting, etc = self._setting(policy, deadline)
+        blueprint, etc = self._blueprint(policy, deadline)
         with ExitStack() as stack:
             box = None
-            if self._may_mount(setting.identity):
+            if self._may_mount(blueprint.identity):
                 # An engine that cannot see the folder fails in one of several ways. Any other fault will recur below.
                 with suppress(SandboxError):
-                    box = stack.enter_context(_mounted(setting, folder, etc, deadline))
+                    box = stack.enter_context(_mounted(blueprint, folder, etc, deadline))
             try:
-                box = box or stack.enter_context(_carried(setting, folder, etc, deadline))
+                box = box or stack.enter_context(_carried(blueprint, folder, etc, deadline))
             except SandboxError:
-                self._require_shell(setting)
+                self._require_shell(blueprint)
                 raise
             yield box
 
@@ -89,7 +89,7 @@ class DockerEngine:
         self._sweeper.close(self.api)
         self.api.close()
 
-    def _setting(self, policy: Policy, deadline: Deadline) -> tuple[Setting, dict[str, str]]:
+    def _blueprint(self, policy: Policy, deadline: Deadline) -> tuple[Blueprint, dict[str, str]]:
         """Also returns the files to mount in /etc, by name."""
         inspect: Callable[[str], Config] = self.api.inspect_image
         image = ask(f"find the image {policy.image}", lambda: inspect(policy.image), deadline)
@@ -108,18 +108,20 @@ class DockerEngine:
         if policy.network == "none" and not policy.installer:
             etc["hosts"] = HOSTS
         cpus = 0 if info.get("CpuCfsQuota") is False else info["NCPU"]
-        return Setting(self.api, policy, image, identity, labels, cpus, selinux, podman), etc
+        return Blueprint(self.api, policy, image, identity, labels, cpus, selinux, podman), etc
 
-    def _require_shell(self, setting: Setting) -> None:
+    def _require_shell(self, blueprint: Blueprint) -> None:
         """The commonest reason why a box does not start, and one that engines report in many obscure ways."""
-        variables = dict(item.partition("=")[::2] for item in setting.image["Config"].get("Env") or ())
-        with Container(self.api, bare_config(setting.image["Id"], setting.labels)) as container:
+        variables = dict(item.partition("=")[::2] for item in blueprint.image["Config"].get("Env") or ())
+        with Container(self.api, bare_config(blueprint.image["Id"], blueprint.labels)) as container:
             for place in variables.get("PATH", "/usr/bin:/bin").split(":"):
                 with engine_errors("look into the image"):
                     url = endpoint(self.api, f"/containers/{container.id}/archive")
                     if self.api.head(url, params={"path": f"{place}/sh"}, timeout=PATIENCE).status_code != 404:
                         return
-        raise SandboxError(f"The image {setting.policy.image} has no shell. A box needs a POSIX sh and its utilities.")
+        raise SandboxError(
+            f"The image {blueprint.policy.image} has no shell. A box needs a POSIX sh and its utilities."
+        )
 
     def _has(self, feature: str) -> bool:
         return any(f"name={feature}" in option for option in self.info.get("SecurityOptions") or ())
@@ -151,9 +153,9 @@ class DockerEngine:
 
 
 @contextmanager
-def _mounted(setting: Setting, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
-    folder, policy = folder.resolve(), setting.policy
-    prepare(folder, setting.identity if os.getuid() == 0 else None, deadline)
+def _mounted(blueprint: Blueprint, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
+    folder, policy = folder.resolve(), blueprint.policy
+    prepare(folder, blueprint.identity if os.getuid() == 0 else None, deadline)
     with ExitStack() as stack:
         mounts = [Mount(str(folder), policy.workdir, policy.read_only_workspace)]
         try:
@@ -167,18 +169,18 @@ def _mounted(setting: Setting, folder: Path, etc: dict[str, str], deadline: Dead
             raise SandboxError(f"Could not write beside {folder}: {error}") from error
         if policy.installer:
             stack.callback(prepare, folder, Identity(os.getuid(), os.getgid()), Deadline())
-        box = DockerBox(setting, mounts, None)
+        box = DockerBox(blueprint, mounts, None)
         stack.callback(box.shut)
         box.boot(deadline)
         yield box
 
 
 @contextmanager
-def _carried(setting: Setting, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
+def _carried(blueprint: Blueprint, folder: Path, etc: dict[str, str], deadline: Deadline) -> Iterator[DockerBox]:
     prepare(folder, None, deadline)
-    volume = Volume(setting, folder, etc)
+    volume = Volume(blueprint, folder, etc)
     try:
-        box = DockerBox(setting, volume.fill(deadline), volume)
+        box = DockerBox(blueprint, volume.fill(deadline), volume)
         try:
             box.boot(deadline)
         except BaseException:
@@ -189,11 +191,11 @@ def _carried(setting: Setting, folder: Path, etc: dict[str, str], deadline: Dead
         except BaseException:
             box.shut()
             # A run that is cut short still hands back its work so far.
-            if not setting.policy.installer:
+            if not blueprint.policy.installer:
                 with suppress(BaseException):
                     box.sync(deadline=Deadline(PATIENCE))
             raise
         box.shut()
-        box.sync(deadline=deadline if setting.policy.installer else Deadline(5 * PATIENCE))
+        box.sync(deadline=deadline if blueprint.policy.installer else Deadline(5 * PATIENCE))
     finally:
         volume.close()

@@ -18,14 +18,14 @@ from .docker_stream import ask, endpoint
 from .environment import HOME, HOSTNAME, scratch_size
 from .identity import Identity
 from .policy import Egress, Policy
-from .shellbox import ShellBox
+from .shellbox import INSTALLER_LOST, ShellBox
 
 MARKER = "/dev/loopbox-marker"
 _INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
 
 
 @dataclass(frozen=True)
-class Setting:
+class Blueprint:
     """A policy, with what the engine and the image say about it."""
 
     api: docker.APIClient
@@ -54,9 +54,9 @@ class Carrier(Protocol):
 class DockerBox(ShellBox):
     container: Container
 
-    def __init__(self, setting: Setting, mounts: Sequence[Mount], volume: Carrier | None) -> None:
-        super().__init__(setting.policy)
-        self._setting, self._mounts, self._volume = setting, mounts, volume
+    def __init__(self, blueprint: Blueprint, mounts: Sequence[Mount], volume: Carrier | None) -> None:
+        super().__init__(blueprint.policy)
+        self._blueprint, self._mounts, self._volume = blueprint, mounts, volume
         self._held = ExitStack()
 
     @property
@@ -78,18 +78,18 @@ class DockerBox(ShellBox):
     def commit(self, tag: str, deadline: Deadline | None = None) -> str:
         """Save the root file system, without /tmp and the workspace, as `tag`. The image's settings are kept."""
         if self._down:
-            raise SandboxError("The set-up box broke, and what it had installed is lost. Run again.")
-        api, original = self._setting.api, self._setting.image.get("Config") or {}
+            raise SandboxError(INSTALLER_LOST)
+        api, original = self._blueprint.api, self._blueprint.image.get("Config") or {}
         # The engine fills whatever is left empty from the container, which has the lifeline's settings.
         config = {
             **original,
             "Entrypoint": original.get("Entrypoint") or [],
             "User": original.get("User") or "0",
-            "Labels": {**(original.get("Labels") or {}), **dict.fromkeys(self._setting.labels, "")},
+            "Labels": {**(original.get("Labels") or {}), **dict.fromkeys(self._blueprint.labels, "")},
         }
         repository, version = parse_repository_tag(tag)
         query = {"container": self.container.id, "repo": repository, "tag": version or "latest"}
-        if self._setting.podman:
+        if self._blueprint.podman:
             query["changes"] = _instructions(config)
 
         def request() -> None:
@@ -102,8 +102,8 @@ class DockerBox(ShellBox):
         return tag
 
     def _create(self, deadline: Deadline) -> None:
-        api, policy = self._setting.api, self.policy
-        self.container = self._held.enter_context(Container(api, container_config(self._setting, self._mounts)))
+        api, policy = self._blueprint.api, self.policy
+        self.container = self._held.enter_context(Container(api, container_config(self._blueprint, self._mounts)))
         self.container.start(deadline)
         if isinstance(policy.network, Egress):
             from . import egress
@@ -115,7 +115,7 @@ class DockerBox(ShellBox):
         self._held.close()
 
     def _spawn(self, deadline: Deadline) -> Stream:
-        return self.container.shell(str(self._setting.identity), deadline)
+        return self.container.shell(str(self._blueprint.identity), deadline)
 
 
 def _instructions(config: Config) -> str:
@@ -130,9 +130,9 @@ def _instructions(config: Config) -> str:
     return "\n".join(lines)
 
 
-def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
-    policy, identity = setting.policy, setting.identity
-    config = bare_config(setting.image["Id"], setting.labels)
+def container_config(blueprint: Blueprint, mounts: Sequence[Mount]) -> Config:
+    policy, identity = blueprint.policy, blueprint.identity
+    config = bare_config(blueprint.image["Id"], blueprint.labels)
     host = config["HostConfig"]
     if identity.uid == LIFELINE_UID:
         config["User"] = str(LIFELINE_UID - 1)
@@ -140,14 +140,14 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
     # Loopback stays. Skipping the engine's network set-up halves the start, but /etc/hosts is then ours to bring.
     config["NetworkDisabled"] = any(mount.target == "/etc/hosts" for mount in mounts)
     # Docker may give a tmpfs the mode of the folder beneath it, so it gets an owner too. Podman takes no owner.
-    owner = "notmpcopyup" if setting.podman else f"uid={identity.uid},gid={identity.gid}"
+    owner = "notmpcopyup" if blueprint.podman else f"uid={identity.uid},gid={identity.gid}"
     tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)},{owner}"
-    private = f"{tmpfs},mode={'0777' if setting.podman else '0700'}"
+    private = f"{tmpfs},mode={'0777' if blueprint.podman else '0700'}"
     host |= {
         "Init": True,
         "Memory": policy.memory,
         "MemorySwap": policy.memory,
-        "NanoCpus": int(min(policy.cpus, setting.engine_cpus) * 1e9),
+        "NanoCpus": int(min(policy.cpus, blueprint.engine_cpus) * 1e9),
         "PidsLimit": policy.pids,
         "ShmSize": scratch_size(policy) // 2,
         "ReadonlyRootfs": not (policy.writable_root or policy.installer),
@@ -162,7 +162,7 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
         # Beside a lifeline that is not root, no-new-privileges would deny root these. It can gain no others.
         host["SecurityOpt"] = []
         # On disk, as installers unpack gigabytes there, but in a volume, which is no part of the image.
-        host["Mounts"].append({"Type": "volume", "Target": "/tmp", "VolumeOptions": {"Labels": setting.labels}})
+        host["Mounts"].append({"Type": "volume", "Target": "/tmp", "VolumeOptions": {"Labels": blueprint.labels}})
     else:
         host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: private}
     for mount in mounts:
@@ -170,7 +170,7 @@ def container_config(setting: Setting, mounts: Sequence[Mount]) -> Config:
         if not mount.source.startswith("/"):
             # Not by name: this way, whichever container goes last takes the volumes with it.
             host["VolumesFrom"] = [f"{mount.source}:{access}"]
-        elif setting.selinux:
+        elif blueprint.selinux:
             # Only this form relabels. Shared (z), as two boxes may have one workspace.
             host["Binds"].append(f"{mount.source}:{mount.target}:{access},z")
         else:

@@ -40,16 +40,17 @@ def find_engine() -> docker.APIClient:
         named = _named()
     except (DockerException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise SandboxError(f"Docker's settings cannot be used: {error}. Check `docker context ls`.") from error
+    usual = (Address(f"unix://{path}") for path in _usual_sockets() if os.path.exists(path))
     failures = []
-    for address in [named] if named else [Address(f"unix://{path}") for path in _usual_sockets() if _exists(path)]:
+    for address in [named] if named else usual:
         try:
             return _client(address)
         except (DockerException, OSError, ValueError) as error:
             failures.append(_explain(address, error))
+    if failures:
+        raise SandboxError(failures[0])
     raise SandboxError(
-        failures[0]
-        if failures
-        else "No Docker engine was found. Start Docker or Podman, set DOCKER_HOST, or on Linux use --engine bubblewrap."
+        "No Docker engine was found. Start Docker or Podman, set DOCKER_HOST, or on Linux use --engine bubblewrap."
     )
 
 
@@ -75,25 +76,26 @@ def _named() -> Address | None:
         return Address(os.environ["DOCKER_HOST"], "DOCKER_HOST", kwargs_from_env().get("tls"))
     folder = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
     name = os.environ.get("DOCKER_CONTEXT")
-    if not name and _exists(folder / "config.json"):
+    if not name and os.path.exists(folder / "config.json"):
         name = json.loads((folder / "config.json").read_bytes().strip() or b"{}").get("currentContext")
     if not name or name == "default":
         return None
     # The SDK's own reader misses contexts when there is no config.json, and certificates without a client key.
     digest = hashlib.sha256(name.encode()).hexdigest()
     meta = folder / "contexts" / "meta" / digest / "meta.json"
-    if not _exists(meta):
+    if not os.path.exists(meta):
         raise ValueError(f"there is no context named {name!r}")
     endpoint = json.loads(meta.read_bytes())["Endpoints"]["docker"]
     ca, cert, key = (str(folder / "contexts/tls" / digest / "docker" / f"{part}.pem") for part in ("ca", "cert", "key"))
     tls = None
-    if _exists(ca) or _exists(cert) or (endpoint.get("SkipTLSVerify") and endpoint["Host"].startswith("tcp:")):
-        pair = (cert, key) if _exists(cert) else None
-        tls = TLSConfig(pair, ca if _exists(ca) else None, verify=not endpoint.get("SkipTLSVerify"))
+    if (
+        os.path.exists(ca)
+        or os.path.exists(cert)
+        or (endpoint.get("SkipTLSVerify") and endpoint["Host"].startswith("tcp:"))
+    ):
+        pair = (cert, key) if os.path.exists(cert) else None
+        tls = TLSConfig(pair, ca if os.path.exists(ca) else None, verify=not endpoint.get("SkipTLSVerify"))
     return Address(endpoint["Host"], f"the Docker context {name!r}", tls)
-
-
-_exists = os.path.exists
 
 
 def _usual_sockets() -> list[str]:

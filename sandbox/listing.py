@@ -10,17 +10,17 @@ LIST = "date +%s// && find . -exec stat -c '%f %s %Z %i %z/%n//' {} +"
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileState:
     mode: int
     size: int
     stamp: bytes | None
     """Differs after any change. None if that cannot be promised."""
 
 
-def parse_listing(text: bytes) -> dict[bytes, Entry]:
+def parse_listing(text: bytes) -> dict[bytes, FileState]:
     """Folders, files and links, by their path from the workspace's root. Parents come before their children."""
     now, *records = text.split(b"//\n")[:-1] or [b""]
-    found: dict[bytes, Entry] = {}
+    found: dict[bytes, FileState] = {}
     folders: set[bytes] = set()
     try:
         for record in records:
@@ -28,7 +28,7 @@ def parse_listing(text: bytes) -> dict[bytes, Entry]:
             mode, size, changed, stamp = facts.split(b" ", 3)
             # Where `stat` shows whole seconds, a file that changed in this one may change again unseen.
             unsure = b".000000000" in stamp and int(changed) >= int(now)
-            entry = Entry(int(mode, 16), int(size), None if unsure else stamp)
+            entry = FileState(int(mode, 16), int(size), None if unsure else stamp)
             parent, _, last = name.rpartition(b"/")
             if name == b".":
                 folders.add(name)

@@ -21,9 +21,10 @@ class Pipes:
         self._status: bytes | None = None
         self._selector = selectors.DefaultSelector()
         self._ours, theirs = zip(*(socket.socketpair() for _ in range(4)), strict=True)
+        self._stdin, self._stdout, self._stderr, self._exit = self._ours
         for end in self._ours:
             end.setblocking(False)
-        for end in self._ours[1:]:
+        for end in (self._stdout, self._stderr, self._exit):
             self._selector.register(end, selectors.EVENT_READ)
         try:
             socket.send_fds(launcher, [b"+"], [end.fileno() for end in theirs])
@@ -39,15 +40,15 @@ class Pipes:
         self._outgoing += data
         try:
             while self._outgoing:
-                del self._outgoing[: self._ours[0].send(self._outgoing[:_CHUNK])]
+                del self._outgoing[: self._stdin.send(self._outgoing[:_CHUNK])]
         except BlockingIOError:
             pass
         except OSError:
             self._outgoing.clear()
         if waiting and not self._outgoing:
-            self._selector.unregister(self._ours[0])
+            self._selector.unregister(self._stdin)
         elif self._outgoing and not waiting:
-            self._selector.register(self._ours[0], selectors.EVENT_WRITE)
+            self._selector.register(self._stdin, selectors.EVENT_WRITE)
 
     def receive(self, seconds: float) -> list[Piece]:
         if self.ended:
@@ -55,10 +56,10 @@ class Pipes:
         exited = self._status is not None
         self._selector.select(0 if exited else seconds)
         self.send(b"")
-        found: list[Piece] = [("stdout", _read(self._ours[1]) or b""), ("stderr", _read(self._ours[2]) or b"")]
+        found: list[Piece] = [("stdout", _read(self._stdout) or b""), ("stderr", _read(self._stderr) or b"")]
         pieces = [piece for piece in found if piece[1]]
         if not exited:
-            self._status = _read(self._ours[3])
+            self._status = _read(self._exit)
         # A job that outlives the shell may hold the streams open, so their end is not waited for.
         self.ended = exited and not pieces
         return pieces

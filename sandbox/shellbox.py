@@ -16,11 +16,12 @@ from dataclasses import replace
 from ..deadline import POLL, Cancelled, Deadline
 from ..errors import SandboxError
 from .box import KEEP, Background, Output, Result, Sink
-from .channel import PATIENCE, STATE, Broken, Call, Channel, Stream
+from .channel import PATIENCE, STATE, Broken, Channel, ShellCall, Stream
 from .environment import exports, scratch_size, starting_files, variables
 from .policy import Policy
 
 KILLED = 137
+INSTALLER_LOST = "The set-up box broke, and what it had installed is lost. Run again."
 _GRACE = 10
 """Seconds for a kill to take effect before the box is replaced."""
 _RESERVE = 8
@@ -88,9 +89,9 @@ class ShellBox(ABC):
         if len(stdin) + len(command) > scratch_size(self.policy) * 0.9:
             return _refusal("the input is too large for a box with this little memory; raise --memory")
         write, argv = self._script("command", command)
-        with self._turn(deadline):
+        with self._exclusively(deadline):
             for remedy in (self._drop_channel, lambda: self._replace(deadline), None):
-                call = Call(keep)
+                call = ShellCall(keep)
                 try:
                     channel = self._channel = self._channel or self._connect(deadline)
                     self._channel_used = True
@@ -120,8 +121,8 @@ class ShellBox(ABC):
             return _refusal("a command cannot hold a NUL character")
         folder = shlex.quote(posixpath.join(self.workdir, cwd))
         code = shlex.quote(f'{self._init}cd {folder} || exit 126\n{exports(env or {})}exec "$@"')
-        call = Call(KEEP, sink)
-        with self._turn(deadline), closing(self._untouched_channel(deadline)) as channel:
+        call = ShellCall(KEEP, sink)
+        with self._exclusively(deadline), closing(self._untouched_channel(deadline)) as channel:
             # One compound command, parsed before the program starts: nothing it writes can change what follows.
             channel.send(
                 f'{{ lb_call {call.token} /dev/null "$lb_shell" -c {code} sh {shlex.join(argv)}\n'
@@ -130,7 +131,7 @@ class ShellBox(ABC):
             return self._see_through(channel, call, timeout, deadline, apart=True)
 
     def start(self, command: str, *, deadline: Deadline) -> Background:
-        with self._turn(deadline):
+        with self._exclusively(deadline):
             try:
                 return self._start(command, deadline)
             except SandboxError:
@@ -157,7 +158,7 @@ class ShellBox(ABC):
         self._jobs_started += 1
         write, argv = self._script(f"job-{self._jobs_started}", command.replace("\0", ""))
         log = f"/tmp/job-{self._jobs_started}.log"
-        call, channel = Call(), self._connect(deadline)
+        call, channel = ShellCall(), self._connect(deadline)
         try:
             channel.send(f"{{ {write}; lb_launch /dev/null {log} {log} {call.token} {argv}; exit; }}")
             channel.follow(call, call.begun, Deadline(PATIENCE))
@@ -176,7 +177,9 @@ class ShellBox(ABC):
         argv = f'"$lb_shell" -c {shlex.quote(f"{self._init}. {path}")}' if self._init else f"$lb_interpreter {path}"
         return f"lb_script {path} {shlex.quote(command)}", argv
 
-    def _see_through(self, channel: Channel, call: Call, timeout: float, deadline: Deadline, *, apart: bool) -> Result:
+    def _see_through(
+        self, channel: Channel, call: ShellCall, timeout: float, deadline: Deadline, *, apart: bool
+    ) -> Result:
         started = time.monotonic()
         try:
             # Even when cancelled: only a command that has said its pid can be killed.
@@ -210,7 +213,7 @@ class ShellBox(ABC):
         replaced, self._replaced = self._replaced, False
         return Result(code, call.stdout.output(), call.stderr.output(), seconds, timed_out, memory, replaced)
 
-    def _note_limits(self, call: Call) -> bool:
+    def _note_limits(self, call: ShellCall) -> bool:
         """Returns whether memory ran out."""
         begin, end = call.stdout.begin, call.stdout.end
         if begin is None or end is None:
@@ -222,7 +225,7 @@ class ShellBox(ABC):
             self.shut()
         return end.memory_kills > begin.memory_kills
 
-    def _kill(self, channel: Channel, call: Call) -> bool:
+    def _kill(self, channel: Channel, call: ShellCall) -> bool:
         """End `call` and collect the rest of its output. False if that took the whole box."""
         assert call.stdout.begin
         grace = Deadline(_GRACE)
@@ -241,7 +244,7 @@ class ShellBox(ABC):
         return True
 
     @contextmanager
-    def _turn(self, deadline: Deadline) -> Iterator[None]:
+    def _exclusively(self, deadline: Deadline) -> Iterator[None]:
         while not self._busy.acquire(timeout=POLL):
             deadline.check()
         try:
@@ -255,7 +258,7 @@ class ShellBox(ABC):
     def _replace(self, deadline: Deadline) -> None:
         self.shut()
         if self.policy.installer:
-            raise SandboxError("The set-up box broke, and what it had installed is lost. Run again.")
+            raise SandboxError(INSTALLER_LOST)
         self._replaced = True
         self.boot(deadline)
 

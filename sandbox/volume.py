@@ -14,12 +14,12 @@ from pathlib import Path
 
 from ..deadline import POLL, Deadline
 from ..errors import SandboxError
-from .archive import Mirror, pack_files, pack_folder
-from .channel import STATE, Broken, Call, Channel
+from .archive import HostCopy, pack_files, pack_folder
+from .channel import STATE, Broken, Channel, ShellCall
 from .container import Container, bare_config
-from .docker_box import Mount, Setting
+from .docker_box import Blueprint, Mount
 from .docker_stream import ask, endpoint
-from .listing import LIST, Entry, parse_listing
+from .listing import LIST, FileState, parse_listing
 from .policy import GIB
 
 _ETC = "/.loopbox-etc"
@@ -28,29 +28,29 @@ _LISTING_BYTES = 512 * 1024**2
 
 
 class Volume:
-    def __init__(self, setting: Setting, folder: Path, etc: dict[str, str]) -> None:
+    def __init__(self, blueprint: Blueprint, folder: Path, etc: dict[str, str]) -> None:
         """`etc` has the files to mount in the box's /etc, by name."""
-        self._setting, self._folder, self._etc = setting, folder, etc
-        self._known: dict[bytes, Entry] = {}
+        self._blueprint, self._folder, self._etc = blueprint, folder, etc
+        self._known: dict[bytes, FileState] = {}
         self._channel: Channel | None = None
         self._busy = threading.Lock()
-        config = bare_config(setting.image["Id"], setting.labels)
+        config = bare_config(blueprint.image["Id"], blueprint.labels)
         config["User"] = "0:0"  # or its shells would get no capabilities
-        options = {"NoCopy": True, "Labels": setting.labels}
-        targets = [setting.policy.workdir, *([_ETC] if etc else [])]
+        options = {"NoCopy": True, "Labels": blueprint.labels}
+        targets = [blueprint.policy.workdir, *([_ETC] if etc else [])]
         config["HostConfig"] |= {
             "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
             "Tmpfs": {STATE: "rw,exec,size=16m"},
             "Mounts": [{"Type": "volume", "Target": target, "VolumeOptions": options} for target in targets],
         }
-        self._holder = Container(setting.api, config)
+        self._holder = Container(blueprint.api, config)
 
     def fill(self, deadline: Deadline) -> list[Mount]:
         """Copy the folder in. Returns the mounts that give it to a box."""
-        api, policy = self._setting.api, self._setting.policy
+        api, policy = self._blueprint.api, self._blueprint.policy
         self._holder.start(deadline)
-        self._upload(policy.workdir, pack_folder(self._folder, self._setting.identity, deadline), deadline)
-        self._run(f"chown {self._setting.identity} . && chmod 755 .", lambda data: None, deadline)
+        self._upload(policy.workdir, pack_folder(self._folder, self._blueprint.identity, deadline), deadline)
+        self._run(f"chown {self._blueprint.identity} . && chmod 755 .", lambda data: None, deadline)
         self._known = self._list(deadline)
         mounts = [Mount(self._holder.id, policy.workdir, policy.read_only_workspace)]
         if self._etc:
@@ -67,13 +67,13 @@ class Volume:
             deadline.check()
         try:
             listing = self._list(deadline)
-            with Mirror(self._folder) as mirror:
-                wanted = mirror.reshape(self._known, listing)
+            with HostCopy(self._folder) as copy:
+                wanted = copy.reshape(self._known, listing)
                 room = shutil.disk_usage(self._folder).free - GIB
                 if (size := sum(listing[path].size for path in wanted)) > max(room, 1024**2):
                     raise SandboxError(f"The box wrote {size:,} bytes, more than this disk has room for.")
                 for batch in _batches(wanted):
-                    for path in self._fetch(batch, mirror, max(room, 4 * 1024**2), deadline):
+                    for path in self._fetch(batch, copy, max(room, 4 * 1024**2), deadline):
                         self._known[path] = listing[path]
         except OSError as error:
             raise SandboxError(f"Could not copy the workspace back to {self._folder}: {error}") from error
@@ -86,7 +86,7 @@ class Volume:
         self._holder.remove()
 
     def _upload(self, path: str, blocks: Iterator[bytes], deadline: Deadline) -> None:
-        api = self._setting.api
+        api = self._blueprint.api
         url = endpoint(api, f"/containers/{self._holder.id}/archive")
         ask(
             "copy the workspace in",
@@ -94,23 +94,23 @@ class Volume:
             deadline,
         )
 
-    def _list(self, deadline: Deadline) -> dict[bytes, Entry]:
+    def _list(self, deadline: Deadline) -> dict[bytes, FileState]:
         text = io.BytesIO()
         self._run(LIST, _bounded(text.write, _LISTING_BYTES), deadline, tolerated=1)
         return parse_listing(text.getvalue())
 
-    def _fetch(self, paths: list[bytes], mirror: Mirror, room: int, deadline: Deadline) -> list[bytes]:
+    def _fetch(self, paths: list[bytes], copy: HostCopy, room: int, deadline: Deadline) -> list[bytes]:
         names = shlex.join(f"./{path.decode(errors='surrogateescape')}" for path in paths)
         with tempfile.TemporaryFile(dir=self._folder) as spool:
             # Status 1 and 2 are for files that changed or went meanwhile. The next listing settles those.
             self._run(f"TAR_OPTIONS=--no-unquote tar cf - {names}", _bounded(spool.write, room), deadline, tolerated=2)
             spool.seek(0)
-            return mirror.unpack(spool, paths)
+            return copy.unpack(spool, paths)
 
     def _run(self, script: str, write: Callable[[bytes], None], deadline: Deadline, tolerated: int = 0) -> None:
-        settings = f"lb_workdir={shlex.quote(self._setting.policy.workdir)}\nlb_environment() {{ export LC_ALL=C; }}"
+        settings = f"lb_workdir={shlex.quote(self._blueprint.policy.workdir)}\nlb_environment() {{ export LC_ALL=C; }}"
         channel = self._channel or Channel(self._holder.shell("0:0", deadline), settings)
-        call = Call(1000, lambda name, data: write(data) if name == "stdout" else None)
+        call = ShellCall(1000, lambda name, data: write(data) if name == "stdout" else None)
         self._channel = None
         try:
             channel.send(f"lb_call {call.token} /dev/null sh -c {shlex.quote(script)}")

@@ -7,7 +7,7 @@ from typing import Any
 from ..messages import Page, Prompt, Reply, ToolResult
 from .faults import Fault, ended_early
 from .loose import Json, mapping, mappings, number, string
-from .wire import NO_REPLY, Counts, Draft, Ending, Options, RawCall, filled, native_blocks, tool_name
+from .wire import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
 
 PATH = "/messages"
 
@@ -22,7 +22,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def request(page: Page, options: Options) -> Json:
+def request(page: Page, options: RequestOptions) -> Json:
     messages: list[Json] = []
     for message in page.messages:
         if isinstance(message, Reply):

@@ -22,7 +22,7 @@ BROKEN = (
 _DEEPEST = 50
 
 
-def settle(raw_calls: list[RawCall], ending: Ending, page: Page) -> tuple[Call, ...]:
+def to_calls(raw_calls: list[RawCall], ending: Ending, page: Page) -> tuple[Call, ...]:
     if not raw_calls:
         return ()
     schemas = {tool.name: tool.schema for tool in page.tools}

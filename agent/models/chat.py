@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from ..messages import Page, Prompt, Reply
 from .faults import Fault, ended_early
 from .loose import Json, at, mapping, mappings, number, string
-from .wire import NO_REPLY, Counts, Draft, Ending, Options, RawCall, filled, native_blocks, tool_name
+from .wire import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
 
 PATH = "/chat/completions"
 
@@ -20,7 +20,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def request(page: Page, options: Options) -> Json:
+def request(page: Page, options: RequestOptions) -> Json:
     messages: list[Json] = []
     if page.system.strip():
         messages.append({"role": "user" if "system" in options.without else "system", "content": page.system})
@@ -74,6 +74,7 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
     for event in events:
         usage = mapping(event, "usage") or usage
         for choice in mappings(event, "choices")[:1]:
+            whole = "delta" not in choice
             delta = mapping(choice, "delta") or mapping(choice, "message")
             text = string(delta, "content") or "".join(string(part, "text") for part in mappings(delta, "content"))
             texts["content"].append(text)
@@ -83,8 +84,8 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
             details += mappings(delta, "reasoning_details")
             old_style = [{"function": delta["function_call"]}] if mapping(delta, "function_call") else []
             for part in mappings(delta, "tool_calls") or old_style:
-                calls.add(part, whole="delta" not in choice)
-            finish = string(choice, "finish_reason") or finish or ("stop" if delta and "delta" not in choice else "")
+                calls.add(part, whole=whole)
+            finish = string(choice, "finish_reason") or finish or ("stop" if whole and delta else "")
     if not finish:
         raise ended_early()
     if finish in ("error", "abort", "insufficient_system_resource"):

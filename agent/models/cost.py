@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .endpoint import Prices
+from .endpoint import Rates
 from .route import Route
 from .wire import Counts
 
-_NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Prices(input=2, output=10, cached_input=0.2, cache_write=2.5)}
+_NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.2, cache_write=2.5)}
 """Used only while the installed table lacks the name. The cache prices are Anthropic's usual multiples."""
 
 
@@ -18,23 +18,30 @@ class Tariff:
     window: int | None = None
 
 
-def find_tariff(route: Route, prices: Prices | None, *, self_hosted: bool) -> Tariff | None:
+def find_tariff(route: Route, prices: Rates | None, *, self_hosted: bool) -> Tariff | None:
     if prices:
         return _flat(prices)
     if self_hosted:
         return None
     # A closed model costs the same through a gateway. An open one has a price only at a host that the table knows.
-    maker = "anthropic" if route.name.startswith("claude-") else None
-    maker = "openai" if re.match(r"gpt-\d|o\d(-|$)|codex-", route.name) else maker
+    maker = _maker(route.name)
     tariff = None
     if route.url.scheme == "https" and not route.loopback:
         tariff = _from_table(route.name, None, route.api)
     if maker and not tariff:
         tariff = _from_table(route.name, maker, None)
-    return tariff or (_flat(newer) if (newer := _NEWER_THAN_THE_TABLE.get(route.name)) else None)
+    if not tariff and route.name in _NEWER_THAN_THE_TABLE:
+        tariff = _flat(_NEWER_THAN_THE_TABLE[route.name])
+    return tariff
 
 
-def _flat(prices: Prices) -> Tariff:
+def _maker(name: str) -> str | None:
+    if name.startswith("claude-"):
+        return "anthropic"
+    return "openai" if re.match(r"gpt-\d|o\d(-|$)|codex-", name) else None
+
+
+def _flat(prices: Rates) -> Tariff:
     read = prices.input if prices.cached_input is None else prices.cached_input
     write = prices.input if prices.cache_write is None else prices.cache_write
 

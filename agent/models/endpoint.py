@@ -17,7 +17,7 @@ _SHORTEST_KEY = 8
 
 
 @dataclass(frozen=True)
-class Prices:
+class Rates:
     """USD per million tokens. A cache price that is not given is the input price."""
 
     input: float
@@ -34,7 +34,7 @@ class Endpoint:
     effort: str | None = None
     max_output_tokens: int | None = None
     context_window: int | None = None
-    prices: Prices | None = None
+    prices: Rates | None = None
     extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     needs_price: bool = False

@@ -102,7 +102,10 @@ def _kind(status: int, text: str, headers: Mapping[str, str]) -> Kind:
 
 def _first(pattern: re.Pattern[str], text: str) -> int | None:
     match = pattern.search(text[:8000])
-    return int(next(filter(None, match.groups()))[:12]) or None if match else None
+    if not match:
+        return None
+    digits = next(filter(None, match.groups()))
+    return int(digits[:12]) or None
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

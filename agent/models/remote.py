@@ -16,7 +16,7 @@ from .. import tokens
 from ..messages import Native, Page, Reply, ToolResult, Usage
 from ..model import Delta, Listener, Remark
 from . import anthropic, chat, responses
-from .calls import mended, settle
+from .calls import mended, to_calls
 from .cost import Tariff
 from .discovery import Served, Survey
 from .endpoint import Endpoint
@@ -29,8 +29,8 @@ from .route import WireName
 from .text_calls import find_calls
 from .text_format import as_text, thoughtless_as_text
 from .thinking import split_thinking, without_thinking
-from .window import LARGEST_CAP, Tally, output_cap, usual_window
-from .wire import NO_REPLY, Counts, Draft, Options, Wire
+from .window import LARGEST_CAP, TruncationWatch, output_cap, usual_window
+from .wire import NO_REPLY, Counts, Draft, RequestOptions, Wire
 
 _WIRES: dict[WireName, Wire] = {"anthropic": anthropic, "chat": chat, "responses": responses}
 _OPTIONAL = {
@@ -64,7 +64,7 @@ class RemoteModel:
         self._without: frozenset[str] = frozenset()
         self._stale: list[Native] = []
         self._needs_thinking = False
-        self._tally = Tally()
+        self._truncation = TruncationWatch()
 
     @property
     def name(self) -> str:
@@ -108,7 +108,8 @@ class RemoteModel:
             self.look_again = False
             survey = Survey(self._link, deadline, listen)
             survey.models()
-            self.served = found if (found := survey.served()).window else self.served
+            if (found := survey.served()).window:
+                self.served = found
         self._check_whole(shown, draft.counts.input)
         return self._reply(draft, page, shown)
 
@@ -124,7 +125,7 @@ class RemoteModel:
             page = replace(page, messages=tuple(kept))
         return thoughtless_as_text(page) if self._needs_thinking else page
 
-    def _options(self, page: Page) -> Options:
+    def _options(self, page: Page) -> RequestOptions:
         route, cap = self._link.route, self.cap
         if self.wire == "anthropic":
             cap = cap or (LARGEST_CAP if route.name.startswith("claude-") else 8192)
@@ -132,13 +133,13 @@ class RemoteModel:
             cap = None
         # A page without tools is asked once, and writing it to the cache would only cost more.
         without = self._without if page.tools else self._without | {"cache_control"}
-        return Options(route.name, cap, self._endpoint.effort, without)
+        return RequestOptions(route.name, cap, self._endpoint.effort, without)
 
     def _check_whole(self, shown: Page, count: int) -> None:
         kind = self.served.kind
         if not count or self._link.route.vendor or kind in ("llama.cpp", "vLLM"):
             return
-        if self._tally.lost_text(shown, count, self.served.window if kind else None):
+        if self._truncation.lost_text(shown, count, self.served.window if kind else None):
             estimate = tokens.of_page(shown)
             fault = Fault("overflow", f"silent truncation: about {estimate:,} tokens sent, {count:,} read")
             fault.window = self.served.window if kind and self.served.window else usual_window(count)
@@ -159,7 +160,7 @@ class RemoteModel:
         cost = self._tariff.cost(counts) if self._tariff else None
         return Reply(
             text="" if text.strip() in ("", NO_REPLY) else text,
-            calls=settle(raw_calls, draft.ending, page),
+            calls=to_calls(raw_calls, draft.ending, page),
             reasoning="\n".join(filter(None, (mended(draft.reasoning), thought))),
             ending=draft.ending,
             usage=Usage(counts.input, counts.cached, counts.output, cost, estimated=not draft.counts.input),

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from ..messages import Page, Prompt, Reply
 from .faults import classify, ended_early
 from .loose import Json, mapping, mappings, number, string
-from .wire import NO_REPLY, Counts, Draft, Ending, Options, RawCall, filled, native_blocks, tool_name
+from .wire import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
 
 PATH = "/responses"
 
 
-def request(page: Page, options: Options) -> Json:
+def request(page: Page, options: RequestOptions) -> Json:
     items: list[Json] = []
     for message in page.messages:
         if isinstance(message, Reply):

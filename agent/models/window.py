@@ -1,6 +1,7 @@
 """How much fits: the served window, the output cap within it, and signs that a server dropped part of a page."""
 
 import re
+from dataclasses import dataclass
 
 from .. import tokens
 from ..messages import Page
@@ -21,11 +22,19 @@ def output_cap(window: int | None, wanted: int | None, allowed: int | None) -> i
 
 def usual_window(count: int) -> int | None:
     """The power of two that `count` lies close to, if any: that is where a truncated prompt ends up."""
-    window = 1 << (count * 3 // 2).bit_length() >> 1
+    window = 2 ** (count * 3 // 2).bit_length() // 2
     return window if window >= _SMALLEST_DEFAULT and abs(count - window) <= window // 50 else None
 
 
-class Tally:
+@dataclass(frozen=True)
+class _Request:
+    page: Page
+    estimate: int
+    count: int
+    """Tokens, as the server reported them."""
+
+
+class TruncationWatch:
     """Compares the prompt sizes that a server reports with what it was sent.
 
     A low count alone proves nothing: text can be very compressible, and proxies make figures up. So the count must
@@ -33,7 +42,7 @@ class Tally:
     """
 
     def __init__(self) -> None:
-        self._last: tuple[Page, int, int] | None = None
+        self._last: _Request | None = None
         self._follows = False
         """The counts have been seen to grow with the pages."""
         self._made_up = False
@@ -44,9 +53,9 @@ class Tally:
         if not self._made_up and self._lost(page, estimate, count, window):
             return True
         self._made_up |= count > 4 * estimate + 1000 or (usual_window(count) is not None and count > 3 * estimate)
-        if self._last and (added := estimate - self._last[1]) >= 20:
-            self._follows |= 0.4 < (count - self._last[2]) / added < 4 and 0.4 < count / estimate < 4
-        self._last = page, estimate, count
+        if self._last and (added := estimate - self._last.estimate) >= 20:
+            self._follows |= 0.4 < (count - self._last.count) / added < 4 and 0.4 < count / estimate < 4
+        self._last = _Request(page, estimate, count)
         return False
 
     def _lost(self, page: Page, estimate: int, count: int, window: int | None) -> bool:
@@ -56,7 +65,7 @@ class Tally:
         if count >= window - 1:
             return True
         if self._last:
-            earlier, its_estimate, its_count = self._last
+            earlier, its_estimate, its_count = self._last.page, self._last.estimate, self._last.count
             extends = page.system == earlier.system and page.messages[: len(earlier.messages)] == earlier.messages
             believable = self._follows or (its_count > its_estimate // 4 and its_count % 100 != 0)
             added = estimate - its_estimate

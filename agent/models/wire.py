@@ -16,7 +16,7 @@ Ending = Literal["complete", "cut_off", "refused"]
 
 
 @dataclass(frozen=True)
-class Options:
+class RequestOptions:
     model: str
     cap: int | None = None
     effort: str | None = None
@@ -56,7 +56,7 @@ class Draft:
 class Wire(Protocol):
     PATH: str
 
-    def request(self, page: Page, options: Options) -> Json: ...
+    def request(self, page: Page, options: RequestOptions) -> Json: ...
 
     def read(self, events: Iterable[Json], say: Callable[[str], None]) -> Draft:
         """Raises Fault unless the stream came to a proper end. A server that cannot stream sends one event."""

@@ -9,7 +9,7 @@ from ..deadline import Deadline
 from ..delivery import deliver
 from ..errors import InputError
 from ..receipt import Receipt
-from ..report.results import Result, read_results
+from ..report.results import JobResult, read_results
 from ..store import RunFolder
 from ..workspaces.git import Git, users_environment
 from ..workspaces.listing import locate
@@ -65,7 +65,7 @@ def _suffix(job: str) -> str:
     return name if name == job == job.lower() else f"{name}-{short_hash(job)[:6]}"
 
 
-def _plan(folder: Path, result: Result, name: str, deadline: Deadline) -> Branch:
+def _plan(folder: Path, result: JobResult, name: str, deadline: Deadline) -> Branch:
     job, receipt = result.job, result.receipt
     try:
         origin = result.run.ledger().origin if result.run else None

@@ -15,9 +15,9 @@ from . import compare, feedback
 from .execute import Mask
 from .globs import Globs, unprotect_flags
 from .judges import Judge, Judges
+from .lost_tests import LostTests, with_faults
 from .programs import named_like_a_check
 from .results import CheckResult, Judgement, Verdict
-from .rules import Rules, with_faults
 from .spec import Check
 from .trial import OpenBox, Trial
 
@@ -84,26 +84,26 @@ class Checker:
         """The results that count, a heading for the model, and advice for the user."""
         whole = self._trial.run(patch, (), deadline)
         judges = self._touched(patch, [*before.results, *whole])
-        rules = Rules(patch, self._checks, self._judges.paths, self._unprotect, {judge.path for judge in judges})
+        lost = LostTests(patch, self._checks, self._judges.paths, self._unprotect, {judge.path for judge in judges})
 
         # A patch that plainly fails is not worth a second run.
         if not judges or not all(result.passed for result in whole):
-            results = rules.apply(whole, before.results)
-            return results, "The checks fail on your patch, in a fresh copy.", rules.advice()
+            results = lost.apply(whole, before.results)
+            return results, "The checks fail on your patch, in a fresh copy.", lost.advice()
 
-        guarded = rules.apply(self._trial.run(patch, judges, deadline), before.results)
+        guarded = lost.apply(self._trial.run(patch, judges, deadline), before.results)
         if all(result.passed for result in guarded):
-            results = rules.apply(whole, before.results, guarded)
-            return results, "The checks fail on your patch, in a fresh copy.", rules.advice()
+            results = lost.apply(whole, before.results, guarded)
+            return results, "The checks fail on your patch, in a fresh copy.", lost.advice()
 
-        rules.apply(whole, before.results)  # for the tests that the advice must free too
+        lost.apply(whole, before.results)  # for the tests that the advice must free too
         named = listed([f"{judge.path} ({judge.what})" for judge in judges])
         heading = (
             f"Your patch changes what judges it: {named}. So the checks also ran with those changes undone, and "
             "there they fail. You may add tests, but the code must pass the checks as they were. If the task "
             "cannot be done that way, say so: only the user can allow it."
         )
-        flags = unprotect_flags(rules.to_free | {judge.path for judge in judges})
+        flags = unprotect_flags(lost.to_free | {judge.path for judge in judges})
         advice = f"The checks fail with the patch's changes to {named} undone. If the task needs them, pass {flags}"
         return [_undone(result) for result in guarded], heading, [advice]
 

@@ -68,7 +68,9 @@ def _shortfall(before: Cases | None, after: Cases, complete: bool, patched: Coll
     ran = known.passed + known.failed
     if after.passed >= ran and after.passed + after.skipped >= ran + known.unrun:
         return None
-    return FEWER if after.passed else SKIPPED if after.skipped else GONE
+    if after.passed:
+        return FEWER
+    return SKIPPED if after.skipped else GONE
 
 
 def _barren(before: Tests, after: Tests) -> Iterator[str]:

@@ -4,9 +4,9 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from xml.parsers import expat
 
 from ..text import cut, visible
+from .junit import Case, read_junit
 from .results import Cases, Tests
 
 _WORST_LAST = ("unrun", "skipped", "passed", "failed")
@@ -19,10 +19,6 @@ _NOT_LOADED = re.compile(
 )
 ANY_MODULE = "*"
 """Starts the name of an uncollected module whose tests cannot be told by their names."""
-
-
-class BadReport(Exception):
-    """The message says what is wrong with it."""
 
 
 class Tally:
@@ -70,16 +66,14 @@ class Tally:
     def add_junit(self, data: bytes) -> None:
         """Call after `add_report`: what the counter saw of pytest is not counted twice."""
         counted = "pytest" in self._runners
-        for suite, group, name, outcome, message in _junit_cases(data):
-            if counted and suite == "pytest":
+        for case in read_junit(data):
+            if counted and case.suite == "pytest":
                 continue
-            if outcome == "failed" and (
-                message == "collection failure" or "_FailedTest" in group or _NOT_LOADED.search(name[:500])
-            ):
-                self._broken.add(ANY_MODULE + name)
+            if _did_not_load(case):
+                self._broken.add(ANY_MODULE + case.name)
             else:
-                function = _JUNIT_PARAMETERS.sub("", name[:500])
-                self._junit.append((f"{group}::{function}" if group else function, outcome))
+                function = _JUNIT_PARAMETERS.sub("", case.name[:500])
+                self._junit.append((f"{case.group}::{function}" if case.group else function, case.outcome))
         self._runners.add("junit")
 
     def tests(self) -> Tests | None:
@@ -118,6 +112,14 @@ class Tally:
         return tuple(sorted(map(self._clean, names)))
 
 
+def _did_not_load(case: Case) -> bool:
+    if case.outcome != "failed":
+        return False
+    return bool(
+        case.message == "collection failure" or "_FailedTest" in case.group or _NOT_LOADED.search(case.name[:500])
+    )
+
+
 def _function(name: str) -> str:
     file, separator, rest = name.partition("::")
     return file + separator + _PARAMETERS.sub("", rest)
@@ -133,46 +135,3 @@ def _records(data: bytes) -> Iterator[object]:
             yield json.loads(line)
         except (ValueError, RecursionError):
             continue
-
-
-def _junit_cases(data: bytes) -> list[list[str]]:
-    """Suite, class, name, outcome and message of each case."""
-    cases: list[list[str]] = []
-    open_tags: list[str] = []
-    suites = [""]
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(open_tags) > 100:
-            raise BadReport("it is nested too deeply")
-        if tag == "testsuite":
-            suites.append(attributes.get("name", ""))
-        elif tag == "testcase":
-            outcome = "skipped" if attributes.get("status") in ("notrun", "disabled", "skipped") else "passed"
-            cases.append([suites[-1], attributes.get("classname", suites[-1]), attributes.get("name", ""), outcome, ""])
-        elif open_tags[-1:] == ["testcase"] and tag in ("failure", "error", "skipped") and cases[-1][4] != "todo":
-            # Node reports a failing `todo` test as both skipped and failed, and does not count it as a failure.
-            message = "todo" if attributes.get("type") == "todo" else attributes.get("message", "")
-            failed = message != "todo" and (tag != "skipped" or cases[-1][3] == "failed")
-            cases[-1][3:] = ["failed" if failed else "skipped", message]
-        open_tags.append(tag)
-
-    def end(tag: str) -> None:
-        if open_tags.pop() == "testsuite":
-            suites.pop()
-
-    def refuse(*_: object) -> None:
-        raise BadReport("it declares a document type")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, refuse
-    try:
-        # Runners copy colour codes into their reports, though XML forbids them.
-        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        parser.Parse(
-            data if wide else re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(27|x1[bB]);", b"", data).lstrip(), True
-        )
-    except expat.ExpatError as error:
-        raise BadReport(str(error)) from None
-    except (ValueError, LookupError):  # its message quotes the report, which a hidden check's must not
-        raise BadReport("its encoding is not supported") from None
-    return cases

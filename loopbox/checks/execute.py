@@ -12,7 +12,8 @@ from importlib import resources
 from ..deadline import Deadline
 from ..sandbox.box import Box, Output, Result
 from ..text import cut, one_line, readable
-from .counting import BadReport, Tally
+from .counting import Tally
+from .junit import BadReport
 from .results import CheckResult, Tests
 from .spec import Check
 
@@ -115,7 +116,10 @@ def _read_reports(
         fault = "it wrote no JUnit report" + ("" if check.hidden else f" at {check.junit}")
     for part in parts:
         try:
-            (tally.add_junit if part.startswith(b"J") else tally.add_report)(part[1:])
+            if part.startswith(b"J"):
+                tally.add_junit(part[1:])
+            else:
+                tally.add_report(part[1:])
         except BadReport as error:
             fault = f"its JUnit report is not usable: {error}"
     return tally.tests(), fault

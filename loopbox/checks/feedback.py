@@ -9,6 +9,7 @@ from .compare import own_faults
 from .results import CheckResult
 
 LIMIT = 7_500
+_MOST_SHOWN = 8
 
 _NOISE = re.compile(
     r"0x[0-9a-fA-F]+|\b[0-9a-fA-F]{8}[0-9a-fA-F-]*\b"  # addresses, hashes, long numbers
@@ -24,9 +25,10 @@ _ERROR_LINE = re.compile(r"^E {2,}|Error\b|Exception\b|^\s*(expected|actual|got|
 def for_model(heading: str, results: Sequence[CheckResult], commands: Sequence[str]) -> str:
     """`commands` goes with `results`. A hidden check shows its id and counts, and never its command or output."""
     failed = [(result, command) for result, command in zip(results, commands, strict=False) if not result.passed]
-    more = one_line("These fail too: " + ", ".join(result.id for result, _ in failed[8:]), 1000) if failed[8:] else ""
-    room = (LIMIT - len(heading) - len(more) - 2) // max(1, min(len(failed), 8)) - 2
-    blocks = [_block(result, command, room) for result, command in failed[:8]]
+    shown, rest = failed[:_MOST_SHOWN], failed[_MOST_SHOWN:]
+    more = one_line("These fail too: " + ", ".join(result.id for result, _ in rest), 1000) if rest else ""
+    room = (LIMIT - len(heading) - len(more) - 2) // max(1, len(shown)) - 2
+    blocks = [_block(result, command, room) for result, command in shown]
     return cut("\n\n".join(filter(None, [heading, *blocks, more])), LIMIT)
 
 

@@ -26,13 +26,16 @@ def restore_json(old: str, new: str, keys: Keys) -> str:
 
 def restore_ini(old: str, new: str, guarded: Callable[[str], bool]) -> str:
     def split(text: str) -> tuple[str, str]:
-        parts, inside = ["", ""], False
+        rest, sections, inside = "", "", False
         for line in text.splitlines():
             # Parsers differ on indented headers, so one can begin a guarded section but not end it.
             if header := _HEADER.match(line.strip()):
                 inside = guarded(header[1].strip()) or (inside and line[:1].isspace())
-            parts[inside] += line + "\n"
-        return parts[0], parts[1]
+            if inside:
+                sections += line + "\n"
+            else:
+                rest += line + "\n"
+        return rest, sections
 
     def meaning(text: str) -> list[str]:
         return [line.rstrip() for line in text.splitlines() if line.strip() and not line.startswith(("#", ";"))]
@@ -46,7 +49,9 @@ def _restore(old: str, new: str, keys: Keys, load: Callable[[str], Any], dump: C
     restored = copy.deepcopy(now)
     for key in keys:
         _copy(was, restored, key)
-    return new if restored == now else old if restored == was else dump(restored)
+    if restored == now:
+        return new
+    return old if restored == was else dump(restored)
 
 
 def _copy(source: Any, target: Any, key: tuple[str, ...]) -> None:

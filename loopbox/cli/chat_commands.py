@@ -87,9 +87,10 @@ class Commands:
     def _cost(self) -> None:
         transcript = self.chat.run.transcript
         usage = transcript.usage
+        about = "about " if usage.estimated else ""
         cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
         self.screen.line(
-            f"{count(transcript.total_turns, 'turn')}, {'about ' * usage.estimated}{usage.input_tokens:,} tokens in "
+            f"{count(transcript.total_turns, 'turn')}, {about}{usage.input_tokens:,} tokens in "
             f"({usage.cached_tokens:,} cached), {usage.output_tokens:,} out, {cost}. {self._context()}"
         )
 

@@ -11,9 +11,9 @@ from .screen import Screen
 
 PROMPT = "loopbox> "
 
-Doorbell = Callable[[], bool]
-ReadLine = Callable[[Deadline, Doorbell], str | None]
-"""Returns None as soon as the doorbell rings. Raises EOFError at the end of input, and Cancelled."""
+HasNews = Callable[[], bool]
+ReadLine = Callable[[Deadline, HasNews], str | None]
+"""Returns None as soon as there is news. Raises EOFError at the end of input, and Cancelled."""
 
 
 def line_reader(screen: Screen, words: Iterable[str], longest: int) -> ReadLine:
@@ -42,15 +42,15 @@ class _Editor:
             output=output,
         )
 
-    def read(self, deadline: Deadline, doorbell: Doorbell) -> str | None:
+    def read(self, deadline: Deadline, has_news: HasNews) -> str | None:
         app = self._prompt.app
 
         async def look_out() -> None:
             try:
-                while not deadline.over and (app.current_buffer.text or not doorbell()):
+                while not deadline.over and (app.current_buffer.text or not has_news()):
                     await asyncio.sleep(POLL)
                 deadline.check()
-                raise _Rang
+                raise _News
             except (Exception, Cancelled) as error:
                 if not app.is_done:
                     app.erase_when_done = True
@@ -62,14 +62,14 @@ class _Editor:
 
         try:
             return self._prompt.prompt(pre_run=begin, handle_sigint=False, set_exception_handler=False)
-        except _Rang:
+        except _News:
             return None
         except KeyboardInterrupt:
             raise Cancelled("interrupted") from None
 
 
-class _Rang(Exception):
-    """The doorbell rang while nothing was typed."""
+class _News(Exception):
+    """News came while nothing was typed."""
 
 
 class _Lines:
@@ -77,7 +77,7 @@ class _Lines:
         self._screen, self._longest = screen, longest
         self._pending, self._ended = b"", False
 
-    def read(self, deadline: Deadline, doorbell: Doorbell) -> str | None:
+    def read(self, deadline: Deadline, has_news: HasNews) -> str | None:
         typed = os.isatty(0)
         if typed:
             self._screen.write(PROMPT)
@@ -87,7 +87,7 @@ class _Lines:
                 data = os.read(0, 65536)
                 # What is kept of a line without end is enough to have it refused as too long.
                 self._pending, self._ended = self._pending[: self._longest + 8] + data, not data
-            elif doorbell():
+            elif has_news():
                 return None
         if not self._pending:
             raise EOFError

@@ -23,7 +23,7 @@ def command(
     from ..sandbox.engines import connect
 
     try:
-        age = float(str(parse_seconds(older_than)))
+        age = parse_seconds(older_than)
     except ValueError:
         age = -1
     if age < 0 or (age and older_than.strip()[-1].isdigit()):  # A bare 30 would be seconds, and remove every run.

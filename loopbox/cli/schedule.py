@@ -118,7 +118,9 @@ def _tell(change: "Sync", applied: bool) -> None:
 
 def _row(status: "Status") -> list[Part]:
     last = status.last
-    outcome = "-" if not last else f"{last.outcome} ({last.run})" if last.run else one_line(last.outcome, 30)
+    outcome = "-"
+    if last:
+        outcome = f"{last.outcome} ({last.run})" if last.run else one_line(last.outcome, 30)
     moments = (status.next, last and last.started)
     times = [f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else "-" for moment in moments]
     state = (status.state, _STATE_STYLES[status.state])

@@ -38,7 +38,10 @@ def command(
         if following:
             raise InputError("--turn prints one page and --follow a whole run. Give one.")
         page = read_history(folder).page(turn)
-        (_print_json if as_json else _print_page)(screen, page)
+        if as_json:
+            _print_json(screen, page)
+        else:
+            _print_page(screen, page)
         return
     if following or not as_json:
         progress = Screen(sys.stderr) if as_json else screen

@@ -9,7 +9,7 @@ from ..agent.events import Compacted, Opened, Prompted, Undone
 from ..agent.messages import Usage
 from ..events import Entry
 from ..text import encodable
-from .history import Act, History, Turn
+from .history import History, Step, Turn
 
 VERSION = "ATIF-v1.8"
 Fields = dict[str, Any]
@@ -67,19 +67,19 @@ def _turn(turn: Turn) -> Fields:
     reply = turn.reply
     results = [
         {
-            "source_call_id": act.call.id,
-            "content": act.result.text,
-            "extra": _given(ok=act.result.ok, exit_code=act.result.exit_code, seconds=act.seconds),
+            "source_call_id": step.call.id,
+            "content": step.result.text,
+            "extra": _given(ok=step.result.ok, exit_code=step.result.exit_code, seconds=step.seconds),
         }
-        for act in turn.acts
-        if act.result
+        for step in turn.steps
+        if step.result
     ]
     return _given(
         source="agent",
         model_name=turn.model,
         message=reply.text,
         reasoning_content=None if turn.scripted else reply.reasoning or None,
-        tool_calls=list(map(_call, turn.acts)) or None,
+        tool_calls=list(map(_call, turn.steps)) or None,
         observation={"results": results} if results else None,
         metrics=None if turn.scripted else _metrics(reply.usage),
         llm_call_count=0 if turn.scripted else 1,
@@ -87,8 +87,8 @@ def _turn(turn: Turn) -> Fields:
     )
 
 
-def _call(act: Act) -> Fields:
-    call = act.call
+def _call(step: Step) -> Fields:
+    call = step.call
     extra = {"problem": call.problem} if call.problem else None
     return _given(tool_call_id=call.id, function_name=call.tool, arguments=call.args, extra=extra)
 

@@ -20,7 +20,7 @@ from ..text import cut, one_line
 from .figures import total_cost
 from .history import History, read_history
 from .html import fragment, render
-from .results import Batch, Result, read_batch, read_results
+from .results import BatchInfo, JobResult, read_batch, read_results
 from .run import REPORT, evidence, run_html
 from .stats import Totals
 
@@ -30,7 +30,7 @@ _DIFF_LINES = 60_000
 
 
 @dataclass(frozen=True)
-class Row:
+class JobRow:
     place: int
     job: str
     run: RunFolder | None
@@ -51,10 +51,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Overview:
-    batch: Batch
+    batch: BatchInfo
     totals: Totals
     models: list[str]
-    rows: list[Row]
+    rows: list[JobRow]
     """Those that did not pass come first."""
 
     @property
@@ -85,7 +85,7 @@ def batch_html(folder: Path, beside: Path) -> str:
 
 def overview(folder: Path) -> Overview:
     batch, totals, models = read_batch(folder), Totals(), dict[str, None]()
-    passed, others = list[Row](), list[Row]()
+    passed, others = list[JobRow](), list[JobRow]()
     for place, result in enumerate(read_results(folder)):
         totals.add(result.receipt, result.cost_usd)
         if result.receipt.model:
@@ -96,10 +96,10 @@ def overview(folder: Path) -> Overview:
     return Overview(batch, totals, list(models), (others + passed)[:MOST_ROWS])
 
 
-def _row(place: int, result: Result) -> Row:
+def _row(place: int, result: JobResult) -> JobRow:
     receipt = result.receipt
     failing = ", ".join(receipt.checks.residual_failing)
-    return Row(
+    return JobRow(
         place=place,
         job=one_line(result.job, 200),
         run=result.run,
@@ -117,7 +117,7 @@ def _row(place: int, result: Result) -> Row:
     )
 
 
-def _opened(row: Row, lines: int, beside: Path) -> Row:
+def _opened(row: JobRow, lines: int, beside: Path) -> JobRow:
     """One damaged run must not cost the whole batch its report."""
     if not (run := row.run):
         return row

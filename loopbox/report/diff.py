@@ -49,7 +49,11 @@ def file_diffs(patch: bytes, most_lines: int) -> Iterator[FileDiff]:
 
 
 def _notes(section: Section) -> tuple[str, ...]:
-    notes = ["new"] if section.old is None else ["deleted"] if section.new is None else []
+    notes = []
+    if section.old is None:
+        notes.append("new")
+    elif section.new is None:
+        notes.append("deleted")
     if section.move:
         notes.append(f"{'renamed' if section.move == 'rename' else 'copied'} from {section.old}")
     for line in section.meta:
@@ -84,14 +88,22 @@ def _marked(lines: list[Line]) -> tuple[Line, ...]:
     for run in re.finditer("(d+)(a*)", "".join(line.kind[0] for line in lines)):
         if len(run[1]) == len(run[2]):
             for old, new in zip(range(*run.span(1)), range(*run.span(2)), strict=True):
-                pair = [lines[old].text, lines[new].text]
-                head = _shared(*pair)
-                tail = _shared(*(text[head:][::-1] for text in pair))
-                if head + tail > len(pair[0]) - len(pair[0].lstrip()):
-                    for place, text in zip((old, new), pair, strict=True):
-                        end = len(text) - tail
-                        lines[place] = lines[place]._replace(text=text[:head], changed=text[head:end], rest=text[end:])
+                lines[old], lines[new] = _marked_pair(lines[old], lines[new])
     return tuple(lines)
+
+
+def _marked_pair(old: Line, new: Line) -> tuple[Line, Line]:
+    """Lines that share no more than their indent stay unmarked."""
+    head = _shared(old.text, new.text)
+    tail = _shared(old.text[head:][::-1], new.text[head:][::-1])
+    if head + tail <= len(old.text) - len(old.text.lstrip()):
+        return old, new
+
+    def split(line: Line) -> Line:
+        end = len(line.text) - tail
+        return line._replace(text=line.text[:head], changed=line.text[head:end], rest=line.text[end:])
+
+    return split(old), split(new)
 
 
 def _shared(one: str, other: str) -> int:

@@ -13,7 +13,9 @@ def duration(seconds: float) -> str:
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return "$0" if not cost else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+    if not cost:
+        return "$0"
+    return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
 
 
 def total_cost(costs: Iterable[float | None]) -> str:
@@ -35,4 +37,6 @@ def brief(number: float) -> str:
 
 def percent(part: int, whole: int) -> str:
     """100% and 0% are kept for all and none."""
-    return f"{min(99, max(1, round(100 * part / whole))) if 0 < part < whole else 100 * bool(part)}%"
+    if 0 < part < whole:
+        return f"{min(99, max(1, round(100 * part / whole)))}%"
+    return "100%" if part else "0%"

@@ -169,7 +169,7 @@ def _conditions(history: History) -> Iterator[Finding]:
     events = [item.event for item in history.timeline if isinstance(item, Entry)]
     if refused := {f"{e.host}:{e.port}": None for e in events if isinstance(e, Decision) and not e.allowed}:
         yield _naming("note", "The box was refused a connection to:", list(refused))
-    results = [act.result for turn in history.turns for act in turn.acts if act.result]
+    results = [step.result for turn in history.turns for step in turn.steps if step.result]
     if blocked := sum(map(was_blocked, results)):
         yield Finding("note", f"The gate or a hook blocked {count(blocked, 'call')}.")
     if any(turn.scripted for turn in history.turns) and not job.get("generate"):

@@ -33,7 +33,7 @@ class Stretch:
 
 
 @dataclass
-class Act:
+class Step:
     """A call and what came of it."""
 
     call: Call
@@ -47,7 +47,7 @@ class Turn:
     number: int
     at: float
     reply: Reply
-    acts: list[Act]
+    steps: list[Step]
     stretch: int
     length: int
     """The page is this many messages of that stretch."""
@@ -121,10 +121,10 @@ class _Reader:
             case Replied(turn, reply):
                 self._replied(turn, entry.at, reply)
             case Called():
-                self.turns[-1].acts[-len(transcript.unanswered)].started = True
+                self.turns[-1].steps[-len(transcript.unanswered)].started = True
             case Returned(_, result, seconds):
-                act = self.turns[-1].acts[-len(transcript.unanswered)]
-                act.result, act.seconds = result, seconds
+                step = self.turns[-1].steps[-len(transcript.unanswered)]
+                step.result, step.seconds = result, seconds
             case _:
                 self._note(entry)
         self.ledger.apply(entry)
@@ -143,7 +143,7 @@ class _Reader:
             number,
             at,
             reply,
-            [Act(call) for call in reply.calls],
+            [Step(call) for call in reply.calls],
             len(self.stretches) - 1,
             len(stretch.messages),
             reply.usage.input_tokens or stretch.tokens,

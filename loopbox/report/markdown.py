@@ -17,7 +17,7 @@ from .diff import file_diffs
 from .figures import dollars, duration, percent, total_cost
 from .findings import Finding, findings, headline, tally
 from .history import History
-from .run import Pair, check_pairs
+from .run import CheckPair, check_pairs
 
 _MARKS = {"good": "✅", "bad": "❌", "warn": "⚠️", "note": "▫️"}
 
@@ -72,7 +72,7 @@ def _finding(finding: Finding) -> str:
     return " ".join(filter(None, [_MARKS[finding.tone], finding.text, names, quote]))
 
 
-def _check(pair: Pair) -> str:
+def _check(pair: CheckPair) -> str:
     def outcome(result: CheckResult | None) -> str:
         if not result:
             return "not run"
@@ -82,7 +82,7 @@ def _check(pair: Pair) -> str:
     return f"{name}: before, {outcome(pair.before)}; on the patch, {outcome(pair.after)}"
 
 
-def _failing_output(pairs: list[Pair]) -> Iterator[str]:
+def _failing_output(pairs: list[CheckPair]) -> Iterator[str]:
     results = [pair.after for pair in pairs if pair.after and not pair.hidden]
     for result in [result for result in results if not result.passed and result.output.strip()][:3]:
         yield f"The output of {_code(result.id)}:"

@@ -18,7 +18,7 @@ from ..store import RunFolder
 RESULTS, _MARKER = "results.jsonl", "batch.json"
 
 
-class Batch(BaseModel, frozen=True):
+class BatchInfo(BaseModel, frozen=True):
     format: int = FORMAT
     file: str = ""
     jobs: int = 0
@@ -33,7 +33,7 @@ class _Row(Receipt):
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
     job: str
     receipt: Receipt
     """Of the job's last run, without its steps."""
@@ -48,13 +48,13 @@ def is_batch(folder: Path) -> bool:
     return os.path.isfile(folder / _MARKER) or os.path.isfile(folder / RESULTS)
 
 
-def read_batch(folder: Path) -> Batch:
+def read_batch(folder: Path) -> BatchInfo:
     if not is_batch(folder):
         raise InputError(f"{folder} is not a batch's folder. Give the one that `loopbox batch --out` named.")
     try:
-        batch = Batch.model_validate_json((folder / _MARKER).read_text(encoding="utf-8-sig"))
+        batch = BatchInfo.model_validate_json((folder / _MARKER).read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
-        return Batch()
+        return BatchInfo()
     except (ValidationError, UnicodeError):
         raise InputError(f"{folder / _MARKER} is damaged. Remove it to read the results without it.") from None
     if batch.format > FORMAT:
@@ -62,7 +62,7 @@ def read_batch(folder: Path) -> Batch:
     return batch
 
 
-def read_results(folder: Path) -> Iterator[Result]:
+def read_results(folder: Path) -> Iterator[JobResult]:
     """One at a time, in the order that the jobs first appear. A job's last line counts."""
     read_batch(folder)
     if not (folder / RESULTS).exists():
@@ -78,7 +78,7 @@ def read_results(folder: Path) -> Iterator[Result]:
             found = run if re.fullmatch(r"\w{1,64}", row.id) and run.trace.is_file() else None
             receipt = row.model_copy(update={"dir": found and found.path})
             cost = row.total_cost_usd if "total_cost_usd" in row.model_fields_set else row.usage.cost_usd
-            yield Result(row.job, receipt, found, row.attempts, cost)
+            yield JobResult(row.job, receipt, found, row.attempts, cost)
 
 
 def _last_lines(file: IO[bytes], folder: Path) -> dict[str, tuple[int, int]]:

@@ -17,7 +17,7 @@ _DIFF_FILES = 2_000
 
 
 @dataclass(frozen=True)
-class Pair:
+class CheckPair:
     """One check, before the work and on the patch."""
 
     id: str
@@ -67,7 +67,7 @@ def evidence(history: History, lines: int, files: int) -> dict[str, object]:
     }
 
 
-def check_pairs(history: History) -> list[Pair]:
+def check_pairs(history: History) -> list[CheckPair]:
     ledger = history.ledger
     before = {result.id: result for result in ledger.before.results} if ledger.before else {}
     after = {result.id: result for result in ledger.after.results} if ledger.after and history.patch is not None else {}
@@ -76,7 +76,7 @@ def check_pairs(history: History) -> list[Pair]:
     for name in {**before, **after} or checks:
         check, results = checks.get(name), (before.get(name), after.get(name))
         hidden = bool(check and check.hidden) or any(result and result.hidden for result in results)
-        pairs.append(Pair(name, check.command if check else name, hidden, *results))
+        pairs.append(CheckPair(name, check.command if check else name, hidden, *results))
     return pairs
 
 

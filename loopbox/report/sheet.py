@@ -14,7 +14,7 @@ from ..events import Checked, Entry, Resumed
 from ..sandbox.policy import Decision
 from ..text import count, one_line, visible
 from .findings import Tone
-from .history import Act, History, Turn
+from .history import History, Step, Turn
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def rows(history: History) -> list[Row]:
     for item in history.timeline:
         second = max(0, item.at - history.ledger.started_at)
         if isinstance(item, Turn):
-            gists = tuple(map(_gist, item.acts)) or (_words(item.reply),)
+            gists = tuple(map(_gist, item.steps)) or (_words(item.reply),)
             found.append(Row(second, item, gists))
         elif isinstance(item.event, Opened):
             conversations += 1
@@ -80,8 +80,8 @@ def conversation(history: History) -> dict[str, Any]:
             "length": turn.length + 2,
             "reply": message(turn.reply),
             "results": [
-                message(act.result) if act.result else keep("error", f"No result: {_gist(act).outcome}.")
-                for act in turn.acts
+                message(step.result) if step.result else keep("error", f"No result: {_gist(step).outcome}.")
+                for step in turn.steps
             ],
         }
         for turn in history.turns
@@ -103,11 +103,11 @@ def _words(reply: Reply) -> Gist:
     return Gist("reply", one_line(reply.text, 200) or "(empty)", ending, "bad")
 
 
-def _gist(act: Act) -> Gist:
-    call, result = act.call, act.result
+def _gist(step: Step) -> Gist:
+    call, result = step.call, step.result
     tone: Tone = "bad"
     if result is None:
-        outcome, tone = "not finished" if act.started else "never started", "warn"
+        outcome, tone = "not finished" if step.started else "never started", "warn"
     elif not result.ok:
         outcome = "blocked" if was_blocked(result) else "could not run"
     elif has_timed_out(result):

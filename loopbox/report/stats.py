@@ -16,7 +16,7 @@ from ..events import Started
 from ..receipt import Receipt
 from ..store import RunFolder, all_runs
 from ..text import one_line
-from .results import Result, is_batch, read_results
+from .results import JobResult, is_batch, read_results
 
 _COMMONEST = 10
 
@@ -114,12 +114,12 @@ def sign_test(gained: int, lost: int) -> float:
     return min(1.0, float(f"{2 * tail:.6g}"))
 
 
-def _outcome(result: Result) -> dict[str, Any]:
+def _outcome(result: JobResult) -> dict[str, Any]:
     fields = result.receipt.model_dump(include={"verdict", "stopped_because", "turns"})
     return {**fields, "cost_usd": result.cost_usd}
 
 
-def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[Result]:
+def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[JobResult]:
     if is_batch(folder):
         yield from read_results(folder)
         return
@@ -129,7 +129,7 @@ def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[Result]:
             # A run that only verified a patch says nothing about a model.
             if first and isinstance(first.event, Started) and first.event.kind in ("run", "chat"):
                 receipt = run.receipt()
-                yield Result(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
+                yield JobResult(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
         except InputError as error:
             warn(str(error))
 

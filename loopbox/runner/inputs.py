@@ -50,7 +50,7 @@ def endpoint_of(job: Job) -> endpoint.Endpoint:
         effort=job.effort,
         max_output_tokens=job.max_output_tokens,
         context_window=job.context_window,
-        prices=endpoint.Prices(**job.prices.model_dump()) if job.prices else None,
+        prices=endpoint.Rates(**job.prices.model_dump()) if job.prices else None,
         extra_body=job.extra_body,
         extra_headers=job.extra_headers,
         needs_price=job.max_cost is not None,

@@ -55,11 +55,11 @@ def block_for(file: Path, jobs: Sequence[Scheduled], variables: Mapping[str, str
         command = " ".join([*start, job.name])
         if len(command.encode()) > _LONGEST_COMMAND:
             raise InputError(f"The line for {job.name} is too long for cron. Move {file} to a shorter path.")
-        lines.append(f"{_PAUSED * job.paused}{job.cron} {command}")
+        lines.append(f"{_PAUSED if job.paused else ''}{job.cron} {command}")
     return [_BEGIN + json.dumps(str(file)), *lines, _END + json.dumps(str(file))] if lines else []
 
 
-class Table:
+class Crontab:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._lines = os.fsdecode(data).removesuffix("\n").split("\n") if data else []
@@ -90,10 +90,10 @@ class Table:
         matches = filter(None, map(_ENTRY.fullmatch, self.block(file)[1:-1]))
         return [Installed(match[3], " ".join(match[2].split()), bool(match[1])) for match in matches]
 
-    def with_block(self, file: Path, block: Sequence[str]) -> "Table":
+    def with_block(self, file: Path, block: Sequence[str]) -> "Crontab":
         lines = list(self._lines)
         lines[self._blocks.get(file, slice(len(lines), None))] = block
-        return Table(os.fsencode("".join(f"{line}\n" for line in lines)))
+        return Crontab(os.fsencode("".join(f"{line}\n" for line in lines)))
 
 
 def _named(mark: str) -> Path | None:
@@ -110,16 +110,16 @@ def _damaged(place: int) -> InputError:
     )
 
 
-def read_table() -> Table:
+def read_table() -> Crontab:
     done = _crontab("-l", b"")
     if done.returncode == 0:
-        return Table(done.stdout)
+        return Crontab(done.stdout)
     if done.returncode == 1 and _NO_TABLE.search(_said(done)):
-        return Table(b"")
+        return Crontab(b"")
     raise CrontabError(f"Your crontab cannot be read ({_said(done)}). Nothing was changed. Get `crontab -l` to work.")
 
 
-def write_table(table: Table) -> None:
+def write_table(table: Crontab) -> None:
     done = _crontab("-", table.data)
     if done.returncode:
         raise CrontabError(f"crontab refused the new table ({_said(done)}). Mend that, then sync again.")

@@ -20,7 +20,7 @@ from ..runner.lifecycle import run_job
 from ..runner.run import Caller
 from ..text import encodable, one_line
 from .cron import next_time
-from .crontab import Installed, Table, block_for, read_table, write_table
+from .crontab import Crontab, Installed, block_for, read_table, write_table
 from .environment import carried, read_env_file, rehearse, replaced_by
 from .timetable import Scheduled, read_timetable
 
@@ -43,7 +43,7 @@ class Skipped(LoopboxError):
     exit_status = 0
 
 
-class Last(BaseModel):
+class LastStart(BaseModel):
     """A job's latest start. One that is not running and has no exit status was killed."""
 
     model_config = ConfigDict(frozen=True)
@@ -60,7 +60,7 @@ class Status:
     file: Path
     cron: str
     state: State
-    last: Last | None
+    last: LastStart | None
     next: datetime | None
     note: str = ""
 
@@ -117,7 +117,7 @@ def _recording(file: Path, name: str) -> Iterator[list[Receipt]]:
     """Hold the job's lock, and note how it ends: with the receipt that is put in the list, or with an error."""
 
     def note(status: int | None = None, outcome: str = "", run: str | None = None) -> None:
-        last = Last(started=started, exit_status=status, outcome=encodable(outcome), run=run)
+        last = LastStart(started=started, exit_status=status, outcome=encodable(outcome), run=run)
         folders.write_whole(_record(file, name, "json"), last.model_dump_json().encode())
 
     with ExitStack() as stack:
@@ -135,7 +135,7 @@ def _recording(file: Path, name: str) -> Iterator[list[Receipt]]:
         note(ended[0].exit_status, f"{ended[0].verdict}, {ended[0].stopped_because}", ended[0].id)
 
 
-def statuses(table: Table, now: datetime) -> list[Status]:
+def statuses(table: Crontab, now: datetime) -> list[Status]:
     """Of every job in the table. `now` is on the wall clock, with no zone."""
     found = []
     for file in table.files:
@@ -157,14 +157,19 @@ def _status(file: Path, entry: Installed, job: Scheduled | None, fault: str, now
             upcoming = next_time(entry.cron, now)
     stale = not job or (job.cron, job.paused) != (entry.cron, entry.paused)
     note = fault or (f"{file} and the crontab disagree about {entry.name}. Sync the file again." if stale else "")
-    failing = not job or (last and last.exit_status != 0)
-    state: State = "running" if running else "paused" if paused else "failing" if failing else "active"
+    state: State = "active"
+    if running:
+        state = "running"
+    elif paused:
+        state = "paused"
+    elif not job or (last and last.exit_status != 0):
+        state = "failing"
     return Status(entry.name, file, entry.cron, state, last, upcoming and upcoming.astimezone(), note)
 
 
-def _last(file: Path, name: str) -> Last | None:
+def _last(file: Path, name: str) -> LastStart | None:
     try:
-        return Last.model_validate_json(_record(file, name, "json").read_bytes())
+        return LastStart.model_validate_json(_record(file, name, "json").read_bytes())
     except (OSError, ValueError):
         return None
 

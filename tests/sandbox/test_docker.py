@@ -15,7 +15,7 @@ from loopbox.deadline import Deadline
 from loopbox.errors import InputError, SandboxError
 from loopbox.sandbox import leftovers
 from loopbox.sandbox.container import bare_config
-from loopbox.sandbox.docker_box import Mount, Setting, container_config
+from loopbox.sandbox.docker_box import Blueprint, Mount, container_config
 from loopbox.sandbox.identity import Identity
 from loopbox.sandbox.policy import Policy
 from tests.support.boxes import MIB, execute, made_by, new_run_id, out, run
@@ -248,8 +248,8 @@ def test_leftovers_are_those_of_dead_processes(on_busybox, docker_engine, api, f
 
 @pytest.mark.parametrize("selinux", [True, False])
 def test_only_the_private_copy_is_mounted_or_relabelled(selinux):
-    setting = Setting(None, Policy("image", "run", runtime="runsc"), {"Id": "i"}, Identity(5, 5), {}, 2, selinux)
-    host = container_config(setting, [Mount("/runs/1/copy", "/workspace", False)])["HostConfig"]
+    blueprint = Blueprint(None, Policy("image", "run", runtime="runsc"), {"Id": "i"}, Identity(5, 5), {}, 2, selinux)
+    host = container_config(blueprint, [Mount("/runs/1/copy", "/workspace", False)])["HostConfig"]
     assert host["Binds"] == (["/runs/1/copy:/workspace:rw,z"] if selinux else [])
     assert [mount["Source"] for mount in host["Mounts"]] == ([] if selinux else ["/runs/1/copy"])
     assert host["Runtime"] == "runsc"

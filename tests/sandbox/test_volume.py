@@ -12,7 +12,7 @@ import pytest
 
 from loopbox.deadline import Cancelled, Deadline
 from loopbox.errors import SandboxError
-from loopbox.sandbox.archive import Mirror
+from loopbox.sandbox.archive import HostCopy
 from loopbox.sandbox.listing import parse_listing
 from tests.support.boxes import made_by, new_run_id, out, run
 from tests.support.cli import wait_until
@@ -146,13 +146,13 @@ def test_unpacking_writes_only_what_was_asked_for_and_follows_no_link(folder, tm
     before = fingerprint(outside)
     (folder / "file").symlink_to(outside / "canary")
     (folder / "link").symlink_to(outside)
-    with Mirror(folder) as mirror:
+    with HostCopy(folder) as copy:
         members = [(name, tarfile.REGTYPE, "") for name in ("./file", "./unasked", "../outside/canary")]
-        written = mirror.unpack(archive(*members, ("./device", tarfile.CHRTYPE, "")), [b"file", b"device"])
+        written = copy.unpack(archive(*members, ("./device", tarfile.CHRTYPE, "")), [b"file", b"device"])
         with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
-            mirror.unpack(archive(("./link/canary", tarfile.REGTYPE, "")), [b"link/canary"])
+            copy.unpack(archive(("./link/canary", tarfile.REGTYPE, "")), [b"link/canary"])
         with pytest.raises(SandboxError, match="damaged"):
-            mirror.unpack(archive(("./hard", tarfile.LNKTYPE, str(outside / "canary"))), [b"hard"])
+            copy.unpack(archive(("./hard", tarfile.LNKTYPE, str(outside / "canary"))), [b"hard"])
     assert written == [b"file"]
     assert sorted(os.listdir(folder)) == ["file", "link"]
     assert (folder / "file").lstat().st_mode == stat.S_IFREG | 0o755

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from loopbox.agent.models.cost import find_tariff
-from loopbox.agent.models.endpoint import Prices
+from loopbox.agent.models.endpoint import Rates
 from loopbox.agent.models.route import DEFAULT_MODEL, find_route
 from loopbox.agent.models.wire import Counts
 from loopbox.errors import InputError
@@ -12,7 +12,7 @@ from tests.support.server import say
 TURN = say("hi", usage={"input": 1000, "cached": 600, "written": 100, "output": 50})
 
 
-@pytest.mark.parametrize(("prices", "millionths"), [(Prices(2, 10, 0.5, 3), 1700), (Prices(2, 10), 2500)])
+@pytest.mark.parametrize(("prices", "millionths"), [(Rates(2, 10, 0.5, 3), 1700), (Rates(2, 10), 2500)])
 def test_the_users_prices(talk, wire, prices, millionths):
     assert talk([TURN], wire, prices=prices, needs_price=True).ask().usage.cost_usd == pytest.approx(millionths / 1e6)
 

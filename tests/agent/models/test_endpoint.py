@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from loopbox.agent.models.endpoint import Endpoint, Prices, check_endpoint, key_values
+from loopbox.agent.models.endpoint import Endpoint, Rates, check_endpoint, key_values
 from loopbox.agent.models.route import find_route
 from loopbox.errors import InputError, ModelError
 from tests.support.server import fail
@@ -75,7 +75,7 @@ def test_ollama_host(env, host, root):
         ({"base_url": LOCAL, "extra_headers": {"X-Key: canary": ""}}, "name of an extra header"),
         ({"base_url": LOCAL, "extra_body": {"messages": []}}, "itself"),
         ({"base_url": LOCAL, "extra_body": {"seed": {1}}}, "plain JSON"),
-        ({"base_url": LOCAL, "prices": Prices(-1, 1)}, "zero or more"),
+        ({"base_url": LOCAL, "prices": Rates(-1, 1)}, "zero or more"),
     ],
 )
 def test_what_is_wrong_is_said_before_any_request(settings, words):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.messages import Call, Page, Prompt, Reply
-from loopbox.agent.models.calls import settle
+from loopbox.agent.models.calls import to_calls
 from loopbox.agent.models.text_calls import find_calls
 from loopbox.agent.models.text_format import as_text
 from loopbox.agent.models.thinking import split_thinking, without_thinking
@@ -47,7 +47,7 @@ PAGE = Page("", TOOLS, (Prompt("go"),))
 
 def read(text, **options):
     prose, raw = find_calls(split_thinking(text)[1], {tool.name for tool in TOOLS}, **options)
-    return Reply(prose, settle(raw, "complete", PAGE))
+    return Reply(prose, to_calls(raw, "complete", PAGE))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.checks import compare, feedback
-from loopbox.checks.counting import BadReport, Tally
+from loopbox.checks.counting import Tally
+from loopbox.checks.junit import BadReport
 from loopbox.checks.results import Cases, CheckResult, Tests
 
 

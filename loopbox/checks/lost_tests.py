@@ -11,7 +11,7 @@ from .results import CheckResult
 from .spec import Check
 
 
-class Rules:
+class LostTests:
     def __init__(
         self, patch: Patch, checks: Sequence[Check], baseline: Collection[str], unprotect: Globs, judges: set[str]
     ) -> None:
@@ -30,8 +30,8 @@ class Rules:
         if self.to_free:
             return [f"Tests were lost or skipped. If the task calls for that, pass {unprotect_flags(self.to_free)}"]
         if self._excused:
-            lost = f"{count(len(self._excused), 'test')}: {listed(self._excused)}"
-            return [f"--unprotect let the patch rename, remove or skip {lost}."]
+            tests = f"{count(len(self._excused), 'test')}: {listed(self._excused)}"
+            return [f"--unprotect let the patch rename, remove or skip {tests}."]
         return []
 
     def _one(self, result: CheckResult, earlier: Sequence[CheckResult]) -> CheckResult:
