@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from loopbox.sandbox.egress.host import read_host
 from tests.support import projects
 from tests.support.cli import call, loopbox, write_plan
 from tests.support.repos import fingerprint, make_repo
 from tests.support.runs import DONE, events, receipt_of, sh
 from tests.support.web import serve
 
+HOST = read_host(everything=True)
+AUTO = ("--setup", "auto", *["--host-settings"] * bool(HOST.indexes or HOST.proxies))
 NO_NETWORK = sh('[ "$(id -u)" != 0 ] && [ -z "$https_proxy" ] && ! grep -q eth0 /proc/net/dev')
 
 
@@ -47,7 +50,7 @@ def test_a_project_without_dependencies_needs_no_setup(image, tmp_path):
     ids=lambda project: project.name,
 )
 def test_setup_auto(own_cache, tmp_path, project):
-    folder, flags = project.unpack(tmp_path / "source"), ("--setup", "auto", "--host-settings")
+    folder, flags = project.unpack(tmp_path / "source"), AUTO
     receipt = run(tmp_path, folder, project.check, NO_NETWORK, project.repair, DONE, flags=flags)
     assert_one_line_repaired(receipt, project.path)
     assert receipt["steps"][0]["exit_code"] == 0
@@ -57,7 +60,7 @@ def test_setup_auto(own_cache, tmp_path, project):
 def test_a_c_extension_is_rebuilt_and_never_tested_stale(own_cache, shipped, tmp_path):
     shipped("build")
     project = projects.C_EXTENSION
-    folder, flags = project.unpack(tmp_path / "source"), ("--setup", "auto", "--host-settings")
+    folder, flags = project.unpack(tmp_path / "source"), AUTO
     receipt = run(tmp_path, folder, project.check, NO_NETWORK, project.repair, DONE, flags=flags)
     assert_one_line_repaired(receipt, project.path)
     assert receipt["steps"][0]["exit_code"] == 0
