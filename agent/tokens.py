@@ -15,7 +15,7 @@ def of_text(text: str) -> int:
 
 def of_message(message: Message) -> int:
     calls = message.calls if isinstance(message, Reply) else ()
-    arguments = sum(_FRAME + of_text(call.tool + json.dumps(call.args, ensure_ascii=False)) for call in calls)
+    arguments = sum(_FRAME + of_text(f"{call.tool}{call.args}") for call in calls)
     return _FRAME + of_text(message.text) + arguments
 
 

@@ -143,7 +143,7 @@ class Toolbox:
             value = tool.function(**call.args)
         except SandboxError:
             raise
-        except Exception as error:  # A user's own tool may raise anything.
+        except (Exception, SystemExit) as error:  # A user's own tool may raise anything.
             text = str(error) if isinstance(error, CannotRun) else f"{type(error).__name__}: {error}"
             return ToolResult(call.id, self._shown(text), ok=False)
         outcome = value if isinstance(value, Outcome) else Outcome(_as_text(value))

@@ -93,6 +93,8 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
             raise InputError(
                 f"{where}`{name}` takes a value ({SETTINGS[name].metavar or 'a mapping'}), not true or false."
             )
+        if isinstance(value, str) and not value.strip() and name != "task":  # As from an unset $VARIABLE.
+            raise InputError(f"{where}`{name}` is empty. Give a value, or leave it out.")
         if value is not None:
             options[name] = _anchored(name, value, folder)
     return options
@@ -119,8 +121,6 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].path or name == "image"):
         return value
     text = os.fspath(value)
-    if not text.strip():
-        raise InputError(f"`{name}` is empty. Give a value, or leave it out.")
     if name == "repo" and is_url(text):
         return text
     path = os.path.abspath(os.path.join(folder, os.path.expanduser(text)))

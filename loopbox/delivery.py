@@ -26,8 +26,10 @@ def deliver(
         return None
     origin = folder.ledger().origin
     if repo is None:
-        if origin is None or origin.root is None:
-            raise InputError("The run's source is not a folder on this machine. Name a checkout of it with --repo.")
+        if origin is None or origin.root is None or not Path(origin.location).is_dir():
+            raise InputError(
+                "The run's source is not a folder on this machine, or has moved. Name a checkout of it with --repo."
+            )
         repo = Path(origin.location)
     if branch is None:
         apply_patch(data, repo)

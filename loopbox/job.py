@@ -189,6 +189,8 @@ class Job(_Value):
             raise ValueError(f"The task is over {self.max_task_size:,} bytes. Shorten it, or raise --max-task-size")
         if self.plan is not None and self.generate:
             raise ValueError("--plan and --generate both take the model's place. Give one")
+        if self.generate and self.read_only:
+            raise ValueError("--generate could change nothing under --read-only. Give one")
         if self.repo_in_image and not (self.image and re.match(r"/+[^/]", self.repo_in_image)):
             raise ValueError("--repo-in-image needs --image, and an absolute path such as /testbed")
         if self.network == "open" and self.allow_host:

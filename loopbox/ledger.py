@@ -15,6 +15,8 @@ from .workspaces.source import Origin
 PATCH_FILE = "patch.diff"
 KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
 _LONGEST_ARGUMENT = 500
+_BOX_SETTINGS = ("memory", "cpus", "pids", "allow_host")
+"""Those that a resume may change, and that may change how a check ends."""
 
 
 class Ledger:
@@ -33,7 +35,7 @@ class Ledger:
         self.stop: Stop | None = None
         self.greened: str | None = None
         self.steps: list[Step] = []
-        self._plan_began = self.first_max_turns = 0
+        self._plan_began = 0
         self.started_at = self.seconds = self._last_at = 0.0
 
     def apply(self, entry: Entry) -> None:
@@ -47,12 +49,8 @@ class Ledger:
         match event:
             case Started():
                 self.started, self.started_at = event, entry.at
-                self.first_max_turns = int(event.job.get("max_turns", 0))
-            case Resumed(job, inputs):
-                old = self.started.inputs.plan
-                if old is None or old[: self.played] != (inputs.plan or ())[: len(old[: self.played])]:
-                    self._plan_began = self.transcript.total_turns
-                self.started, self.stop = replace(self.started, job=job, inputs=inputs), None
+            case Resumed():
+                self._resume(event)
             case Called(turn, call):
                 self.steps.append(Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=False))
                 self.saved = self.saved and replace(self.saved, patch="")  # No verdict holds until it is saved anew.
@@ -61,6 +59,17 @@ class Ledger:
                 self.steps[-1] = self.steps[-1].model_copy(update=update)
             case _:
                 self._note(event)
+
+    def _resume(self, event: Resumed) -> None:
+        old, new = self.started.inputs.plan, event.inputs.plan or ()
+        if old is None or old[: self.played] != new[: min(self.played, len(old))]:
+            self._plan_began = self.transcript.total_turns
+        changed = {name for name, value in event.job.items() if self.started.job.get(name, value) != value}
+        if changed & {*_BOX_SETTINGS, "unprotect"}:
+            self.latest = None
+        if changed & {*_BOX_SETTINGS}:
+            self.before = None
+        self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs), None
 
     def _note(self, event: object) -> None:
         match event:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..config import load_job
+from ..config import load_job, make_job
 from ..deadline import Deadline
 from ..errors import InputError
 from ..runner.run import Caller
 from ..runner.stage import Stage
 from ..runner.unrecorded import passing_stage
-from ..sandbox.box import Box
+from ..sandbox.box import Box, Output
 
 _KEPT = 1024**2
 
@@ -56,9 +56,12 @@ class Sandbox:
     def run(self, cmd: str, *, timeout: float | None = None, stdin: str | bytes = b"") -> CommandResult:
         """Run a shell command in the workspace. Of a stream past 1 MB, the head and the tail are kept."""
         stage, box = self._opened()
+        if not isinstance(cmd, str):
+            raise InputError("cmd should be one string of shell code.")
         data = stdin.encode() if isinstance(stdin, str) else stdin
-        result = box.run(cmd, timeout=timeout or self._job.command_timeout, deadline=Deadline(), stdin=data, keep=_KEPT)
-        stdout, stderr = (stage.run.mask(output.text(_KEPT + 100)) for output in (result.stdout, result.stderr))
+        seconds = (self._job if timeout is None else make_job({"command_timeout": timeout})).command_timeout
+        result = box.run(cmd, timeout=seconds, deadline=Deadline(), stdin=data, keep=_KEPT)
+        stdout, stderr = (stage.run.mask(_decoded(output)) for output in (result.stdout, result.stderr))
         return CommandResult(result.exit_code, stdout, stderr, result.timed_out, result.out_of_memory, result.seconds)
 
     def patch(self) -> bytes:
@@ -72,3 +75,8 @@ class Sandbox:
         if self._open is None:
             raise InputError("The box is not open. Use it in a block: `with Sandbox() as box:`.")
         return self._open
+
+
+def _decoded(output: Output) -> str:
+    gap = b"" if output.whole else b"\n[... %d bytes cut ...]\n" % (output.size - len(output.head) - len(output.tail))
+    return (output.head + gap + output.tail).decode(errors="replace")

@@ -7,7 +7,7 @@ from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, in_group, wit
 # What was copied, how it is set up and how it is judged cannot change in the middle of a run.
 _MAY_CHANGE = (
     *in_group("Model", "Limits"),
-    *("instructions", "gate", "on_green", "hooks", "unprotect", "memory", "cpus", "pids", "allow_host"),
+    *("gate", "on_green", "hooks", "unprotect", "memory", "cpus", "pids", "allow_host"),
 )
 
 

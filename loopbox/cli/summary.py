@@ -1,5 +1,6 @@
 """A receipt in a few lines: the verdict, the evidence, the size of the diff, and what to type next."""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -8,6 +9,9 @@ from ..receipt import Receipt
 from ..store import runs_folder
 from ..text import count, cut, one_line
 from .screen import VERDICT_STYLES, Screen
+
+_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache)/")
+"""Too common to be worth a line."""
 
 
 def summarise(screen: Screen, receipt: Receipt) -> None:
@@ -31,7 +35,7 @@ def summarise(screen: Screen, receipt: Receipt) -> None:
     if receipt.files_changed:
         size = f"{count(len(receipt.files_changed), 'file')}, +{receipt.lines_added} -{receipt.lines_removed}"
         _row(screen, "patch", f"{size}: {_some(receipt.files_changed)}")
-    if left_out := [path for path in receipt.left_out if "cache" not in path]:
+    if left_out := [path for path in receipt.left_out if not _CACHE.search(path)]:
         _row(screen, "left out", _some(left_out))
     for note in receipt.review[:10]:
         _row(screen, "review", one_line(f"{note.path}: {note.why}", 300), "yellow")
@@ -42,9 +46,9 @@ def summarise(screen: Screen, receipt: Receipt) -> None:
 
 def _next(receipt: Receipt) -> list[str]:
     diff = ["diff"] if receipt.files_changed else []
-    if receipt.refusal and receipt.verdict != "passed":
+    if receipt.refusal and receipt.verdict != "passed" and receipt.task and receipt.stopped_because != "setup_failed":
         return [*diff, "resume"]
-    return [*diff, "apply"] if diff and receipt.verdict != "failed" else ["show"]
+    return [*diff, "apply"] if diff and (receipt.verdict == "passed" or receipt.exit_status == 0) else ["show"]
 
 
 def _name(receipt: Receipt) -> str:

@@ -11,6 +11,7 @@ from ..events import Checked, Saved
 from ..images.auto import suggest_setup
 from ..text import count, one_line
 from ..workspaces.patch import Patch
+from .hidden import kept_checks
 from .stage import Stage
 
 
@@ -19,7 +20,7 @@ class FinishLine:
         self._stage, self._run = stage, stage.run
         job = self._run.job
         self.checker = Checker(
-            self._run.inputs.checks,
+            kept_checks(self._run),
             stage.baseline,
             stage.open_box,
             self._run.folder.scratch,

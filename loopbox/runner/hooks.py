@@ -57,7 +57,9 @@ class HookRunner:
     def stop(self, files_changed: list[str], verdict: str, deadline: Deadline) -> str | None:
         about = {"stop_hook_active": self._has_blocked_stop, "files_changed": files_changed, "verdict": verdict}
         reasons = self._votes(self._hooks.stop, "stop", about, deadline)
-        self._has_blocked_stop |= bool(reasons)
+        if reasons:
+            self._has_blocked_stop = True
+            self._run.emit(Remark(f"A stop hook says not yet: {one_line(reasons, 300)}"))
         return reasons
 
     def _votes(

@@ -27,12 +27,10 @@ def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_a
 
 
 def reread_inputs(job: Job, started: Started, changed: Collection[str], own_model: bool = False) -> Inputs:
-    """For a resumed run: only files that were named again are read again."""
+    """For a resumed run: the plan is read again if it was named again."""
     inputs = started.inputs
     if "plan" in changed or job.plan is None:
         inputs = replace(inputs, plan=_plan(job))
-    if "instructions" in changed:
-        inputs = replace(inputs, instructions=_instructions(job))
     _check_the_rest(job, inputs, needs_model=not own_model)
     return inputs
 

@@ -1,8 +1,9 @@
 """The outer loop: fresh conversations on one workspace, until the checks pass or a limit is met."""
 
+from ..agent.messages import ToolResult
 from ..agent.model import Remark
-from ..agent.stops import Stop
-from ..text import count, one_line
+from ..agent.stops import FINISHED, Stop
+from ..text import count, cut, one_line
 from .finish import FinishLine
 from .models import GetModel
 from .stage import Stage
@@ -11,7 +12,8 @@ from .worker import Worker, open_worker
 _WORTH_A_FRESH_START = ("max_turns", "repeated_call", "tool_error")
 
 
-def work(stage: Stage, finish: FinishLine, get_model: GetModel, instruction: str | None = None) -> Stop:
+def work(stage: Stage, finish: FinishLine, get_model: GetModel, instruction: str | None, more_turns: bool) -> Stop:
+    """With `more_turns`, a conversation that is taken up again gets its turns anew."""
     run, job, deadline = stage.run, stage.run.job, stage.deadline
     if (
         job.skip_if_passing
@@ -20,17 +22,32 @@ def work(stage: Stage, finish: FinishLine, get_model: GetModel, instruction: str
     ):
         return Stop("already_passing", "The checks already pass, so nothing was done.")
     with open_worker(stage, finish, get_model) as worker:
-        if not run.transcript.opened or (job.generate and run.transcript.turns):
+        if not run.transcript.opened or (job.generate and (instruction or run.transcript.turns > 1)):
             worker.begin(job.task, deadline)
         worker.go_on(instruction)
+        spent = run.transcript.turns if more_turns or run.transcript.turns > job.max_turns else 0
+        fresh_start_after = ("max_turns",) if job.generate else _WORTH_A_FRESH_START if job.max_iters > 1 else ()
         while True:
-            stop = worker.converse(deadline, 1 if job.generate else job.max_turns)
-            if stop.reason not in _WORTH_A_FRESH_START or (job.max_iters == 1 and not job.generate):
+            stop = _generate(stage, worker) if job.generate else worker.converse(deadline, spent + job.max_turns)
+            spent = 0
+            if stop.reason not in fresh_start_after:
                 return stop
             if last := _between_conversations(stage, worker):
                 return last
             run.emit(Remark(f"Fresh start {run.transcript.conversations + 1} of {job.max_iters}."))
             worker.begin("\n\n".join([job.task, *run.transcript.instructions]), deadline)
+
+
+def _generate(stage: Stage, worker: Worker) -> Stop:
+    """One go of the `--generate` command. If it fails, only checks that it turned green can vouch for its work."""
+    run, stop = stage.run, worker.converse(stage.deadline, 1)
+    results = [message for message in run.transcript.messages if isinstance(message, ToolResult)]
+    failure = next((result for result in results if result.exit_code or not result.ok), None)
+    if failure:
+        run.emit(Remark(f"The --generate command failed:\n{cut(failure.text, 1500)}"))
+    if failure and stop.reason in FINISHED and not _turned_green(stage):
+        return Stop("tool_error", f"The --generate command failed ({one_line(failure.text, 300)}). Correct it.")
+    return stop
 
 
 def _between_conversations(stage: Stage, worker: Worker) -> Stop | None:

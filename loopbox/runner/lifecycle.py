@@ -1,6 +1,8 @@
 """A run from its start to its receipt. Whatever goes wrong on the way becomes a named stop."""
 
 import errno
+import re
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -12,7 +14,7 @@ from ..agent.stops import FINISHED, INFRASTRUCTURE, Stop
 from ..config import Options
 from ..deadline import Cancelled, Deadline
 from ..errors import InputError, LoopboxError, ModelError, SetupError
-from ..events import Stopped
+from ..events import Entry, Stopped
 from ..job import Job
 from ..ledger import Ledger
 from ..receipt import Receipt
@@ -47,14 +49,15 @@ def resume_run(folder: RunFolder, changes: Options, instruction: str | None, cal
     if ledger.started.kind not in ("run", "chat"):
         raise InputError("That run only ran checks, so it has nothing to resume. Start it again.")
     if ledger.stop and ledger.stop.reason in FINISHED and not instruction and folder.finished:
+        caller.listen(Entry(time.time(), Remark("This run has finished. To go on with it, give an instruction.")))
         return folder.receipt()
-    if ledger.stop and "max_turns" not in changes and (instruction or ledger.stop.reason in ("max_turns", "max_iters")):
-        changes = {**changes, "max_turns": ledger.transcript.turns + ledger.first_max_turns}
+    ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
+    more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
     finished = None if instruction else _finished(ledger)
     with resumed_run(folder, changes, caller) as run:
         if finished:
             return carry_out(run, lambda stage, finish: replace(finished, text=run.mask(finished.text)))
-        return work_on(run, instruction)
+        return work_on(run, instruction, more_turns=more_turns)
 
 
 def _finished(ledger: Ledger) -> Stop | None:
@@ -69,9 +72,9 @@ def _finished(ledger: Ledger) -> Stop | None:
     return None
 
 
-def work_on(run: Run, instruction: str | None = None) -> Receipt:
+def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = False) -> Receipt:
     with model_for(run) as get_model:
-        return carry_out(run, lambda stage, finish: work(stage, finish, get_model, instruction))
+        return carry_out(run, lambda stage, finish: work(stage, finish, get_model, instruction, more_turns))
 
 
 def carry_out(run: Run, work: Work) -> Receipt:
@@ -99,6 +102,8 @@ def carry_out(run: Run, work: Work) -> Receipt:
     if run.folder.workspace.exists():
         kept = f"The patch could not be saved. Until a resume saves it, the work is kept in {run.folder.workspace}."
         stop = replace(stop, text=f"{stop.text} {kept}")
+    if run.ledger.started.kind == "verify" and stop.reason not in FINISHED:  # It has no conversation to resume.
+        stop = replace(stop, text=re.sub(r"(?i)(r)esume (it|the run)( to go on)?", r"\1un it again", stop.text))
     return _write_receipt(run, stop)
 
 
@@ -168,7 +173,8 @@ def _write_receipt(run: Run, stop: Stop) -> Receipt:
         if not run.folder.patch():
             run.folder.save_patch(b"")
         run.folder.save_receipt(receipt)
-        if stop.reason != "interrupted":
+        # A run that stopped short may have been refused by a stop hook, or never have asked it.
+        if stop.reason in FINISHED or not (stop.reason == "interrupted" or (run.job.hooks and run.job.hooks.stop)):
             with suppress(Cancelled):
                 on_green(run)
     except OSError as error:

@@ -10,6 +10,7 @@ from ..agent.messages import Call, Page, Prompt, Reply, Usage
 from ..agent.model import Listener, Model
 from ..agent.plan import Plan
 from ..deadline import Deadline, close_when_ready, in_background
+from ..text import one_line
 from .inputs import endpoint_of
 from .run import Run
 
@@ -30,6 +31,7 @@ class Generator:
     def ask(self, page: Page, deadline: Deadline, listen: Listener) -> Reply:
         prompts = [message.text.replace("\0", "") for message in page.messages if isinstance(message, Prompt)]
         script = (
+            f"# {one_line(self.command, 70)}\n"  # What the live view shows.
             f"export LOOPBOX_TASK={shlex.quote(prompts[0][:_LONGEST_VARIABLE])} LOOPBOX_PROMPT_FILE={_PROMPT_FILE}\n"
             f"exec <{_PROMPT_FILE}\n{self.command}"
         )

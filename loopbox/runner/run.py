@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from .. import __version__
 from ..agent.gate import Confirm
-from ..agent.model import Delta, Model, Remark
+from ..agent.model import Delta, Model
 from ..agent.models.retry import Pause
 from ..agent.toolbox import Tool
 from ..agent.transcript import Transcript
@@ -23,7 +23,7 @@ from ..ledger import Ledger
 from ..store import RunFolder, append
 from ..workspaces.tree import remove_tree
 from .inputs import read_inputs, reread_inputs
-from .secrets import masker, secret_values
+from .secrets import masked, masker, secret_values
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ class Run:
 
     def emit(self, event: Event) -> None:
         """On disk first, then acted on. Safe from any thread; events that come after the run's end are dropped."""
-        if isinstance(event, Remark):
-            event = Remark(self.mask(event.text), event.wait)
+        event = masked(event, self.mask)
         with self._lock:
             if self._trace.closed:
                 return

@@ -3,9 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
+from ..agent.events import Prompted, Returned
+from ..agent.model import Remark
 from ..agent.models.endpoint import key_values
+from ..checks.results import Review
 from ..errors import InputError
+from ..events import Event, Resumed, Saved, Started, Stopped
 
 MASK = "***"
 _SHORTEST_KEY = 12
@@ -18,6 +23,25 @@ def secret_values(names: Iterable[str]) -> dict[str, str]:
         if not os.environ.get(name):
             raise InputError(f"--secret {name}: that variable is not set. Export it first.")
     return {name: os.environ[name] for name in names}
+
+
+def masked(event: Event, mask: Callable[[str], str]) -> Event:
+    """The last line of defence, where the trace and the model's page are fed. Text that gets cut is masked earlier."""
+    match event:
+        case Remark() | Prompted():
+            return replace(event, text=mask(event.text))
+        case Returned():
+            return replace(event, result=replace(event.result, text=mask(event.result.text)))
+        case Stopped():
+            return Stopped(replace(event.stop, text=mask(event.stop.text)))
+        case Started() | Resumed():
+            inputs = replace(event.inputs, instructions=mask(event.inputs.instructions))
+            return replace(event, job={**event.job, "task": mask(event.job["task"])}, inputs=inputs)
+        case Saved():
+            changed, left_out = tuple(map(mask, event.files_changed)), tuple(map(mask, event.left_out))
+            review = tuple(Review(path=mask(note.path), why=mask(note.why)) for note in event.review)
+            return replace(event, files_changed=changed, left_out=left_out, review=review)
+    return event
 
 
 def masker(secrets: Mapping[str, str]) -> Callable[[str], str]:

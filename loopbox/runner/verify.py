@@ -28,7 +28,7 @@ def read_patch(path: Path, most: int) -> bytes:
 
 def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) -> Receipt:
     """Judge the patch `data`, or what the branch `ref` changed."""
-    if (data is None) == (ref is None):
+    if (data is None) == (not (ref or "").strip()):
         raise InputError("Name what to verify: either --patch FILE or --from REF.")
     if data is not None and not data.strip():
         raise InputError("The patch is empty. Check the command that made it.")

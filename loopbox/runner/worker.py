@@ -73,7 +73,7 @@ class Worker:
 
     def go_on(self, instruction: str | None) -> None:
         """Take up a conversation that was stopped."""
-        settle(self._run.transcript, self._run.emit, instruction and self._run.mask(instruction))
+        settle(self._run.transcript, self._run.emit, instruction)
 
     def context(self, deadline: Deadline) -> Context:
         def last_check() -> str:

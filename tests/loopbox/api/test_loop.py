@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from loopbox import InputError, run_loop
@@ -18,12 +20,15 @@ def adding(*numbers):
         (adding(*[0, 1] * 20), 50, "answered", [0, 1] * 20, "20"),
         ([], 5, "answered", [], ""),
         ([*adding(1), call("explode"), *adding(2)], 5, "tool_error", [1], None),
+        ([call("leave")], 5, "tool_error", [], None),
         ([call("unknown")], 5, "tool_error", [], None),
     ],
 )
 def test_the_strict_loop(home, plan, budget, reason, ran, answer):
     seen = []
-    receipt = run_loop(plan, {"add": lambda n: seen.append(n) or sum(seen), "explode": lambda: 1 / 0}, budget)
+    receipt = run_loop(
+        plan, {"add": lambda n: seen.append(n) or sum(seen), "explode": lambda: 1 / 0, "leave": sys.exit}, budget
+    )
     assert (receipt.stopped_because, seen, receipt.answer) == (reason, ran, answer)
     assert (receipt.dir, list(home.iterdir())) == (None, [])
     if reason == "tool_error":

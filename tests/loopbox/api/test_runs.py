@@ -21,8 +21,10 @@ def test_a_tool_of_the_users(broken):
 
 def test_a_secret_is_in_the_box_and_nowhere_else(broken, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret-value")
-    plan = [sh('echo "$TOKEN ${#TOKEN} $PLAIN"'), FIX, DONE]
-    receipt = loopbox.run("Go", repo=broken, plan=plan, secret="TOKEN", env={"PLAIN": 1}, check=f"echo $TOKEN; {CHECK}")
+    plan = [sh('echo "$TOKEN ${#TOKEN} $PLAIN"; touch "$TOKEN.pyc"'), DONE, FIX, DONE]
+    receipt = loopbox.run(
+        "Use s3cret-value", repo=broken, plan=plan, secret="TOKEN", env={"PLAIN": 1}, check=f"echo $TOKEN; {CHECK}"
+    )
     assert "*** 12 1" in results(receipt.dir)[0]
     assert not [path for path in receipt.dir.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,6 +27,8 @@ from tests.support.server import Server, fail, say, use
         (["run", "Go", "--max-turns", "many"], "max_turns"),
         (["run", "-", "--generate", "true"], "--max-task-size"),
         (["verify", "--check", "true"], "--patch"),
+        (["verify", "--check", "true", "--from", ""], "--from"),
+        (["run", "Go", "--generate", ""], "`generate` is empty"),
         (["show", "abc"], "no run"),
         (["gc", "--older-than", "30"], "unit"),
     ],
@@ -35,6 +38,10 @@ def test_bad_input_gets_one_message_and_leaves_nothing(broken, home, args, words
     done = loopbox(*args, cwd=broken, input="x" * (2**20 + 1))
     assert (done.returncode, done.stdout, done.stderr.count("error: "), list(home.glob("runs/*"))) == (2, "", 1, [])
     assert words in done.stderr
+
+
+def test_closed_streams():
+    assert subprocess.run(["sh", "-c", '"$@" ls --json <&- >&- 2>&-', "sh", *COMMAND]).returncode == 0
 
 
 def test_the_demo_says_that_it_is_scripted_and_can_be_applied(image):

@@ -3,7 +3,7 @@
 import pytest
 
 import loopbox
-from tests.support.runs import CHECK, DONE, FIX, events, sh
+from tests.support.runs import CHECK, DONE, FIX, events, receipt_of, sh
 from tests.support.server import Server, use
 
 pytestmark = pytest.mark.usefixtures("image")
@@ -32,6 +32,18 @@ def test_a_generator_is_told_what_fails_until_it_passes(broken):
 def test_a_generator_that_does_not_help(broken, iters, reason, tries):
     receipt = loopbox.run("Fix it", repo=broken, check=CHECK, generate="true", max_iters=iters)
     assert (receipt.stopped_because, receipt.iterations, receipt.checks.residual_failing) == (reason, tries, [CHECK])
+
+
+def test_a_generator_that_fails_is_no_success(broken):
+    receipt = loopbox.run("Go", repo=broken, check="true", generate="no-such-codemod", max_iters=3)
+    assert (receipt.stopped_because, receipt.iterations) == ("tool_error", 1)
+    assert "not found" in receipt.refusal
+
+
+def test_more_iterations_on_a_resume_are_fresh_and_as_long(broken):
+    loopbox.run("Go", repo=broken, plan=[sh(f"echo {n}") for n in range(20)], max_turns=2, max_iters=2)
+    receipt = receipt_of("resume", "last", "--max-iters", 3, status=1)
+    assert (receipt["iterations"], receipt["turns"]) == (3, 6)
 
 
 def test_check_after_edit_ends_at_the_first_green(broken):

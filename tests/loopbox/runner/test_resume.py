@@ -7,7 +7,8 @@ import pytest
 
 import loopbox as api
 from tests.support.cli import loopbox, start, wait_until
-from tests.support.runs import CHECK, DONE, FIX, events, receipt_of, sh
+from tests.support.repos import write_files
+from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, receipt_of, sh
 from tests.support.server import Server, say, use
 
 pytestmark = pytest.mark.usefixtures("image")
@@ -24,6 +25,21 @@ def test_new_limits_in_a_moved_folder_without_the_source(broken, tmp_path):
     assert (receipt["verdict"], receipt["files_changed"]) == ("passed", ["one", "state.txt"])
     assert (moved / "trace.jsonl").read_bytes().startswith(earlier)
     assert receipt_of("resume", moved, status=0) == receipt
+
+
+def test_the_advice_to_unprotect_works_on_a_resume(tmp_path):
+    repo = broken_repo(tmp_path / "repo", **{"check.sh": "false"})
+    first = api.run("Mend it", repo=repo, check="sh check.sh", plan=[sh("echo true > check.sh"), DONE], stall_limit=1)
+    assert (first.verdict, "--unprotect check.sh" in first.refusal) == ("failed", True)
+    assert receipt_of("resume", "last", "--unprotect", "check.sh", status=0)["verdict"] == "passed"
+
+
+def test_hidden_tests_travel_with_the_run(broken, tmp_path):
+    files = {"checks.yaml": "checks: [{id: unseen, cmd: sh t/unseen.sh, files: [t]}]", "t/unseen.sh": CHECK}
+    folder = write_files(tmp_path / "private", files)
+    api.run("Fix it", repo=broken, checks_file=folder / "checks.yaml", plan=[sh("ls"), FIX, DONE], max_turns=1)
+    shutil.rmtree(folder)
+    assert receipt_of("resume", "last", "--max-turns", 9, status=0)["verdict"] == "passed"
 
 
 def test_a_run_out_of_turns_gets_as_many_again(broken):
