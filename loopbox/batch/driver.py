@@ -12,6 +12,7 @@ from pathlib import Path
 from ..deadline import POLL, Cancelled, Deadline, in_background
 from ..errors import LoopboxError
 from ..receipt import Receipt
+from ..report.batch import write_batch_report
 from ..report.results import read_results
 from ..sandbox.engines import connect
 from .folder import BatchFolder
@@ -47,10 +48,9 @@ class BatchResult:
 
 
 def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observer: Observer) -> BatchResult:
-    findings, brake = validate(jobs, rules, out), Brake(deadline)
+    findings, brake = validate(jobs, rules, out, deadline), Brake(deadline)
     for warning in findings.warnings:
         observer.notice(warning)
-    deadline.check()
     with BatchFolder.opened(out) as folder, ExitStack() as stack:
         place = _open_place(stack, rules, findings, deadline)
         name = jobs.file.name if jobs.file else ""
@@ -71,7 +71,7 @@ def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observe
 
 def dry_run(jobs: JobList, out: Path | None, rules: Rules, observer: Observer) -> Iterator[tuple[Listed, Step]]:
     """Each job, and what the batch would do about it. Nothing is written."""
-    for warning in validate(jobs, rules, out, dry=True).warnings:
+    for warning in validate(jobs, rules, out, Deadline(), dry=True).warnings:
         observer.notice(warning)
     if out is None:
         yield from ((listed, "new") for listed in jobs.listed)
@@ -178,8 +178,6 @@ def _result(batch: Batch, deadline: Deadline) -> BatchResult:
 
 
 def _write_report(folder: BatchFolder, observer: Observer) -> None:
-    from ..report.batch import write_batch_report
-
     try:
         write_batch_report(folder.path)
     except Exception as error:  # Whatever is wrong with a page, it must not change how the batch ended.

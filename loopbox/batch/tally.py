@@ -9,6 +9,7 @@ from ..agent.events import Called, Compacted, Replied, Returned
 from ..agent.messages import Usage
 from ..agent.model import Remark
 from ..agent.stops import INFRASTRUCTURE
+from ..agent.tools import subject
 from ..events import Busy, Event
 from ..receipt import Receipt
 
@@ -83,7 +84,7 @@ def _after(now: Running, event: Event) -> Running:
         case Busy(text) | Remark(text):
             return replace(now, doing=text)
         case Called(turn, call):
-            return replace(now, turn=turn, doing=f"{call.tool} {call.args.get('cmd') or call.args.get('path') or ''}")
+            return replace(now, turn=turn, doing=f"{call.tool} {subject(call)}")
         case Returned():
             return replace(now, doing="waiting for the model")
     return now

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..agent.models.endpoint import check_endpoint
 from ..checks.spec import load_checks
+from ..deadline import Deadline
 from ..errors import InputError
 from ..events import Inputs
 from ..job import Job
@@ -47,7 +48,7 @@ def inputs_of(job: Job, rules: Rules) -> Inputs:
     return read_inputs(job, own_model=True, look_at_source=False)
 
 
-def validate(jobs: JobList, rules: Rules, out: Path | None, *, dry: bool = False) -> Findings:
+def validate(jobs: JobList, rules: Rules, out: Path | None, deadline: Deadline, *, dry: bool = False) -> Findings:
     """In a dry run, what is wrong with the endpoint is only a warning: a list can be read without a key."""
     problems, findings, seen = Problems(jobs.name), Findings(list(_widenings(jobs))), set[Hashable]()
 
@@ -59,6 +60,7 @@ def validate(jobs: JobList, rules: Rules, out: Path | None, *, dry: bool = False
         return not known
 
     for listed in jobs.listed:
+        deadline.check()
         try:
             job = jobs.job(listed)
             if not job.task.strip():
