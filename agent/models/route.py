@@ -17,7 +17,7 @@ WireName = Literal["anthropic", "chat", "responses"]
 DEFAULT_MODEL = "claude-sonnet-5-6"
 KEY_VARIABLES = ("LOOPBOX_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OPENAI_ADMIN_KEY")
 
-_PREFIXES: dict[str, WireName] = {
+PREFIXES: dict[str, WireName] = {
     "anthropic": "anthropic",
     "openai": "chat",
     "openai-responses": "responses",
@@ -91,13 +91,13 @@ def find_route(model: str | None, base_url: str | None) -> Route:
     if not given and not base_url:
         given = _variable("ANTHROPIC_MODEL") or DEFAULT_MODEL
     prefix, slash, name = given.partition("/")
-    if not slash or prefix not in _PREFIXES:
+    if not slash or prefix not in PREFIXES:
         prefix, name = "", given
     elif not name:
         raise InputError(f"The model {given!r} has no name. Write {prefix}/NAME.")
     if not given.isprintable():
         raise InputError(f"The model name {given!r} has a character that cannot be sent. Retype it.")
-    wire = _PREFIXES.get(prefix, "chat" if base_url else "anthropic")
+    wire = PREFIXES.get(prefix, "chat" if base_url else "anthropic")
     if base_url or prefix == "ollama":
         url = _address(base_url, "--base-url") if base_url else _ollama_address()
         variable = "LOOPBOX_API_KEY"

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..batch.driver import BatchResult, run_jobs
 from ..batch.jobs import JobList
-from ..batch.rules import Rules
+from ..batch.rules import BatchRules
 from ..batch.worker import Observer
 from ..signals import interruptible
 from .runs import PathLike
@@ -32,7 +32,7 @@ def run_batch(
     and settings. `options` are as in `run`, `task` included, and hold for jobs that do not say otherwise.
     Bad input raises InputError before anything starts, and an engine or cluster that does not answer LoopboxError.
     """
-    rules = Rules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
     listed = JobList(
         Path(jobs) if isinstance(jobs, str | os.PathLike) else jobs, options, Path(config) if config else None
     )

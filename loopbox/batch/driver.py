@@ -19,11 +19,11 @@ from .folder import BatchFolder
 from .jobs import JobList, Listed
 from .journal import Attempt
 from .places import Here, Place
-from .rules import Rules, Step
-from .staleness import Review, inputs_digest
+from .rules import BatchRules, Move
+from .staleness import Staleness, inputs_digest
 from .tally import OUTCOMES, outcome_of
 from .validation import Findings, inputs_of, validate
-from .worker import Batch, Brake, Observer, Worker
+from .worker import Batch, Brake, JobWorker, Observer
 
 _SECONDS_FOR_SOURCES = 10
 
@@ -47,7 +47,7 @@ class BatchResult:
         return ((result.job, result.receipt) for result in read_results(self.dir))
 
 
-def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observer: Observer) -> BatchResult:
+def run_jobs(jobs: JobList, out: Path, rules: BatchRules, deadline: Deadline, observer: Observer) -> BatchResult:
     findings, brake = validate(jobs, rules, out, deadline), Brake(deadline)
     for warning in findings.warnings:
         observer.notice(warning)
@@ -55,7 +55,7 @@ def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observe
         place = _open_place(stack, rules, findings, deadline)
         name = jobs.file.name if jobs.file else ""
         folder.mark(name, len(jobs.listed))
-        batch = Batch(jobs, rules, folder, Review(folder, rules, jobs, brake.deadline), place, brake, observer)
+        batch = Batch(jobs, rules, folder, Staleness(folder, rules, jobs, brake.deadline), place, brake, observer)
         _take_up(batch, deadline)
         _work_through(batch, rules.workers or place.workers)
         result = _result(batch, deadline)
@@ -69,7 +69,7 @@ def run_jobs(jobs: JobList, out: Path, rules: Rules, deadline: Deadline, observe
         return result
 
 
-def dry_run(jobs: JobList, out: Path | None, rules: Rules, observer: Observer) -> Iterator[tuple[Listed, Step]]:
+def dry_run(jobs: JobList, out: Path | None, rules: BatchRules, observer: Observer) -> Iterator[tuple[Listed, Move]]:
     """Each job, and what the batch would do about it. Nothing is written."""
     for warning in validate(jobs, rules, out, Deadline(), dry=True).warnings:
         observer.notice(warning)
@@ -77,29 +77,29 @@ def dry_run(jobs: JobList, out: Path | None, rules: Rules, observer: Observer) -
         yield from ((listed, "new") for listed in jobs.listed)
         return
     folder, patience = BatchFolder(out), Deadline(_SECONDS_FOR_SOURCES)
-    yield from _steps(jobs, rules, folder, Review(folder, rules, jobs, patience), patience)
+    yield from _moves(jobs, rules, folder, Staleness(folder, rules, jobs, patience), patience)
     if patience.over:
         observer.notice("There was no time to look at every source. A kept job whose source has changed runs again.")
 
 
-def _steps(
-    jobs: JobList, rules: Rules, folder: BatchFolder, review: Review, patience: Deadline
-) -> Iterator[tuple[Listed, Step]]:
+def _moves(
+    jobs: JobList, rules: BatchRules, folder: BatchFolder, staleness: Staleness, patience: Deadline
+) -> Iterator[tuple[Listed, Move]]:
     """Sources are looked at until `patience` ends."""
     renamed = _renamed(folder, jobs, rules)
     for listed in jobs.listed:
-        step: Step = "new"
+        move: Move = "new"
         if last := renamed.get(listed.id) or folder.journal.last(listed.id):
             job, last = jobs.job(listed), last if last.receipt else folder.refreshed(last)
             inputs = inputs_of(job, rules)
             try:
-                step = review.step(last, job, inputs, look_at_source=not patience.over)
+                move = staleness.move(last, job, inputs, look_at_source=not patience.over)
             except Cancelled:
-                step = review.step(last, job, inputs, look_at_source=False)
-        yield listed, step
+                move = staleness.move(last, job, inputs, look_at_source=False)
+        yield listed, move
 
 
-def _open_place(stack: ExitStack, rules: Rules, findings: Findings, deadline: Deadline) -> Place:
+def _open_place(stack: ExitStack, rules: BatchRules, findings: Findings, deadline: Deadline) -> Place:
     if rules.ray is not None:
         from .cluster import open_cluster
 
@@ -119,15 +119,15 @@ def _take_up(batch: Batch, deadline: Deadline) -> None:
         tally.spent += fresh.spent or 0
     for attempt in _renamed(folder, batch.jobs, batch.rules).values():
         folder.journal.add(attempt)
-    for listed, step in _steps(batch.jobs, batch.rules, folder, batch.review, Deadline(0)):
+    for listed, move in _moves(batch.jobs, batch.rules, folder, batch.staleness, Deadline(0)):
         deadline.check()
-        tally.total, tally.expected = tally.total + 1, tally.expected + (step != "kept")
-        if step == "stale" and (last := folder.journal.last(listed.id)):
+        tally.total, tally.expected = tally.total + 1, tally.expected + (move != "kept")
+        if move == "stale" and (last := folder.journal.last(listed.id)):
             batch.outdated[listed.id] = last.run
     folder.publish(batch.results())
 
 
-def _renamed(folder: BatchFolder, jobs: JobList, rules: Rules) -> dict[str, Attempt]:
+def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules) -> dict[str, Attempt]:
     """A job without an id is named after its folder, and gets a longer name when another of that name is added."""
     if not folder.journal:
         return {}
@@ -141,7 +141,7 @@ def _renamed(folder: BatchFolder, jobs: JobList, rules: Rules) -> dict[str, Atte
     return found
 
 
-def _digest(jobs: JobList, listed: Listed, rules: Rules) -> str:
+def _digest(jobs: JobList, listed: Listed, rules: BatchRules) -> str:
     job = jobs.job(listed)
     return inputs_digest(job, inputs_of(job, rules))
 
@@ -155,7 +155,7 @@ def _work_through(batch: Batch, workers: int) -> None:
                 listed = next(waiting, None)
             if listed is None:
                 return
-            Worker(batch, listed).work()
+            JobWorker(batch, listed).work()
 
     threads = [in_background(work) for _ in range(min(workers, len(batch.jobs.listed)))]
     while wait(threads, POLL).not_done:  # In short waits, so that signals are handled.

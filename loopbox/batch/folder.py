@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from .. import __version__, folders
 from ..errors import InputError
 from ..receipt import Receipt
+from ..report.results import MARKER, RESULTS
 from ..store import RunFolder
 from ..workspaces.tree import remove_tree
 from . import swebench
@@ -23,7 +24,7 @@ from .exports import COLUMNS, append_line, as_csv, as_line, csv_line
 from .journal import Attempt, Journal
 
 FORMAT = 1
-_MARKER, _JOURNAL, _RESULTS, _TABLE = "batch.json", "journal.jsonl", "results.jsonl", "results.csv"
+_JOURNAL, _TABLE = "journal.jsonl", "results.csv"
 _PREDICTIONS, _PATCHES, _RUNS = "predictions.jsonl", "patches", "runs"
 
 
@@ -67,7 +68,7 @@ class BatchFolder:
 
     def mark(self, file: str, jobs: int, stopped: str | None = None) -> None:
         marker = {"format": FORMAT, "version": __version__, "file": file, "jobs": jobs, "stopped": stopped}
-        folders.write_whole(self.path / _MARKER, json.dumps(marker, indent=2).encode() + b"\n")
+        folders.write_whole(self.path / MARKER, json.dumps(marker, indent=2).encode() + b"\n")
 
     def run_of(self, attempt: Attempt) -> RunFolder | None:
         there = re.fullmatch(r"\w+", attempt.run) and (self.runs / attempt.run).is_dir()
@@ -93,14 +94,14 @@ class BatchFolder:
         if attempt.receipt:
             line = as_line(self._result(job, attempt, attempt.receipt))
             with self._lock:
-                append_line(self.path / _RESULTS, line)
+                append_line(self.path / RESULTS, line)
 
     def publish(self, results: Iterable[tuple[Named, Attempt]]) -> None:
         """Make the results, the table, the patches and the predictions say exactly this."""
         (self.path / _PATCHES).mkdir(exist_ok=True)
         unclaimed, predictions = set(os.listdir(self.path / _PATCHES)), None
         with ExitStack() as stack:
-            lines, table = (stack.enter_context(folders.replacing(self.path / name)) for name in (_RESULTS, _TABLE))
+            lines, table = (stack.enter_context(folders.replacing(self.path / name)) for name in (RESULTS, _TABLE))
             table.write(csv_line(COLUMNS))
             for job, attempt in results:
                 if not attempt.receipt:
@@ -136,8 +137,7 @@ class BatchFolder:
         if run := self.run_of(attempt):
             data = run.patch()
             if not (copy.is_file() and copy.read_bytes() == data):
-                with folders.replacing(copy) as file:
-                    file.write(data)
+                folders.write_whole(copy, data)
         return name if copy.is_file() else None
 
 
@@ -146,10 +146,10 @@ def _check_folder(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give --out a folder.")
     try:
-        number = int(json.loads((path / _MARKER).read_bytes())["format"])
+        number = int(json.loads((path / MARKER).read_bytes())["format"])
     except (OSError, ValueError, LookupError, TypeError):
         number = FORMAT
-        names = (_MARKER, _JOURNAL, _RESULTS, _TABLE, _PREDICTIONS, _PATCHES, _RUNS, "report.html")
+        names = (MARKER, _JOURNAL, RESULTS, _TABLE, _PREDICTIONS, _PATCHES, _RUNS, "report.html")
         if taken := [name for name in names if os.path.lexists(path / name)]:
             remedy = "Give --out a new folder."
             raise InputError(f"{path} is no batch's folder, and already has {taken[0]}. {remedy}") from None

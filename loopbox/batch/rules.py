@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from ..agent.models.route import PREFIXES
 from ..agent.stops import INFRASTRUCTURE
 from ..config import make_job, overlaid
 from ..errors import InputError
@@ -11,15 +12,14 @@ from ..job import Job
 from ..receipt import Receipt
 from .journal import Attempt
 
-Step = Literal["new", "stale", "resume", "again", "retry", "next", "kept"]
+Move = Literal["new", "stale", "resume", "again", "retry", "next", "kept"]
 """`again` repeats an attempt that the infrastructure spoilt, `retry` starts over, and `next` is a further attempt."""
 
 _OF_ONE_SERVER = ("base_url", "extra_headers", "extra_body", "prices", "context_window", "max_output_tokens")
-_PROVIDERS = ("anthropic", "openai", "openai-responses", "ollama")
 
 
 @dataclass(frozen=True)
-class Rules:
+class BatchRules:
     workers: int | None = None
     attempts: int | None = None
     escalate: str | None = None
@@ -51,7 +51,7 @@ class Rules:
             options = {name: value for name, value in options.items() if name not in (*_OF_ONE_SERVER, "tool_format")}
         return make_job(options)
 
-    def step_after(self, last: Attempt) -> Step:
+    def move_after(self, last: Attempt) -> Move:
         """For an attempt of an earlier batch that is neither stale nor to be resumed."""
         if self.worth_another(last):
             return "next"
@@ -74,4 +74,6 @@ def _fell_short(receipt: Receipt) -> bool:
 
 def _provider(model: str | None, base_url: str | None = None) -> str | None:
     prefix, slash, _ = (model or "").partition("/")
-    return prefix if slash and prefix in _PROVIDERS else "openai" if base_url else None
+    if slash and prefix in PREFIXES:
+        return prefix
+    return "openai" if base_url else None

@@ -18,7 +18,7 @@ from .exports import as_line
 from .folder import BatchFolder
 from .jobs import JobList
 from .journal import Attempt
-from .rules import Rules, Step
+from .rules import BatchRules, Move
 
 CIRCUMSTANCES = (*(name for name, setting in SETTINGS.items() if setting.host), "prices", "min_free_disk", "engine")
 """Where and at what price a job runs. Mending one of these must not throw finished work away."""
@@ -56,10 +56,10 @@ def _file_digest(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-class Review:
+class Staleness:
     """Compares jobs with what the batch's folder has of them."""
 
-    def __init__(self, folder: BatchFolder, rules: Rules, jobs: JobList, deadline: Deadline) -> None:
+    def __init__(self, folder: BatchFolder, rules: BatchRules, jobs: JobList, deadline: Deadline) -> None:
         self._folder, self._rules, self._deadline = folder, rules, deadline
         self.exclude = (folder.path, *([jobs.file] if jobs.file else []))
         """Out of every copy: else each result, or an edit to one job, would change the source of all."""
@@ -70,14 +70,14 @@ class Review:
             return ""
         return source_state(source_of(job, inputs, self.exclude), Deadline(job.max_seconds, self._deadline))
 
-    def step(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> Step:
+    def move(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> Move:
         if last is None:
             return "new"
         if last.run and (
             last.inputs != inputs_digest(job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
         ):
             return "stale"
-        return "resume" if self._resumable(last) else self._rules.step_after(last)
+        return "resume" if self._resumable(last) else self._rules.move_after(last)
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""

@@ -24,7 +24,9 @@ def outcome_of(receipt: Receipt) -> str:
 
 
 def usage_in(event: Event) -> Usage | None:
-    return event.reply.usage if isinstance(event, Replied) else event.usage if isinstance(event, Compacted) else None
+    if isinstance(event, Replied):
+        return event.reply.usage
+    return event.usage if isinstance(event, Compacted) else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Tally:
 
     def observe(self, job: str, event: Event) -> None:
         with self._lock:
-            self.spent += (usage.cost_usd or 0) if (usage := usage_in(event)) else 0
+            if usage := usage_in(event):
+                self.spent += usage.cost_usd or 0
             if now := self._running.get(job):
                 self._running[job] = _after(now, event)
 

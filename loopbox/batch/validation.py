@@ -16,7 +16,7 @@ from ..runner.inputs import endpoint_of, read_inputs
 from ..text import count, one_line
 from ..workspaces.source import Source, check_source, is_url
 from .jobs import JobList, Listed, Problems
-from .rules import Rules
+from .rules import BatchRules
 
 _JUDGED_APART = frozenset(
     {"task", "repo", "ref", "check", "image", "env", "setup", "build", "max_turns", "max_seconds"}
@@ -42,13 +42,13 @@ class Findings:
     engines: set[Literal["docker", "bubblewrap"]] = field(default_factory=set)
 
 
-def inputs_of(job: Job, rules: Rules) -> Inputs:
+def inputs_of(job: Job, rules: BatchRules) -> Inputs:
     """Keys and secrets are looked for where the job runs, which on a cluster is not here."""
     job = job.model_copy(update={"secret": ()}) if rules.ray else job
     return read_inputs(job, own_model=True, look_at_source=False)
 
 
-def validate(jobs: JobList, rules: Rules, out: Path | None, deadline: Deadline, *, dry: bool = False) -> Findings:
+def validate(jobs: JobList, rules: BatchRules, out: Path | None, deadline: Deadline, *, dry: bool = False) -> Findings:
     """In a dry run, what is wrong with the endpoint is only a warning: a list can be read without a key."""
     problems, findings, seen = Problems(jobs.name), Findings(list(_widenings(jobs))), set[Hashable]()
 
@@ -84,13 +84,13 @@ def validate(jobs: JobList, rules: Rules, out: Path | None, deadline: Deadline, 
     return findings
 
 
-def _check_settings(job: Job, rules: Rules) -> None:
+def _check_settings(job: Job, rules: BatchRules) -> None:
     inputs_of(job, rules)
     if rules.ray and (job.hooks or job.on_green):
         raise InputError("hooks and --on-green run on this machine, and with --ray the jobs do not. Leave them out.")
 
 
-def _check_dockerfile(path: str, rules: Rules) -> None:
+def _check_dockerfile(path: str, rules: BatchRules) -> None:
     if rules.ray:
         raise InputError("a Dockerfile does not travel with --ray. Push its image, and give that as `image`.")
     if not (os.path.isfile(path) or os.path.isfile(os.path.join(path, "Dockerfile"))):
@@ -104,7 +104,7 @@ def _check_source(job: Job, out: Path | None) -> None:
         raise InputError("its repository is the --out folder, and a source is only read. Give --out another.")
 
 
-def _check_models(job: Job, rules: Rules, scripted: bool, warnings: list[str] | None) -> None:
+def _check_models(job: Job, rules: BatchRules, scripted: bool, warnings: list[str] | None) -> None:
     try:
         if not scripted:
             check_endpoint(endpoint_of(job))

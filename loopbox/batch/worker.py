@@ -21,8 +21,8 @@ from .folder import BatchFolder
 from .jobs import JobList, Listed
 from .journal import Attempt
 from .places import Place
-from .rules import Rules, Step
-from .staleness import Review, circumstances, inputs_digest
+from .rules import BatchRules, Move
+from .staleness import Staleness, circumstances, inputs_digest
 from .tally import Tally, usage_in
 from .validation import inputs_of
 
@@ -54,9 +54,9 @@ class Batch:
     """What all workers share."""
 
     jobs: JobList
-    rules: Rules
+    rules: BatchRules
     folder: BatchFolder
-    review: Review
+    staleness: Staleness
     place: Place
     brake: Brake
     observer: Observer
@@ -76,7 +76,7 @@ class Batch:
             self.brake.pull(f"The batch has spent ${spent:.4f} of its ${cap:g}. To go on, raise --max-total-cost.", 1)
 
 
-class Worker:
+class JobWorker:
     def __init__(self, batch: Batch, listed: Listed) -> None:
         self._batch, self._listed = batch, listed
         self._last = batch.folder.journal.last(listed.id)
@@ -101,12 +101,12 @@ class Worker:
         batch = self._batch
         try:
             inputs = inputs_of(job, batch.rules)
-            step = batch.review.step(self._last, job, inputs)
-            if step == "stale" and self._last:
+            move = batch.staleness.move(self._last, job, inputs)
+            if move == "stale" and self._last:
                 batch.outdated[self._listed.id] = self._last.run
-            while step != "kept" and self._may_start(job):
-                last = self._attempt(step, job, inputs)
-                step = "next" if batch.rules.worth_another(last) else "kept"
+            while move != "kept" and self._may_start(job):
+                last = self._attempt(move, job, inputs)
+                move = "next" if batch.rules.worth_another(last) else "kept"
         except LoopboxError as error:
             self._fail(job, str(error))
         except Cancelled as late:
@@ -129,25 +129,25 @@ class Worker:
             )
         return not batch.brake.deadline.over
 
-    def _attempt(self, step: Step, job: Job, inputs: Inputs) -> Attempt:
+    def _attempt(self, move: Move, job: Job, inputs: Inputs) -> Attempt:
         batch, last, self._seen = self._batch, self._last, 0.0
-        number = last.number + (step == "next") if last and step in ("resume", "again", "next") else 1
-        escalated = last.escalated if last and step == "resume" else batch.rules.escalates(number)
+        number = last.number + (move == "next") if last and move in ("resume", "again", "next") else 1
+        escalated = last.escalated if last and move == "resume" else batch.rules.escalates(number)
         to_run = batch.rules.escalated(job) if escalated else job
         caller = Caller(
             batch.brake.deadline,
             lambda entry: self._listen(entry, escalated),
             pause=batch.pause,
             runs=batch.folder.runs,
-            exclude=batch.review.exclude,
+            exclude=batch.staleness.exclude,
         )
         batch.observer.tally.start(self._listed.id, number)
-        if step == "resume" and last and last.receipt and (folder := batch.folder.run_of(last)):
+        if move == "resume" and last and last.receipt and (folder := batch.folder.run_of(last)):
             self._seen = last.receipt.usage.cost_usd or 0
             self._record(last.model_copy(update={"receipt": None}))
             receipt = batch.place.resume(folder, circumstances(to_run), caller)
         else:
-            digests = {"inputs": inputs_digest(job, inputs), "source": batch.review.source(job, inputs)}
+            digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
 
             def begun(folder: RunFolder) -> None:
                 self._replace(run=folder.path.name, number=number, escalated=escalated, **digests)

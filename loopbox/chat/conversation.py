@@ -13,7 +13,7 @@ from ..agent.events import Prompted, Returned, Undone
 from ..agent.loop import Objection
 from ..agent.messages import ToolResult
 from ..agent.stops import FINISHED, Stop
-from ..agent.tools import CHANGE_NOTHING, BoxTools
+from ..agent.tools import CHANGE_NOTHING
 from ..checks.results import Judgement
 from ..deadline import Deadline
 from ..delivery import NotVerified
@@ -96,11 +96,7 @@ class Chat:
 
     def hear_of_jobs(self, deadline: Deadline) -> bool:
         """Put the end of any background job into the conversation. False if none has ended."""
-        worker = self._worker
-        tools = BoxTools(
-            worker.box, deadline, self.run.job.command_timeout, lambda: worker.budget.result_limit, self.run.mask
-        )
-        if news := tools.ended_jobs():
+        if news := self._worker.ended_jobs(deadline):
             self.run.emit(Prompted(news))
         return bool(news)
 

@@ -41,14 +41,14 @@ def command(
 
     from ..batch import driver
     from ..batch.jobs import JobList
-    from ..batch.rules import Rules
+    from ..batch.rules import BatchRules
     from ..signals import interruptible
     from .batch_view import BatchView, list_jobs, summarise
     from .screen import Screen
 
     if out is None and not dry_run:
         raise InputError("Say where the results go, with --out DIR.")
-    rules = Rules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
     jobs, view = JobList(file, flags, config), BatchView(Screen(sys.stderr))
     if dry_run or out is None:
         list_jobs(jobs, driver.dry_run(jobs, out, rules, view.observer), as_json=as_json)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from ..batch.driver import BatchResult
 from ..batch.jobs import JobList, Listed
 from ..batch.journal import Attempt
-from ..batch.rules import Step
+from ..batch.rules import Move
 from ..batch.tally import Progress, outcome_of
 from ..batch.worker import Observer
 from ..text import count, one_line
@@ -115,19 +115,19 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
         screen.line(("  next      ", "dim"), (f"loopbox apply --batch {shlex.quote(str(out))} --branch NAME", "bold"))
 
 
-def list_jobs(jobs: JobList, steps: Iterable[tuple[Listed, Step]], *, as_json: bool) -> None:
+def list_jobs(jobs: JobList, moves: Iterable[tuple[Listed, Move]], *, as_json: bool) -> None:
     """Line by line and unstyled, since there may be 100,000."""
     width, tally = min(40, max(len(listed.id) for listed in jobs.listed)), Counter[str]()
-    for listed, step in steps:
+    for listed, move in moves:
         options = jobs.options(listed)
         repo = str(options.get("repo_in_image") or without_login(str(options["repo"])))
         if as_json:
-            fields = json.dumps({"job": listed.id, "state": step, "repo": repo, "task": options["task"]})
+            fields = json.dumps({"job": listed.id, "state": move, "repo": repo, "task": options["task"]})
             sys.stdout.write(f"{',' if tally else '['}\n{fields}")
         else:
             task = one_line(str(options["task"]), 60)
-            sys.stdout.write(f"{step:<7} {one_line(listed.id, 500):<{width}}  {one_line(repo, 500)}  {task}\n")
-        tally[step] += 1
+            sys.stdout.write(f"{move:<7} {one_line(listed.id, 500):<{width}}  {one_line(repo, 500)}  {task}\n")
+        tally[move] += 1
     print("\n]\n" if as_json else "", end="", flush=True)
-    states = ", ".join(f"{number:,} {step}" for step, number in tally.items())
+    states = ", ".join(f"{number:,} {move}" for move, number in tally.items())
     Screen(sys.stderr).line(f"{count(tally.total(), 'job')}: {states}. Nothing was run.")

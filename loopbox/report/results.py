@@ -15,7 +15,7 @@ from ..events import FORMAT
 from ..receipt import Receipt
 from ..store import RunFolder
 
-RESULTS, _MARKER = "results.jsonl", "batch.json"
+RESULTS, MARKER = "results.jsonl", "batch.json"
 
 
 class BatchInfo(BaseModel, frozen=True):
@@ -45,18 +45,18 @@ class JobResult:
 
 
 def is_batch(folder: Path) -> bool:
-    return os.path.isfile(folder / _MARKER) or os.path.isfile(folder / RESULTS)
+    return os.path.isfile(folder / MARKER) or os.path.isfile(folder / RESULTS)
 
 
 def read_batch(folder: Path) -> BatchInfo:
     if not is_batch(folder):
         raise InputError(f"{folder} is not a batch's folder. Give the one that `loopbox batch --out` named.")
     try:
-        batch = BatchInfo.model_validate_json((folder / _MARKER).read_text(encoding="utf-8-sig"))
+        batch = BatchInfo.model_validate_json((folder / MARKER).read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return BatchInfo()
     except (ValidationError, UnicodeError):
-        raise InputError(f"{folder / _MARKER} is damaged. Remove it to read the results without it.") from None
+        raise InputError(f"{folder / MARKER} is damaged. Remove it to read the results without it.") from None
     if batch.format > FORMAT:
         raise InputError(f"The batch in {folder} has format {batch.format}. Upgrade loopbox to open it.")
     return batch

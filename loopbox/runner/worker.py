@@ -13,7 +13,7 @@ from ..agent.plan import Plan
 from ..agent.recovery import settle
 from ..agent.stops import Limits, Rules, Stop
 from ..agent.toolbox import Tool, Toolbox
-from ..agent.tools import BoxTools
+from ..agent.tools import CHANGE_NOTHING, BoxTools
 from ..deadline import Deadline, in_background
 from ..errors import InputError
 from ..events import Connected
@@ -25,8 +25,6 @@ from .finish import FinishLine
 from .hooks import HookRunner
 from .models import Generator, GetModel
 from .stage import Stage
-
-_CHANGE_NOTHING = ("read_file", "done")
 
 
 class Worker:
@@ -71,6 +69,10 @@ class Worker:
         run.emit(briefing.opening(self._stage, task, specs, tokens))
         run.emit(state)
 
+    def ended_jobs(self, deadline: Deadline) -> str | None:
+        """News for the model of background jobs that have ended since it was last told."""
+        return self._box_tools(deadline).ended_jobs()
+
     def go_on(self, instruction: str | None) -> None:
         """Take up a conversation that was stopped."""
         settle(self._run.transcript, self._run.emit, instruction)
@@ -105,7 +107,7 @@ class Worker:
             Rules(limits, run.transcript),
             run.emit,
             may_finish=lambda: self.objection(deadline, judged=judged),
-            news=lambda: self._news(box_tools, deadline),
+            news=lambda: self._news(deadline),
         ).run()
 
     def objection(self, deadline: Deadline, *, judged: bool = True) -> Objection | None:
@@ -125,13 +127,13 @@ class Worker:
         return Objection("\n".join(cut(text, share) for text in texts if text), objection.stop if objection else None)
 
     def _after_call(self, call: Call, result: ToolResult, deadline: Deadline) -> str | None:
-        if call.tool not in _CHANGE_NOTHING:
+        if call.tool not in CHANGE_NOTHING:
             self.box.sync(deadline=deadline)  # Before the trace calls it finished, so that no kill can lose it.
         return self._hooks.after_tool(call, result, deadline)
 
-    def _news(self, box_tools: BoxTools, deadline: Deadline) -> Stop | str | None:
+    def _news(self, deadline: Deadline) -> Stop | str | None:
         steps = self._run.ledger.steps
-        acted = any(step.tool not in _CHANGE_NOTHING for step in steps[self._seen_steps :])
+        acted = any(step.tool not in CHANGE_NOTHING for step in steps[self._seen_steps :])
         self._seen_steps = len(steps)
         news: Stop | str | None = None
         if acted:
@@ -139,7 +141,7 @@ class Worker:
             news = self._check_after_edit(deadline) if self._job.check_after_edit else None
         if isinstance(news, Stop):
             return news
-        return "\n\n".join(filter(None, [news, box_tools.ended_jobs()])) or None
+        return "\n\n".join(filter(None, [news, self.ended_jobs(deadline)])) or None
 
     def _check_after_edit(self, deadline: Deadline) -> Stop | str | None:
         ledger = self._run.ledger

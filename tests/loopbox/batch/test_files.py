@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from loopbox.batch.jobs import JobList
 from loopbox.batch.naming import file_names
-from loopbox.batch.rules import Rules
+from loopbox.batch.rules import BatchRules
 from loopbox.batch.validation import validate
 from loopbox.deadline import Deadline
 from loopbox.errors import InputError
@@ -73,7 +73,7 @@ def read(tmp_path):
     def read(name, content, config=None, **flags):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         jobs = JobList(tmp_path / name, flags, config)
-        validate(jobs, Rules(), None, Deadline(), dry=True)
+        validate(jobs, BatchRules(), None, Deadline(), dry=True)
         return {listed.id: jobs.job(listed) for listed in jobs.listed}
 
     return read
@@ -193,7 +193,7 @@ def test_what_a_file_widens_is_said(tmp_path):
     text = "defaults: {network: open}\njobs: [{id: nosy, repo: .., instructions: ../notes.md}]"
     (tmp_path / "batch/jobs.yaml").write_text(text)
     jobs = JobList(tmp_path / "batch/jobs.yaml", {"task": "t", "generate": "true"})
-    assert validate(jobs, Rules(), None, Deadline()).warnings == [
+    assert validate(jobs, BatchRules(), None, Deadline()).warnings == [
         "The file sets `network` for all jobs: open",
         f"The file sets `instructions` for 1 job, such as nosy: {tmp_path / 'notes.md'}",
     ]

@@ -12,7 +12,7 @@ import pytest
 from loopbox import run_batch
 from loopbox.batch.driver import dry_run
 from loopbox.batch.jobs import JobList
-from loopbox.batch.rules import Rules
+from loopbox.batch.rules import BatchRules
 from loopbox.batch.worker import Observer
 from tests.loopbox.batch.fleet import (
     CHECK,
@@ -36,7 +36,7 @@ pytestmark = pytest.mark.usefixtures("image")
 
 
 def steps(file, out, **flags):
-    return {listed.id: step for listed, step in dry_run(JobList(file, flags), out, Rules(), Observer())}
+    return {listed.id: step for listed, step in dry_run(JobList(file, flags), out, BatchRules(), Observer())}
 
 
 def test_only_the_broken_and_the_killed_run_again(tmp_path, engine):

@@ -13,7 +13,7 @@ from loopbox.batch import journal
 from loopbox.batch.driver import run_jobs
 from loopbox.batch.folder import BatchFolder
 from loopbox.batch.jobs import JobList
-from loopbox.batch.rules import Rules
+from loopbox.batch.rules import BatchRules
 from loopbox.batch.worker import Observer
 from loopbox.config import make_job
 from loopbox.deadline import Deadline
@@ -89,9 +89,9 @@ def test_a_job_is_tried_until_it_passes_and_the_last_try_escalates(tmp_path):
 
 def test_another_provider_gets_nothing_of_the_first_server():
     job = make_job({"model": "qwen", "base_url": "http://127.0.0.1:1", "extra_headers": {"X-Key": "k"}, "max_turns": 3})
-    there = Rules(escalate="anthropic/large").escalated(job)
+    there = BatchRules(escalate="anthropic/large").escalated(job)
     assert (there.model, there.base_url, there.extra_headers, there.max_turns) == ("anthropic/large", None, {}, 3)
-    assert Rules(escalate="qwen-large").escalated(job).base_url == job.base_url
+    assert BatchRules(escalate="qwen-large").escalated(job).base_url == job.base_url
 
 
 def test_the_spending_cap_counts_every_attempt_and_stops_jobs_in_flight(tmp_path):
@@ -142,7 +142,7 @@ def test_a_rate_limit_holds_all_workers_visibly(tmp_path):
 
     with Server(model) as server:
         jobs = JobList(named(project(tmp_path / "app"), "a", "b"), at(server))
-        result = run_jobs(jobs, tmp_path / "out", Rules(), Deadline(), Observer(notice=notices.append))
+        result = run_jobs(jobs, tmp_path / "out", BatchRules(), Deadline(), Observer(notice=notices.append))
     assert result.exit_status == 0
     assert times["b", 2] - times["a", 1] >= 2
     assert "retrying in 2" in notices[0]
