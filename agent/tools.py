@@ -108,7 +108,8 @@ class BoxTools:
     def ended_jobs(self) -> str | None:
         news = []
         for job in self.box.ended(deadline=self.deadline):
-            tail = self.box.run(f"tail -c 4000 {shlex.quote(job.log)}", timeout=_FILE_TIMEOUT, deadline=self.deadline)
+            script = f"tail -c 4000 {shlex.quote(job.log)}"
+            tail = self.box.run(script, timeout=_FILE_TIMEOUT, deadline=self.deadline, bare=True)
             news.append(notices.job_ended(job, self._text(tail.stdout, self.limit() // 4)))
         return cut("\n\n".join(news), self.limit()) or None
 
@@ -142,7 +143,9 @@ class BoxTools:
             raise CannotRun("path is empty or holds a NUL character.")
         script = f"p={shlex.quote(path if path.startswith('/') else f'./{path}')}\n{script}"
         for _ in range(2):  # Reading a file or writing all of it is safe to repeat in a new container.
-            result = self.box.run(script, timeout=_FILE_TIMEOUT, deadline=self.deadline, stdin=stdin, keep=keep)
+            result = self.box.run(
+                script, timeout=_FILE_TIMEOUT, deadline=self.deadline, stdin=stdin, keep=keep, bare=True
+            )
             if not result.replaced:
                 break
         if result.exit_code not in allowed or result.timed_out:

@@ -65,8 +65,20 @@ class Box(Protocol):
     def workdir(self) -> str:
         """Where the workspace is, inside the box."""
 
-    def run(self, command: str, *, timeout: float, deadline: Deadline, stdin: bytes = b"", keep: int = KEEP) -> Result:
-        """Run a script in a new shell, through the command channel. Each stream keeps `keep` bytes at most."""
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        deadline: Deadline,
+        stdin: bytes = b"",
+        keep: int = KEEP,
+        bare: bool = False,
+    ) -> Result:
+        """Run a script in a new shell, through the command channel. Each stream keeps `keep` bytes at most.
+
+        A `bare` script runs without the policy's `shell_init`, which could print, change folder or set options.
+        """
 
     def start(self, command: str, *, deadline: Deadline) -> Background:
         """Start a script and return at once."""

@@ -50,7 +50,9 @@ class BubblewrapEngine:
         self.program = program
         found = re.findall(r"\d+", self._try("--version"))
         self.sizes_tmpfs = [int(number) for number in found[:2]] >= [0, 7]
-        self._try(*_namespaces(network=False), "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":")
+        # Not all of /: binding that fails whenever a mount below it comes or goes.
+        system = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
+        self._try(*_namespaces(network=False), *system, "--proc", "/proc", "/bin/sh", "-c", ":")
 
     @classmethod
     def connect(cls) -> "BubblewrapEngine":

@@ -83,12 +83,21 @@ class ShellBox(ABC):
         self._jobs.clear()
         self._destroy()
 
-    def run(self, command: str, *, timeout: float, deadline: Deadline, stdin: bytes = b"", keep: int = KEEP) -> Result:
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        deadline: Deadline,
+        stdin: bytes = b"",
+        keep: int = KEEP,
+        bare: bool = False,
+    ) -> Result:
         if "\0" in command:
             return _refusal("a command cannot hold a NUL character")
         if len(stdin) + len(command) > scratch_size(self.policy) * 0.9:
             return _refusal("the input is too large for a box with this little memory; raise --memory")
-        write, argv = self._script("command", command)
+        write, argv = self._script("command", command, "" if bare else self._init)
         with self._exclusively(deadline):
             for remedy in (self._drop_channel, lambda: self._replace(deadline), None):
                 call = ShellCall(keep)
@@ -156,7 +165,7 @@ class ShellBox(ABC):
 
     def _start(self, command: str, deadline: Deadline) -> Background:
         self._jobs_started += 1
-        write, argv = self._script(f"job-{self._jobs_started}", command.replace("\0", ""))
+        write, argv = self._script(f"job-{self._jobs_started}", command.replace("\0", ""), self._init)
         log = f"/tmp/job-{self._jobs_started}.log"
         call, channel = ShellCall(), self._connect(deadline)
         try:
@@ -171,10 +180,10 @@ class ShellBox(ABC):
         self._jobs.append((job, channel))
         return job
 
-    def _script(self, name: str, command: str) -> tuple[str, str]:
+    def _script(self, name: str, command: str, init: str) -> tuple[str, str]:
         """Code that saves `command` as a file, which has no limit on its length, and the words that run it."""
         path = f"{STATE}/{name}"
-        argv = f'"$lb_shell" -c {shlex.quote(f"{self._init}. {path}")}' if self._init else f"$lb_interpreter {path}"
+        argv = f'"$lb_shell" -c {shlex.quote(f"{init}. {path}")}' if init else f"$lb_interpreter {path}"
         return f"lb_script {path} {shlex.quote(command)}", argv
 
     def _see_through(

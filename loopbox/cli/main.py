@@ -64,7 +64,8 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # What goes to a program, such as JSON, is UTF-8 whatever the locale.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")
     except LoopboxError as error:

@@ -34,6 +34,13 @@ def test_the_gate_blocks_when_nobody_is_there(broken):
     assert (results(receipt.dir)[1][:7], receipt.files_changed) == ("BLOCKED", ["state.txt"])
 
 
+def test_shell_init_is_for_commands_and_not_for_the_file_tools(broken):
+    plan = [call("read_file", path="state.txt"), FIX, sh("pwd")]
+    receipt = loopbox.run("Go", repo=broken, plan=plan, shell_init="set -e; echo 3 >&2; cd /tmp")
+    read, _, where = results(receipt.dir)
+    assert (read, receipt.files_changed, "/tmp" in where) == ("broken\n", ["state.txt"], True)
+
+
 def test_read_only(broken):
     receipt = loopbox.run("Look", repo=broken, plan=[FIX, sh("echo fixed > state.txt")], read_only=True)
     assert ([step.ok for step in receipt.steps], receipt.files_changed) == ([False, True], [])
