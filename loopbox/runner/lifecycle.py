@@ -173,10 +173,11 @@ def _write_receipt(run: Run, stop: Stop) -> Receipt:
         if not run.folder.patch():
             run.folder.save_patch(b"")
         run.folder.save_receipt(receipt)
-        # A run that stopped short may have been refused by a stop hook, or never have asked it.
-        if stop.reason in FINISHED or not (stop.reason == "interrupted" or (run.job.hooks and run.job.hooks.stop)):
-            with suppress(Cancelled):
-                on_green(run)
     except OSError as error:
-        run.emit_last(Remark(f"The receipt could not be written: {error.strerror}. Free some space, then resume."))
+        refusal = f"The receipt could not be written: {error.strerror}. Free some space, then resume the run."
+        return receipt.model_copy(update={"stopped_because": "sandbox_error", "answer": None, "refusal": refusal})
+    # A run that stopped short may have been refused by a stop hook, or never have asked it.
+    if stop.reason in FINISHED or not (stop.reason == "interrupted" or (run.job.hooks and run.job.hooks.stop)):
+        with suppress(Cancelled):
+            on_green(run)
     return receipt
