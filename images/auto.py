@@ -23,9 +23,9 @@ _MISSING = re.compile(
 _IMAGES = {"node": ("node", "npm", "npx"), "build": ("cc", "gcc", "g++", "c++", "pkg-config")}
 
 
-def choose_setup(tree: Path, *, copy_of_checks: Sequence[str] = ()) -> Chosen:
+def choose_setup(tree: Path, *, check_commands: Sequence[str] = ()) -> Chosen:
     """The checks' commands tell which half of a mixed project matters, and which tools must be there."""
-    project, checks = Project(tree), "\n".join(copy_of_checks)
+    project, checks = Project(tree), "\n".join(check_commands)
     wants_python, wants_node = _PYTHON.search(checks), _NODE.search(checks)
     node = None if wants_python and not wants_node else choose_for_node(project)
     python = None if node and wants_node and not wants_python else choose_for_python(project, checks)

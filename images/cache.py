@@ -7,8 +7,9 @@ from pathlib import Path
 from .. import folders
 from ..errors import SandboxError
 from ..sandbox.box import Engine
+from ..sandbox.docker_errors import engine_errors
 from ..workspaces.tree import remove_tree
-from .docker import api_of, engine_errors
+from .docker import api_of
 
 REPOSITORY = "loopbox-setup"
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..deadline import Cancelled, Deadline, in_background
 from ..errors import SandboxError, SetupError
 from ..sandbox.box import Engine
+from ..sandbox.docker_errors import engine_errors
 from ..text import one_line, readable
 
 if TYPE_CHECKING:
@@ -23,18 +24,6 @@ Event = dict[str, Any]
 def api_of(engine: Engine) -> "APIClient | None":
     """None for an engine that has no images."""
     return getattr(engine, "api", None)
-
-
-@contextmanager
-def engine_errors(doing: str) -> Iterator[None]:
-    from docker.errors import DockerException
-    from urllib3.exceptions import HTTPError
-
-    try:
-        yield
-    except (DockerException, HTTPError, OSError) as error:
-        why = getattr(error, "explanation", None) or error
-        raise SandboxError(f"Could not {doing}: {why}. `loopbox doctor` checks the engine.") from error
 
 
 def inspect(api: "APIClient", reference: str, deadline: Deadline) -> dict[str, Any] | None:

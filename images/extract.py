@@ -11,9 +11,10 @@ from pathlib import Path
 from ..deadline import Deadline
 from ..errors import InputError, SandboxError
 from ..sandbox.box import Engine
+from ..sandbox.docker_errors import engine_errors
 from ..workspaces.source import Source
 from ..workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, stays_inside
-from .docker import api_of, archive_of, engine_errors
+from .docker import api_of, archive_of
 
 
 def extract_project(

@@ -19,10 +19,12 @@ from ..errors import SetupError
 from ..sandbox.archive import pack_folder
 from ..sandbox.container import Config, Container, bare_config
 from ..sandbox.debian import Mirror, open_mirror
+from ..sandbox.docker_box import INSTALLER_CAPABILITIES
+from ..sandbox.docker_errors import engine_errors
 from ..sandbox.docker_stream import ask, endpoint
 from ..sandbox.identity import Identity
 from ..text import count, readable
-from .docker import Progress, archive_of, discard, engine_errors
+from .docker import Progress, archive_of, discard
 from .recipe import FROM_MIRROR, Recipe
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
@@ -57,7 +59,7 @@ def _config(image: str, recipe: Recipe) -> Config:
     config |= {"User": "0:0", "Env": [_PATH, f"PACKAGES={' '.join(recipe.packages)}"]}
     config["HostConfig"] |= {
         "ReadonlyRootfs": False,
-        "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"],
+        "CapAdd": INSTALLER_CAPABILITIES,
         # dpkg is several times faster in a volume than on some storage drivers.
         "Mounts": [{"Type": "volume", "Target": folder} for folder in ("/etc", "/tmp", "/usr", "/var")],
     }

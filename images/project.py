@@ -26,13 +26,13 @@ class Chosen:
 
 
 @dataclass(frozen=True)
-class Table:
+class Parsed:
     """A parsed value. Whatever is missing, or not of the expected kind, reads as empty."""
 
     value: Any = None
 
-    def __getitem__(self, key: str) -> "Table":
-        return Table(self.value.get(key) if isinstance(self.value, dict) else None)
+    def __getitem__(self, key: str) -> "Parsed":
+        return Parsed(self.value.get(key) if isinstance(self.value, dict) else None)
 
     def __bool__(self) -> bool:
         return self.value is not None
@@ -42,8 +42,8 @@ class Table:
         return list(self.value) if isinstance(self.value, dict) else []
 
     @property
-    def items(self) -> list["Table"]:
-        return [Table(item) for item in self.value] if isinstance(self.value, list) else []
+    def items(self) -> list["Parsed"]:
+        return [Parsed(item) for item in self.value] if isinstance(self.value, list) else []
 
     @property
     def text(self) -> str:
@@ -67,19 +67,19 @@ class Project:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return data.decode("utf-16" if wide else "utf-8-sig", "replace")
 
-    def toml(self, path: str) -> Table:
+    def toml(self, path: str) -> Parsed:
         return self._parse(path, tomllib.loads)
 
-    def json(self, path: str) -> Table:
+    def json(self, path: str) -> Parsed:
         return self._parse(path, json.loads)
 
-    def ini(self, path: str) -> Table:
+    def ini(self, path: str) -> Parsed:
         return self._parse(path, _sections)
 
-    def _parse(self, path: str, parse: Callable[[str], Any]) -> Table:
+    def _parse(self, path: str, parse: Callable[[str], Any]) -> Parsed:
         text = self.text(path)
         try:
-            return Table(parse(text) if text.strip() else None)
+            return Parsed(parse(text) if text.strip() else None)
         except (ValueError, RecursionError, configparser.Error) as error:
             raise InputError(
                 f"--setup auto cannot read {path}: {one_line(str(error), 200)}. Mend it, or give --setup CMD."

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from .project import Chosen, Project, Table
+from .project import Chosen, Parsed, Project
 from .requirements import FOR_DEVELOPMENT, FOR_TESTS, Needs, find_needs, poetry_requirements, tox_needs
 
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
@@ -43,7 +43,7 @@ def choose_for_python(project: Project, checks: str) -> Chosen | None:
     return Chosen(setup, build, ", ".join(sources) + note, "build" if note else None)
 
 
-def _package_file(project: Project, pyproject: Table) -> str | None:
+def _package_file(project: Project, pyproject: Parsed) -> str | None:
     """The file that makes it a package. An application may list its dependencies and be none."""
     tool = pyproject["tool"]
     if False in (tool["poetry"]["package-mode"].value, tool["uv"]["package"].value):
@@ -54,7 +54,7 @@ def _package_file(project: Project, pyproject: Table) -> str | None:
     return "setup.py" if project.has("setup.py") else None
 
 
-def _needs(project: Project, pyproject: Table, package: str | None) -> Needs:
+def _needs(project: Project, pyproject: Parsed, package: str | None) -> Needs:
     needs = Needs.of_files(project, ["requirements.txt"]) or Needs.of_files(project, ["requirements/base.txt"])
     if not package:
         listed = pyproject["project"]["dependencies"].texts
@@ -69,7 +69,7 @@ def _needs(project: Project, pyproject: Table, package: str | None) -> Needs:
     )
 
 
-def _tools(project: Project, pyproject: Table, checks: str) -> Iterator[str]:
+def _tools(project: Project, pyproject: Parsed, checks: str) -> Iterator[str]:
     """What the checks call, which projects often leave unlisted."""
     settings = pyproject["tool"]["pytest"]
     options = [
@@ -83,11 +83,11 @@ def _tools(project: Project, pyproject: Table, checks: str) -> Iterator[str]:
     yield from dict.fromkeys(named)
 
 
-def _backend(pyproject: Table) -> str:
+def _backend(pyproject: Parsed) -> str:
     return re.split(r"[.:]", pyproject["build-system"]["build-backend"].text)[0]
 
 
-def _build(project: Project, pyproject: Table) -> tuple[str | None, list[str], str]:
+def _build(project: Project, pyproject: Parsed) -> tuple[str | None, list[str], str]:
     """The build command, what must be installed for it, and a note if there is compiled code."""
     requires = [item for item in pyproject["build-system"]["requires"].texts if not item.startswith("-")]
     if _backend(pyproject) == "mesonpy":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .project import Project, Table
+from .project import Parsed, Project
 
 FOR_TESTS = ("test", "tests", "testing", "hatch-test")
 FOR_DEVELOPMENT = ("dev", "develop", "development", "default")
@@ -26,8 +26,14 @@ class Needs:
         return bool(self.sources)
 
     def __add__(self, other: "Needs") -> "Needs":
+        def both(mine: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(mine + theirs))
+
         return Needs(
-            *(tuple(dict.fromkeys(a + b)) for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+            both(self.sources, other.sources),
+            both(self.files, other.files),
+            both(self.extras, other.extras),
+            both(self.requirements, other.requirements),
         )
 
     @classmethod
@@ -42,7 +48,7 @@ class Needs:
         return cls((source,) if found else (), requirements=found)
 
 
-def find_needs(project: Project, pyproject: Table, names: Sequence[str], *, installed: bool) -> Needs:
+def find_needs(project: Project, pyproject: Parsed, names: Sequence[str], *, installed: bool) -> Needs:
     """All that goes by one of `names`. Unless the project is `installed`, its extras are spelt out."""
     tool, needs = pyproject["tool"], Needs()
     for name in names:
@@ -66,7 +72,7 @@ def find_needs(project: Project, pyproject: Table, names: Sequence[str], *, inst
     return needs
 
 
-def tox_needs(project: Project, pyproject: Table) -> Needs:
+def tox_needs(project: Project, pyproject: Parsed) -> Needs:
     """Those of tox's default environment, without the lines that are for some environments only."""
     lines = [line.partition(" #")[0].strip() for line in project.ini("tox.ini")["testenv"]["deps"].text.splitlines()]
     lines = [
@@ -77,7 +83,7 @@ def tox_needs(project: Project, pyproject: Table) -> Needs:
     return Needs.listed("tox's dependencies", lines) + files
 
 
-def poetry_requirements(table: Table) -> list[str]:
+def poetry_requirements(table: Parsed) -> list[str]:
     found = []
     for name in table.names:
         entry = table[name]
@@ -100,13 +106,13 @@ def _specifier(constraint: str) -> str:
     return constraint if re.fullmatch(r"(?:(?:[<>]=?|[=!~]=) *[\w.*]+(?:, *|$))+", constraint) else ""
 
 
-def _group(groups: Table, name: str) -> Iterator[str]:
+def _group(groups: Parsed, name: str) -> Iterator[str]:
     def normal(name: str) -> str:
         return re.sub(r"[-_.]+", "-", name).lower()
 
     left, wanted = {normal(key): groups[key] for key in groups.names}, [name]
     while wanted:
-        group = left.pop(normal(wanted.pop()), Table())
+        group = left.pop(normal(wanted.pop()), Parsed())
         yield from group.texts
         wanted += [item["include-group"].text for item in group.items if item["include-group"]]
 

@@ -10,7 +10,8 @@ from .. import folders
 from ..deadline import Deadline
 from ..errors import InputError, SetupError
 from ..sandbox.box import Engine
-from .docker import Progress, api_of, build, engine_errors, inspect, pull
+from ..sandbox.docker_errors import engine_errors
+from .docker import Progress, api_of, build, inspect, pull
 from .recipe import DEFAULT, NAMES, Recipe
 from .shipped import shipped_image
 

@@ -19,6 +19,7 @@ from .. import folders
 from ..deadline import Deadline
 from ..errors import InputError, SetupError
 from ..sandbox.box import Box, Engine
+from ..sandbox.docker_errors import engine_errors
 from ..sandbox.egress.host import HostSettings, credentials, index_rules, read_host, without_credentials
 from ..sandbox.egress.rules import Rule
 from ..sandbox.policy import Decision, Egress, Policy
@@ -26,7 +27,7 @@ from ..text import one_line, readable
 from ..workspaces.baseline import Baseline
 from ..workspaces.tree import remove_tree
 from .cache import REPOSITORY, folder_of, setups_folder
-from .docker import Progress, api_of, discard, engine_errors, inspect
+from .docker import Progress, api_of, discard, inspect
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -47,7 +48,7 @@ _UNTRUSTED = re.compile(r"certificate.verify.failed|self.signed.cert|UNABLE_TO_(
 
 
 @dataclass(frozen=True)
-class Prepared:
+class FinishedSetup:
     image: str
     made: Path
     """For `Baseline.with_setup`."""
@@ -65,7 +66,7 @@ def set_up(
     progress: Progress,
     secrets: Collection[str] = (),
     host_settings: bool = False,
-) -> Prepared:
+) -> FinishedSetup:
     """`tree` is a fresh checkout of `baseline`. `secrets` names those of the policy's variables that are secret.
 
     An Egress says for itself whether the host's settings are passed on; `host_settings` is for an open network.
@@ -79,7 +80,7 @@ def set_up(
     with folders.locked(folders.cache() / "locks" / f"setup-{key}", deadline):
         earlier = inspect(api, tag, deadline)
         if earlier and _mark_used(made := folder_of(earlier["Id"])):
-            return Prepared(tag, made, cached=True)
+            return FinishedSetup(tag, made, cached=True)
         discard(api, tag)
         hidden = {policy.env[name] for name in secrets if policy.env.get(name)}
         hidden |= credentials([*host.indexes.values(), *host.proxies.values(), *policy.env.values()])
@@ -98,7 +99,7 @@ def set_up(
             discard(api, tag)
             remove_tree(making)
             raise
-    return Prepared(tag, made, cached=False)
+    return FinishedSetup(tag, made, cached=False)
 
 
 def _mark_used(made: Path) -> bool:

@@ -14,7 +14,8 @@ from docker.errors import APIError, DockerException, NotFound
 
 from ..deadline import Deadline
 from .channel import PATIENCE
-from .docker_stream import Exec, Hijacked, ask, endpoint, engine_errors
+from .docker_errors import engine_errors
+from .docker_stream import Exec, Hijacked, ask, endpoint
 
 Config = dict[str, Any]
 LIFELINE_UID = 65533

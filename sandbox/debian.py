@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import folders
-from ..deadline import POLL, Deadline
+from ..deadline import Deadline
 from ..errors import SandboxError
+from ..processes import communicate
 from ..text import readable
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
@@ -142,14 +142,7 @@ def _run(argv: list[str], deadline: Deadline, cwd: Path | None = None) -> str:
         stderr=subprocess.STDOUT,
         start_new_session=True,
     ) as process:
-        while True:
-            try:
-                output = readable(process.communicate(timeout=POLL)[0])
-                break
-            except subprocess.TimeoutExpired:
-                if deadline.over:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    deadline.check()
+        output = readable(communicate(process, deadline)[0])
     output = _USERINFO.sub("", output)
     if process.returncode:
         raise SandboxError(f"{argv[0]} ended with exit code {process.returncode}:\n{output[-1500:].strip()}")

@@ -24,8 +24,9 @@ from ..errors import InputError, SandboxError
 from .channel import PATIENCE
 from .container import Config, Container, bare_config
 from .docker_box import MARKER, Blueprint, DockerBox, Mount
+from .docker_errors import engine_errors
 from .docker_host import find_engine
-from .docker_stream import ask, endpoint, engine_errors
+from .docker_stream import ask, endpoint
 from .environment import HOSTS
 from .folder import prepare
 from .identity import Accounts, Identity

@@ -21,7 +21,7 @@ from .policy import Egress, Policy
 from .shellbox import INSTALLER_LOST, ShellBox
 
 MARKER = "/dev/loopbox-marker"
-_INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
+INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def container_config(blueprint: Blueprint, mounts: Sequence[Mount]) -> Config:
         "Binds": [],
     }
     if policy.installer:
-        host["CapAdd"] = _INSTALLER_CAPABILITIES
+        host["CapAdd"] = INSTALLER_CAPABILITIES
         # Beside a lifeline that is not root, no-new-privileges would deny root these. It can gain no others.
         host["SecurityOpt"] = []
         # On disk, as installers unpack gigabytes there, but in a volume, which is no part of the image.

@@ -21,8 +21,8 @@ from docker.transport.unixconn import UnixHTTPAdapter, UnixHTTPConnection, UnixH
 from docker.utils import kwargs_from_env
 
 from ..errors import SandboxError
-from ..text import one_line
 from .channel import PATIENCE
+from .docker_errors import root_cause
 
 _FIRST_ANSWER = 15
 _CONNECTIONS = 64
@@ -52,13 +52,6 @@ def find_engine() -> docker.APIClient:
     raise SandboxError(
         "No Docker engine was found. Start Docker or Podman, set DOCKER_HOST, or on Linux use --engine bubblewrap."
     )
-
-
-def root_cause(error: BaseException) -> str:
-    """The system's own words, from under the layers that requests and urllib3 wrap them in."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return one_line(getattr(error, "strerror", None) or str(error) or type(error).__name__, 300)
 
 
 def _explain(address: Address, error: Exception) -> str:

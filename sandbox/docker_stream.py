@@ -4,35 +4,23 @@ import selectors
 import socket
 import ssl
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import docker
 import requests
-from docker.errors import APIError, DockerException, create_api_error_from_http_exception
+from docker.errors import create_api_error_from_http_exception
 
 from ..deadline import Deadline, in_background
 from ..errors import SandboxError
-from ..text import one_line
 from .channel import PATIENCE, SHELL, Piece
-from .docker_host import root_cause
+from .docker_errors import engine_errors
 
 T = TypeVar("T")
 _HEADER = struct.Struct(">BxxxL")
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _CHUNK = 256 * 1024
-
-
-@contextmanager
-def engine_errors(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        said = one_line(str(error.explanation or error), 500)
-        raise SandboxError(f"The engine could not {doing}: {said}") from error
-    except (DockerException, OSError) as error:
-        raise SandboxError(f"Could not {doing}: {root_cause(error)}. Is the engine still running?") from error
 
 
 def ask(doing: str, request: Callable[[], T], deadline: Deadline) -> T:

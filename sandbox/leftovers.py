@@ -26,8 +26,8 @@ from docker.errors import NotFound
 from ..deadline import in_background
 from ..errors import SandboxError
 from .container import remove_container
+from .docker_errors import engine_errors
 from .docker_host import find_engine
-from .docker_stream import engine_errors
 
 RUN, OWNER = "loopbox.run", "loopbox.owner"
 _SETTLED = 300

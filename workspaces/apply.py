@@ -21,7 +21,7 @@ from .diffs import Section, parse, quote
 from .git import Git, GitError, records, users_environment
 from .hunks import Rejected, apply_sections, at_depth, check_paths
 from .layers import Edits
-from .listing import Committed, Place, locate
+from .listing import Committed, LocalFolder, locate
 from .objects import Entry, Files, folders_of, init_bare, read_loose, write_loose
 from .patch import listed
 from .snapshot import disk_errors
@@ -205,7 +205,7 @@ def _on_base(trial: _Trial, git: Git, base: str | None, lead: str) -> tuple[str,
     return None
 
 
-def _on_head(trial: _Trial, git: Git, place: Place, lead: str) -> tuple[str | None, Edits]:
+def _on_head(trial: _Trial, git: Git, place: LocalFolder, lead: str) -> tuple[str | None, Edits]:
     head = git.commit("HEAD", trial.deadline)
     committed = _committed(trial, git, head, lead) if head else {}
     try:

@@ -5,17 +5,16 @@ is always told which git directory to open. Callers use only plumbing that conve
 """
 
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..deadline import POLL, Deadline
+from ..deadline import Deadline
 from ..errors import InputError, LoopboxError
+from ..processes import communicate
 from ..text import one_line
 
 _SETTINGS = (
@@ -117,20 +116,11 @@ def _start(argv: list[str], env: dict[str, str], stdin: IO[bytes], stdout: IO[by
 
 
 def _wait(process: "subprocess.Popen[bytes]", output: IO[bytes], limit: int | None, deadline: Deadline) -> bytes:
-    try:
-        while True:
-            said = None
-            with suppress(subprocess.TimeoutExpired):
-                said = process.communicate(timeout=POLL)[1]
-            if limit is not None and os.fstat(output.fileno()).st_size > limit:
-                raise TooLong
-            if said is not None:
-                return said
-            deadline.check()
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    def check_size() -> None:
+        if limit is not None and os.fstat(output.fileno()).st_size > limit:
+            raise TooLong
+
+    return communicate(process, deadline, check_size)[1]
 
 
 def _isolated_environment() -> dict[str, str]:

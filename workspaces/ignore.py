@@ -81,7 +81,7 @@ class RuleFile(NamedTuple):
     """A repository starts here, so rules from further up do not apply."""
 
 
-class Rules:
+class IgnoreRules:
     def __init__(self, files: Iterable[RuleFile] = ()) -> None:
         self.files: list[RuleFile] = []
         self._by_folder: defaultdict[str, list[RuleFile]] = defaultdict(list)

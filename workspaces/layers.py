@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..deadline import Deadline
 from .git import Git, GitError
-from .ignore import Rules
+from .ignore import IgnoreRules
 from .objects import Entry, Files, folders_of, write_loose
 from .snapshot import Snapshot
 from .tree import LINK, Blob, parents
@@ -47,8 +47,8 @@ class Layers:
         return overlay(self.source.files, {**dict.fromkeys(self.made.replaced), **self.made.files})
 
     @cached_property
-    def rules(self) -> Rules:
-        return Rules([*self.source.rules, *self.made.rules])
+    def rules(self) -> IgnoreRules:
+        return IgnoreRules([*self.source.rules, *self.made.rules])
 
     @property
     def source_time(self) -> int:

@@ -15,15 +15,15 @@ from typing import NamedTuple
 from ..deadline import Deadline
 from ..errors import InputError
 from ..text import one_line
+from ..units import size_text
 from .git import Git
-from .ignore import CACHES, RULES_LIMIT, RuleFile, Rules, git_can_hold, match
+from .ignore import CACHES, RULES_LIMIT, IgnoreRules, RuleFile, git_can_hold, match
 from .objects import folders_of
-from .patch import amount
 from .tree import Shrank, Tree, git_mode, parents, read_inside
 
 
 @dataclass(frozen=True)
-class Place:
+class LocalFolder:
     """A local folder, and the repository around it if there is one."""
 
     folder: Path
@@ -36,7 +36,7 @@ class Place:
         return "/".join(self.folder.relative_to(self.root).parts)
 
 
-def locate(location: str | Path) -> Place:
+def locate(location: str | Path) -> LocalFolder:
     name = one_line(str(location), 300)
     try:
         os.listdir(os.path.expanduser(location))
@@ -48,11 +48,11 @@ def locate(location: str | Path) -> Place:
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Give --repo a folder that you can read.") from None
     if all(os.path.exists(folder / part) for part in ("HEAD", "objects", "refs")) and not repository_at(folder):
-        return Place(folder, folder, Git(folder), bare=True)
+        return LocalFolder(folder, folder, Git(folder), bare=True)
     for root in (folder, *folder.parents):
         if git := repository_at(root):
-            return Place(folder, root, git)
-    return Place(folder, folder)
+            return LocalFolder(folder, root, git)
+    return LocalFolder(folder, folder)
 
 
 def repository_at(folder: Path) -> Git | None:
@@ -97,7 +97,7 @@ class Listing:
             raise self.too_many()
         if self.size > self.max_bytes:
             raise InputError(
-                f"The source is larger than {amount(self.max_bytes)}. Give --repo a subfolder, ignore what is not "
+                f"The source is larger than {size_text(self.max_bytes)}. Give --repo a subfolder, ignore what is not "
                 "needed, or raise the limit with --max-source-size."
             )
 
@@ -126,15 +126,15 @@ class _Within(NamedTuple):
 
 
 def list_folder(
-    listing: Listing, place: Place, include: tuple[str, ...], deadline: Deadline, *, only_included: bool = False
-) -> Place:
+    listing: Listing, place: LocalFolder, include: tuple[str, ...], deadline: Deadline, *, only_included: bool = False
+) -> LocalFolder:
     """Returns the place as it was read: a folder that the repository around it ignores is a plain folder."""
     walk = _Walk(listing, include, deadline, only_included)
     start = _Within(None)
     if place.git:
         start = _Within(place.git, ignored=walk.enter_repository("", place.git, place.root, place.prefix))
         if start.ignored and not walk.tracked:
-            return list_folder(listing, Place(place.folder, place.folder), include, deadline)
+            return list_folder(listing, LocalFolder(place.folder, place.folder), include, deadline)
     pending = [("", start)]
     with Tree(place.folder) as tree:
         while pending:
@@ -154,7 +154,7 @@ class _Walk:
         # A wide glob must not bring in a file of secrets by accident.
         self.include_secrets = "\n".join(glob for glob in globs if ".env" in glob)
         self.tracked: set[str] = set()
-        self.rules = Rules()
+        self.rules = IgnoreRules()
 
     def enter_repository(self, folder: str, git: Git, root: Path, prefix: str = "") -> bool:
         """Learn what it tracks and ignores. Returns whether it ignores `prefix`."""
@@ -167,7 +167,7 @@ class _Walk:
             above += [RuleFile(at, _rules_in(root / at, ".gitignore")) for at in ["", *sorted(parents(prefix))]]
         for file in above:
             self.rules.add(RuleFile(folder, file.text, lead[len(file.folder) :].lstrip("/"), file.top))
-        return bool(prefix) and any(Rules(above).ignore(path, True) for path in (prefix, *parents(prefix)))
+        return bool(prefix) and any(IgnoreRules(above).ignore(path, True) for path in (prefix, *parents(prefix)))
 
     def visit(self, tree: Tree, top: Path, folder: str, within: _Within) -> list[tuple[str, _Within]]:
         """List one folder's files, and return the folders to visit next."""

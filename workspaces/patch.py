@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..text import one_line
+from ..units import size_text
 
 MAX_PATCH_BYTES = 50 * 1024**2
 
@@ -53,13 +54,6 @@ def listed(paths: Iterable[str]) -> str:
     return ", ".join(one_line(name, 200) for name in names[:10]) + more
 
 
-def amount(size: int) -> str:
-    for unit, name in ((1024**3, "GB"), (1024**2, "MB"), (1024, "KB")):
-        if size >= unit:
-            return f"{size / unit:.4g} {name}"
-    return f"{size} bytes"
-
-
 def too_large(limit: int, largest: Iterable[str] = ()) -> InputError:
     where = f" (largest: {names})" if (names := listed(largest)) else ""
-    return InputError(f"The patch is larger than {amount(limit)}{where}. Raise the limit with --max-patch-size.")
+    return InputError(f"The patch is larger than {size_text(limit)}{where}. Raise the limit with --max-patch-size.")

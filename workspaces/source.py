@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..text import one_line
 from .commits import list_commit
 from .git import DIFF, Git, GitError, TooLong
-from .listing import Listing, Place, list_folder, locate
+from .listing import Listing, LocalFolder, list_folder, locate
 from .objects import hash_blob
 from .patch import MAX_PATCH_BYTES, too_large
 from .remote import advertised, fetch, is_url, without_login
@@ -59,7 +59,7 @@ def check_source(source: Source) -> None:
         raise InputError("--include copies ignored files from a folder, and a URL has none. Clone it first.")
 
 
-def _commit(place: Place, ref: str, deadline: Deadline, flag: str = "--ref") -> tuple[Git, str]:
+def _commit(place: LocalFolder, ref: str, deadline: Deadline, flag: str = "--ref") -> tuple[Git, str]:
     if not place.git:
         raise InputError(f"{flag} needs a git repository, and {place.folder} is a plain folder.")
     if not (commit := place.git.commit(ref, deadline)):

@@ -1,7 +1,6 @@
 """What runs on a cluster's nodes: one run, in a folder that came with it, on the node's own engine and keys."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +19,7 @@ from ..config import Options
 from ..deadline import Deadline
 from ..errors import InputError
 from ..events import Busy, Entry, Inputs, Resumed, Stopped
+from ..repeating import repeating
 from ..runner.lifecycle import work_on
 from ..runner.run import Caller, resumed_run
 from ..store import RunFolder
@@ -86,20 +86,9 @@ class _Line(Pause):
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        over = threading.Event()
-
-        def beat() -> None:
-            while not over.wait(BEAT):
-                self._exchange()
-
         self._exchange()
-        thread = threading.Thread(target=beat, daemon=True)
-        thread.start()
-        try:
+        with repeating(self._exchange, BEAT):
             yield
-        finally:
-            over.set()
-            thread.join()
 
     def _exchange(self) -> None:
         news, wait, self._wait = self.unsent[:], self._wait, 0.0

@@ -1,12 +1,12 @@
 """Keeps a run from filling the disk. Engines cannot put a quota on a mounted folder, so the host watches it."""
 
 import shutil
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..errors import SandboxError
+from ..repeating import repeating
 from ..units import size_text
 from ..workspaces.tree import tree_size
 from .run import Run
@@ -52,26 +52,19 @@ class Allowance:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Stops the run in mid-command if need be, with the cause in `breach`."""
-        over = threading.Event()
-
-        def watch() -> None:
-            while not over.wait(_GLANCE):
-                try:
-                    with suppress(OSError):
-                        self.check()
-                except SandboxError as error:
-                    self.breach = error
-                    self._run.stopper.interrupt()
-                    return
-
         self.check()
-        thread = threading.Thread(target=watch, daemon=True)
-        thread.start()
-        try:
+        with repeating(self._glance, _GLANCE):
             yield
-        finally:
-            over.set()
-            thread.join()
+
+    def _glance(self) -> None:
+        if self.breach:
+            return
+        try:
+            with suppress(OSError):
+                self.check()
+        except SandboxError as error:
+            self.breach = error
+            self._run.stopper.interrupt()
 
     def _free_now(self) -> int:
         return shutil.disk_usage(self._run.folder.path).free

@@ -111,7 +111,7 @@ def _wanted(run: Run, baseline: Baseline) -> Prepared:
         return Prepared(job.image or DEFAULT, job.setup, job.build)
     tree = scratch_name(run)
     baseline.checkout(tree, deadline=run.stopper)
-    chosen = choose_setup(tree, copy_of_checks=[check.command for check in run.inputs.checks])
+    chosen = choose_setup(tree, check_commands=[check.command for check in run.inputs.checks])
     remove_tree(tree)
     wanted = Prepared(job.image or chosen.image or DEFAULT, chosen.setup, job.build or chosen.build)
     flags = [f"\n  --{name} {shlex.quote(value)}" for name, value in vars(wanted).items() if value]

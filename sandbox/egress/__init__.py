@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ...deadline import Deadline
 from ..policy import Egress
 from .host import read_host
-from .rules import PROXY_PORT, Rules
+from .rules import PROXY_PORT, EgressRules
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def environment(egress: Egress) -> dict[str, str]:
     """Variables that send clients to the proxy. They hold no credentials."""
     proxy = f"http://127.0.0.1:{PROXY_PORT}"
-    names = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(Rules.of(egress).direct)}
+    names = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ",".join(EgressRules.of(egress).direct)}
     return {
         **names,
         **{name.upper(): value for name, value in names.items()},

@@ -19,7 +19,7 @@ from ...deadline import in_background
 from ..policy import Decision
 from .host import HostSettings
 from .relay import Duplex, Socket, splice
-from .rules import Address, Rule, Rules, Ruling, as_address, split_authority
+from .rules import Address, EgressRules, Rule, Ruling, as_address, split_authority
 
 _PATIENCE = 30
 _HOP_BY_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"upgrade", b"te")
@@ -33,7 +33,7 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Proxy:
-    rules: Rules
+    rules: EgressRules
     host: HostSettings
     record: Callable[[Decision], None]
 

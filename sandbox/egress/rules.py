@@ -55,12 +55,12 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Rules:
+class EgressRules:
     allow: tuple[Rule, ...] = ()
     any_public: bool = False
 
     @classmethod
-    def of(cls, egress: Egress) -> "Rules":
+    def of(cls, egress: Egress) -> "EgressRules":
         return cls(tuple(map(parse_rule, egress.allow)), egress.any_public)
 
     def judge_name(self, host: str, port: int) -> Ruling:
@@ -93,7 +93,7 @@ class Rules:
         return {
             rule.port: rule.host
             for rule in self.allow
-            if rule.host in ("localhost", "127.0.0.1") and rule.port and 1024 <= rule.port != PROXY_PORT
+            if rule.host in ("localhost", "127.0.0.1") and rule.port and rule.port >= 1024 and rule.port != PROXY_PORT
         }
 
     @property

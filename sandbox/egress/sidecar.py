@@ -18,12 +18,13 @@ from ...errors import SandboxError
 from ...text import one_line
 from ..channel import PATIENCE
 from ..container import Config, Container, bare_config
-from ..docker_stream import Hijacked, ask, engine_errors
+from ..docker_errors import engine_errors
+from ..docker_stream import Hijacked, ask
 from ..policy import Egress
 from . import relay
 from .host import index_rules, read_host
 from .proxy import Proxy
-from .rules import PROXY_PORT, Rules
+from .rules import PROXY_PORT, EgressRules
 
 _MEMORY = 256 * 1024**2
 
@@ -48,7 +49,7 @@ def attach(api: docker.APIClient, container_id: str, run_id: str, egress: Egress
 
 def _proxy(egress: Egress) -> Proxy:
     """A package index of the host's counts as named outright, wherever the rules would let its name through."""
-    rules, host = Rules.of(egress), read_host(egress.host_settings)
+    rules, host = EgressRules.of(egress), read_host(egress.host_settings)
     indexes = [rule for rule in index_rules(host.indexes) if rules.judge_name(rule.host, rule.port or 0).allowed]
     return Proxy(replace(rules, allow=(*rules.allow, *indexes)), host, egress.record)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from loopbox.errors import InputError
 from loopbox.images.auto import choose_setup, suggest_setup
-from loopbox.images.project import Table
+from loopbox.images.project import Parsed
 from loopbox.images.requirements import poetry_requirements
 from tests.support.repos import write_files
 
@@ -17,7 +17,7 @@ EDITABLE = "--use-pep517 -e"
 
 @pytest.fixture
 def choose(tmp_path):
-    return lambda files, *checks: choose_setup(write_files(tmp_path, files), copy_of_checks=checks)
+    return lambda files, *checks: choose_setup(write_files(tmp_path, files), check_commands=checks)
 
 
 def installs(chosen):
@@ -98,7 +98,7 @@ def test_a_requirement_stays_one_argument_and_is_never_an_option(choose):
     [("^0.2.1", ">=0.2.1,==0.2.*"), ("~1.2.3", ">=1.2.3,==1.2.*"), ("1.2", "==1.2"), (">=1, <3", ">=1, <3"), ("*", "")],
 )
 def test_poetrys_constraints(constraint, specifier):
-    assert poetry_requirements(Table({"x": {"version": constraint, "extras": ["y"]}})) == [f"x[y]{specifier}"]
+    assert poetry_requirements(Parsed({"x": {"version": constraint, "extras": ["y"]}})) == [f"x[y]{specifier}"]
 
 
 def test_compiled_code_gets_a_toolchain_and_a_build(choose):
@@ -153,7 +153,7 @@ shapes = st.recursive(
 def test_any_shape_of_settings_can_be_read(tmp_path_factory, shape):
     tree = write_files(tmp_path_factory.mktemp("tree"), {"package.json": json.dumps(shape), "pnpm-lock.yaml": ""})
     assert "pnpm install" in choose_setup(tree).setup
-    assert len(poetry_requirements(Table(shape))) == len(shape)
+    assert len(poetry_requirements(Parsed(shape))) == len(shape)
 
 
 @pytest.mark.parametrize(

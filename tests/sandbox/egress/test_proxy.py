@@ -10,7 +10,7 @@ import pytest
 from loopbox.sandbox.egress.host import HostSettings
 from loopbox.sandbox.egress.proxy import Proxy
 from loopbox.sandbox.egress.relay import Socket
-from loopbox.sandbox.egress.rules import Rules, parse_rule
+from loopbox.sandbox.egress.rules import EgressRules, parse_rule
 from loopbox.sandbox.policy import Decision
 from tests.support.web import serve
 
@@ -42,7 +42,7 @@ def resolver(monkeypatch):
 def ask(request, *allow, any_public=False, proxies=None):
     """The reply to `request`, and the decisions."""
     decisions = []
-    rules = Rules(tuple(map(parse_rule, allow)), any_public)
+    rules = EgressRules(tuple(map(parse_rule, allow)), any_public)
     proxy = Proxy(rules, HostSettings(proxies=proxies or {}), decisions.append)
 
     async def main():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.errors import InputError
-from loopbox.sandbox.egress.rules import Rule, Rules, is_public, parse_rule
+from loopbox.sandbox.egress.rules import EgressRules, Rule, is_public, parse_rule
 
 PUBLIC = ip_address("93.184.215.14")
 INSIDE = (
@@ -27,7 +27,7 @@ ports = st.integers(1, 65535)
 
 
 def rules(*allow, any_public=False):
-    return Rules(tuple(map(parse_rule, allow)), any_public)
+    return EgressRules(tuple(map(parse_rule, allow)), any_public)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,8 @@ def test_any_text_is_a_rule_or_an_input_error(text):
 
 @given(names, ports, st.lists(st.ip_addresses(), max_size=3), st.booleans())
 def test_without_rules_nothing_is_reached(name, port, addresses, upstream):
-    assert not Rules().judge_name(name, port).allowed
-    assert not Rules().judge(name, port, addresses, upstream=upstream).allowed
+    assert not EgressRules().judge_name(name, port).allowed
+    assert not EgressRules().judge(name, port, addresses, upstream=upstream).allowed
 
 
 @given(names, ports, inside)
