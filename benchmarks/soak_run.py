@@ -148,9 +148,9 @@ def _ending(command: "_Command", folder: Path | None, project: Path) -> str:
     if folder and (folder / "receipt.json").exists() and (command.shown or command.status == 0):
         status = None if signalled else command.status
         return str(check_receipt(folder, project, status, events)["stopped_because"])
-    if fault == "disk full" and command.status == 3 and not any(event["type"] == "stopped" for event in command.shown):
-        require("space" in command.said, "a full disk is not named")
-        return "not started"
+    if fault == "disk full" and command.status == 3:
+        require("No space left" in " ".join(command.said.split()), "a full disk is not named")
+        return "no room for a receipt" if command.shown else "not started"
     require(signalled and (fault == "SIGKILL" or not command.shown), f"no receipt, and exit status {command.status}")
     return "killed" if command.shown else "not started"
 

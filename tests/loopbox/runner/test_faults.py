@@ -13,6 +13,7 @@ from benchmarks.soak_relay import Relay, engine_socket
 from loopbox.agent.events import Called, Returned
 from loopbox.config import load_job
 from loopbox.deadline import in_background
+from loopbox.events import Stopped
 from loopbox.runner.lifecycle import resume_run, run_job
 from loopbox.runner.run import Caller
 from loopbox.store import RunFolder
@@ -112,6 +113,13 @@ def test_a_disk_that_fills_in_mid_run_has_room_for_the_receipt(broken, disk):
     receipt = run(broken, FIX, sh("seq 3000"), DONE, listen=listen, min_free_disk=0)
     assert (receipt.stopped_because, "disk is full" in receipt.refusal) == ("sandbox_error", True)
     assert json.loads((receipt.dir / "receipt.json").read_bytes())["files_changed"] == ["state.txt"]
+
+
+def test_a_receipt_that_finds_no_room_is_no_success_until_a_resume_writes_it(broken, disk):
+    first = run(broken, FIX, DONE, listen=lambda event: isinstance(event, Stopped) and fill(disk), min_free_disk=0)
+    assert (first.exit_status, (first.dir / "receipt.json").exists()) == (3, False)
+    (disk / "filler").unlink()
+    assert (resume(first.dir).stopped_because, RunFolder(first.dir).finished) == ("done", True)
 
 
 def test_a_run_with_no_room_for_its_first_event_leaves_no_folder(broken, disk):
