@@ -1,5 +1,7 @@
 """Cached set-ups. Each is an image, and a folder that is named after the image's id, so the two always match."""
 
+import hashlib
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +31,15 @@ def setups_folder() -> Path:
     return folders.cache() / "setups"
 
 
+def key_of(inputs: str) -> str:
+    return _mark() + hashlib.sha256(inputs.encode()).hexdigest()[:24]
+
+
+def _mark() -> str:
+    """Of this cache. Others may share the engine, and their set-ups are neither replaced nor removed."""
+    return hashlib.sha256(os.fsencode(folders.cache())).hexdigest()[:8] + "-"
+
+
 def folder_of(image_id: str) -> Path:
     return setups_folder() / image_id.removeprefix("sha256:")[:24]
 
@@ -45,7 +56,7 @@ def cached_setups(engine: Engine) -> list[CachedSetup]:
             images = api.images(name=REPOSITORY)
         for image in images:
             folder = folder_of(image["Id"])
-            for tag in (tag for tag in image["RepoTags"] or () if f"{REPOSITORY}:" in tag):
+            for tag in (tag for tag in image["RepoTags"] or () if f"{REPOSITORY}:{_mark()}" in tag):
                 kept = folder if folder in used else None
                 found.append(CachedSetup(tag.rpartition(":")[2], tag, kept, used.pop(folder, image["Created"])))
     found += [CachedSetup(path.name.removeprefix("making-"), None, path, when) for path, when in used.items()]

@@ -4,7 +4,6 @@ What it installs becomes an image, and what it leaves in the workspace a folder 
 them, are set only in the command's shell, so the image's settings hold none.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -26,7 +25,7 @@ from ..sandbox.policy import Decision, Egress, Policy
 from ..text import one_line, readable
 from ..workspaces.baseline import Baseline
 from ..workspaces.tree import remove_tree
-from .cache import REPOSITORY, folder_of, setups_folder
+from .cache import REPOSITORY, folder_of, key_of, setups_folder
 from .docker import Progress, api_of, discard, inspect
 
 if TYPE_CHECKING:
@@ -120,9 +119,8 @@ def _key(
     image: str, command: str, baseline: Baseline, policy: Policy, secrets: Collection[str], host: HostSettings
 ) -> str:
     variables = {name: "" if name in secrets else value for name, value in {**host.indexes, **policy.env}.items()}
-    # With the cache's own place, so that two users of one engine do not replace each other's images.
-    inputs = [image, command, baseline.id, policy.workdir, policy.shell_init, variables, str(folders.cache())]
-    return hashlib.sha256(without_credentials(json.dumps(inputs, sort_keys=True)).encode()).hexdigest()[:24]
+    inputs = [image, command, baseline.id, policy.workdir, policy.shell_init, variables]
+    return key_of(without_credentials(json.dumps(inputs, sort_keys=True)))
 
 
 def _installer(policy: Policy, host: HostSettings, log: "_Log") -> Policy:

@@ -29,6 +29,6 @@ def own_cache(docker_engine, shipped, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LOOPBOX_CACHE", str(tmp_path_factory.mktemp("cache")))
     yield
     for setup in cached_setups(docker_engine):
-        if setup.folder and setup.image:
+        if setup.image:
             with suppress(APIError):
                 docker_engine.api.remove_image(setup.image)

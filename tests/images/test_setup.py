@@ -64,7 +64,10 @@ def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepar
     remove_tree(first.made)
     third = again("hunter4")
     assert not third.cached
-    [listed] = [setup for setup in cached_setups(docker_engine) if setup.folder]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOOPBOX_CACHE", str(tmp_path / "another"))
+        assert cached_setups(docker_engine) == []
+    [listed] = cached_setups(docker_engine)
     assert (listed.image, listed.folder) == (third.image, third.made)
     remove_setup(docker_engine, listed)
     assert not third.made.exists()
@@ -76,7 +79,7 @@ def test_a_deadline_ends_it_and_leaves_nothing(prepare, docker_engine):
     with pytest.raises(Cancelled):
         prepare("sleep 600", Deadline(2), run_id=run_id)
     assert made_by(docker_engine.api, run_id) == []
-    assert not [setup for setup in cached_setups(docker_engine) if setup.folder]
+    assert cached_setups(docker_engine) == []
 
 
 def test_a_refused_host_is_named_with_the_flag_that_allows_it(prepare):
