@@ -1,6 +1,7 @@
 """The evidence that comes back with a patch. Its field names are public, and are format 1."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -85,6 +86,11 @@ class Receipt(_Value):
         if self.stopped_because in INFRASTRUCTURE:
             return 3
         return 0 if self.stopped_because in FINISHED and self.verdict != "failed" else 1
+
+
+def beyond_caches(left_out: list[str]) -> list[str]:
+    """What a person should hear was left out of a patch. Python's caches are in nearly every run."""
+    return [path for path in left_out if not re.search(r"(^|/)(__pycache__|\.\w+_cache)/", path)]
 
 
 def to_json(receipt: Receipt) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agent.toolbox import Tool, tool
+from ..agent.tools import ON_BOX
 from ..config import load_job
 from ..errors import InputError
 from ..receipt import Receipt
@@ -15,7 +16,6 @@ from ..runner.verify import read_patch, verify_patch
 from ..signals import interruptible
 
 PathLike = str | os.PathLike[str]
-_BUILT_IN = ("read_file", "write_file", "edit_file", "run_command", "done")
 
 
 def run(
@@ -27,7 +27,7 @@ def run(
     Bad input raises InputError. Every other ending is a receipt.
     """
     extra = [function if isinstance(function, Tool) else tool(function) for function in tools]
-    names = [*_BUILT_IN, *(one.spec.name for one in extra)]
+    names = [*ON_BOX, "done", *(one.spec.name for one in extra)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"There are two tools named {twice[0]}. Rename yours.")
     job = load_job({"task": task, **options}, Path(config) if config else None)

@@ -1,17 +1,13 @@
 """A receipt in a few lines: the verdict, the evidence, the size of the diff, and what to type next."""
 
-import re
 import shlex
 import textwrap
 from collections.abc import Sequence
 
-from ..receipt import Receipt
+from ..receipt import Receipt, beyond_caches
 from ..store import runs_folder
 from ..text import count, cut, one_line
 from .screen import VERDICT_STYLES, Screen
-
-_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache)/")
-"""Too common to be worth a line."""
 
 
 def summarise(screen: Screen, receipt: Receipt) -> None:
@@ -35,7 +31,7 @@ def summarise(screen: Screen, receipt: Receipt) -> None:
     if receipt.files_changed:
         size = f"{count(len(receipt.files_changed), 'file')}, +{receipt.lines_added} -{receipt.lines_removed}"
         _row(screen, "patch", f"{size}: {_some(receipt.files_changed)}")
-    if left_out := [path for path in receipt.left_out if not _CACHE.search(path)]:
+    if left_out := beyond_caches(receipt.left_out):
         _row(screen, "left out", _some(left_out))
     for note in receipt.review[:10]:
         _row(screen, "review", one_line(f"{note.path}: {note.why}", 300), "yellow")

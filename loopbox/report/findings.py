@@ -12,6 +12,7 @@ from ..agent.notices import was_blocked
 from ..agent.stops import FINISHED
 from ..checks.results import CheckResult, Judgement
 from ..events import Entry
+from ..receipt import beyond_caches
 from ..sandbox.policy import Decision
 from ..text import count, cut, one_line
 from .history import History
@@ -156,7 +157,7 @@ def _cautions(history: History) -> Iterator[Finding]:
         yield _naming("warn", "Also look at:", rest)
     if (advice := receipt.checks.advice) and advice not in (receipt.refusal or ""):
         yield Finding("warn", "The checks advise:", quote=cut(advice, 1000))
-    if left_out := [path for path in receipt.left_out if "cache" not in path]:
+    if left_out := beyond_caches(receipt.left_out):
         yield _naming("note", "Left out of the patch:", left_out)
 
 
