@@ -26,10 +26,12 @@ def baseline(tmp_path):
 
 @pytest.fixture
 def prepare(own_cache, docker_engine, shipped, baseline, tmp_path):
+    image = shipped("python")
+
     def prepare(command, deadline=None, secrets=(), **settings):
         tree = tmp_path / new_run_id()
         baseline.checkout(tree, deadline=Deadline())
-        policy = Policy(**{"image": shipped("python"), "run_id": new_run_id(), **settings})
+        policy = Policy(**{"image": image, "run_id": new_run_id(), **settings})
         options = {"deadline": deadline or Deadline(), "progress": print, "secrets": secrets}
         return set_up(docker_engine, policy, tree, baseline, command, **options)
 
