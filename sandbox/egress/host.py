@@ -6,9 +6,7 @@ Credentials in these URLs leave this module only where a caller asks for them by
 import configparser
 import os
 import re
-import ssl
 import sys
-import urllib.request
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -68,10 +66,12 @@ def read_host(everything: bool) -> HostSettings:
     bundles = [os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)]
     if not everything:
         return HostSettings(_certificates(bundles) if bundles else b"")
+    from urllib.request import getproxies
+
     settings = {**_pip_settings(), **_npm_settings(), **{name.upper(): value for name, value in os.environ.items()}}
     bundles += [settings[name] for name in ("PIP_CERT", "NPM_CONFIG_CAFILE") if settings.get(name)]
     indexes = {name: " ".join(settings[name].split()) for name in _INDEX_VARIABLES if settings.get(name)}
-    return HostSettings(_certificates(bundles), indexes, urllib.request.getproxies())
+    return HostSettings(_certificates(bundles), indexes, getproxies())
 
 
 def index_rules(variables: Mapping[str, str]) -> list[Rule]:
@@ -98,6 +98,8 @@ def credentials(values: Iterable[str]) -> set[str]:
 
 def _certificates(paths: Iterable[str]) -> bytes:
     """Only certificates: a PEM file may hold a private key too."""
+    import ssl
+
     system = ssl.get_default_verify_paths().openssl_cafile
     found: dict[bytes, None] = {}
     for path in dict.fromkeys([*paths, system, "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem"]):
