@@ -90,7 +90,7 @@ def soak(course: Course, engine: str, unbroken: bytes | None, *, adopts: bool = 
         if any(strike.fault == "disk full" for strike in course.strikes):
             require(stack.enter_context(small_disk(home)), "the small disk could not be mounted")
         relay = stack.enter_context(Relay(folder / "engine", engine, home if course.in_volume else None))
-        rig = Rig(home, stack.enter_context(closing(find_engine())), relay, Random(course.seed))
+        rig = Rig(home, stack.enter_context(closing(find_engine())), relay, Random(f"{course.seed}/details"))
         server, source = stack.enter_context(Server(rig.model)), fingerprint(project)
         try:
             try:
