@@ -72,8 +72,8 @@ def test_so_is_one_with_an_impossible_figure(folder, wrong):
     "events",
     [
         [Resumed({"task": 1}, Inputs())],
-        [replace(EVENTS[0], job={"max_turns": None})],
-        [replace(EVENTS[0], job={"max_turns": float("inf")})],
+        [replace(EVENTS[0], job={"task": ["a list"]})],
+        [replace(EVENTS[0], job={"model": float("inf")})],
         [Replied(1, Reply(usage=Usage(input_tokens=10**400))), EVENTS[2]],
     ],
 )

@@ -164,7 +164,7 @@ def test_file_names_are_safe_and_apart_on_any_disk(ids):
         (
             "j.jsonl",
             '{"repo": "a", "task": "t", "check": "x"}\n{"repo": "b", "task": "t", "check": " "}',
-            "line 2: --check",
+            "line 2: `check` is empty",
         ),
         ("j.yaml", "task: t\njobs: [a]\n", "line 1: .*go under `defaults`"),
         ("j.yaml", "jobs:\n- a\n- repo: b\n  memroy: 1g\n", "line 3: `memroy` is not a known key"),
