@@ -1,4 +1,12 @@
+import atexit
+import gc
+
+
 def main() -> None:
+    # Imports make many objects and no garbage. Collecting among them, at the start and again at the exit, would
+    # take a third of a short run's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         from .cli.main import main as command_line
     except KeyboardInterrupt:  # The imports take long enough for a Ctrl-C to land in them.
