@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live lint format bench soak install
+# The tests start hundreds of Pythons, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-live test-image lint format bench soak install
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -15,6 +18,9 @@ test: .venv/dev
 
 test-live: .venv/dev
 	$(BIN)/pytest -q -m live tests/live $(ARGS)
+
+test-image: .venv/dev
+	$(BIN)/pytest -q -m live tests/images/test_runner_image.py $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
