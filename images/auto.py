@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import InputError
 from .node_project import choose_for_node
 from .project import Chosen, Project
 from .python_project import choose_for_python
@@ -20,6 +19,10 @@ _MISSING = re.compile(
     r"|make(?:\[\d+\])?: (?P<tool>[\w.+-]+): No such file"
     r"|unrecognized arguments: (?P<option>--?[\w-]+)"
 )
+_NOTHING = (
+    "nothing to install. At the top of the project it reads pyproject.toml, setup.py, setup.cfg, requirements files "
+    "and package.json; for anything else, give --setup CMD."
+)
 _IMAGES = {"node": ("node", "npm", "npx"), "build": ("cc", "gcc", "g++", "c++", "pkg-config")}
 
 
@@ -32,26 +35,25 @@ def choose_setup(tree: Path, *, check_commands: Sequence[str] = ()) -> Chosen:
     if python and node:
         builds = " && ".join(filter(None, (python.build, node.build)))
         return Chosen(f"{python.setup} && {node.setup}", builds or None, f"{python.why}; {node.why}", node.image)
-    if chosen := python or node or choose_for_node(project):
-        return chosen
-    raise InputError(
-        "--setup auto found nothing to install: at the top of the project it reads pyproject.toml, setup.py, "
-        "setup.cfg, requirements files and package.json. Give the command itself, as --setup CMD, or drop --setup."
-    )
+    nothing = Chosen(None, None, _NOTHING, "node" if wants_node else None)
+    return python or node or choose_for_node(project) or nothing
 
 
-def suggest_setup(check_output: str) -> str | None:
+def suggest_setup(check_output: str, *, tried_auto: bool = False) -> str | None:
     """Advice for first checks that failed for lack of a module or a program."""
     match = _MISSING.search(check_output)
     if not match:
         return None
     name = match[match.lastgroup or 0][:80]
     auto = "add --setup auto, which installs the project and its test dependencies, or --setup CMD"
+    if tried_auto:
+        auto = "install it with --setup CMD"
     if match["option"]:
         return f"The checks do not know the option {name}. If it comes from a plugin, {auto}."
     if match["python"] or match["node"]:
         return f"The checks cannot import {name}. Unless that is the task, {auto}."
     for image, programs in _IMAGES.items():
         if name in programs:
-            return f"The image has no {name}. Add --image {image}, and --setup auto if the project has dependencies."
+            also = "" if tried_auto else ", and --setup auto if the project has dependencies"
+            return f"The image has no {name}. Add --image {image}{also}."
     return f"The checks cannot find the program {name}. Choose an --image that has it, or {auto}."

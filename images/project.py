@@ -18,7 +18,7 @@ _LIMIT = 4 * 1024**2
 
 @dataclass(frozen=True)
 class Chosen:
-    setup: str
+    setup: str | None
     build: str | None
     why: str
     image: str | None = None

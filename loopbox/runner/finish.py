@@ -37,7 +37,8 @@ class FinishLine:
             self._announce("running the checks on the baseline")
             self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
             failures = "\n".join(result.output for result in judgement.results if not result.passed)
-            if not self._stage.prepared.setup and (advice := suggest_setup(failures)):
+            advice = suggest_setup(failures, tried_auto=self._run.job.setup == "auto")
+            if advice and not self._stage.prepared.setup:
                 self._run.emit(Remark(advice))
         assert self._run.ledger.before
         return self._run.ledger.before

@@ -135,12 +135,17 @@ def test_a_broken_file_is_named(choose, name, text):
         choose({name: text})
 
 
-def test_links_are_not_followed_and_nothing_is_an_error(tmp_path):
+def test_links_are_not_followed(tmp_path):
     write_files(tmp_path, {"outside/requirements.txt": "x", "outside/pyproject.toml": PACKAGE, "tree/a": ""})
     (tmp_path / "tree/pyproject.toml").symlink_to(tmp_path / "outside/pyproject.toml")
     (tmp_path / "tree/tests").symlink_to(tmp_path / "outside")
-    with pytest.raises(InputError, match="--setup CMD"):
-        choose_setup(tmp_path / "tree")
+    assert choose_setup(tmp_path / "tree").setup is None
+
+
+@pytest.mark.parametrize(("check", "image"), [("pytest", None), ("node test.js", "node")])
+def test_with_nothing_to_install_the_checks_still_choose_the_image(tmp_path, check, image):
+    chosen = choose_setup(tmp_path, check_commands=[check])
+    assert (chosen.setup, chosen.build, chosen.image) == (None, None, image)
 
 
 keys = st.sampled_from(["scripts", "build", "packageManager", "version", "extras", "markers", "x"])
@@ -171,6 +176,7 @@ def test_any_shape_of_settings_can_be_read(tmp_path_factory, shape):
 def test_suggestions(output, advice):
     assert advice in suggest_setup(output)
     assert "--setup auto" in suggest_setup(output)
+    assert "--setup auto" not in suggest_setup(output, tried_auto=True)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from loopbox.sandbox.egress.host import read_host
 from tests.support import projects
 from tests.support.cli import call, loopbox, write_plan
 from tests.support.repos import fingerprint, make_repo
-from tests.support.runs import DONE, events, receipt_of, sh
+from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, receipt_of, sh
 from tests.support.web import serve
 
 HOST = read_host(everything=True)
@@ -108,6 +108,12 @@ def test_a_node_project_with_a_dependency(own_cache, shipped, tmp_path):
     assert_one_line_repaired(receipt, "sum.js")
     assert receipt["steps"][0]["exit_code"] == 0
     assert [target for _, target, _ in registry.requests] == ["/plus", "/plus.tgz"]
+
+
+def test_with_nothing_to_install_auto_says_so_and_goes_on(image, tmp_path):
+    receipt = run(tmp_path, broken_repo(tmp_path / "source"), CHECK, FIX, DONE, flags=("--setup", "auto"))
+    assert (receipt["verdict"], receipt["image"]) == ("passed", image)
+    assert "nothing to install" in str(events(receipt["dir"], "remark"))
 
 
 def test_a_missing_module_brings_a_suggestion(image, tmp_path):
