@@ -34,6 +34,7 @@ from loopbox.sandbox.docker_stream import Hijacked
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
 from loopbox.workspaces.tree import remove_tree
+from tests.agent.models import texts as written
 from tests.support.cli import write_plan
 from tests.support.repos import make_repo, write_files
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, sh
@@ -106,6 +107,21 @@ def _frames(folder: Path) -> Case:
         for name, piece in pieces:
             getattr(call, name).feed(piece)
         assert not whole or (call.finished() and call.stdout.output().head == call.stderr.output().head == parts[1])
+
+    return case
+
+
+def _calls(folder: Path) -> Case:
+    """A model that loops writes one piece over and over. Quadratic time on that would pass the bound."""
+
+    def case(chance: Random) -> None:
+        head = chance.choice(["", "[done(a=", "<function=done><parameter=a>"])
+        piece = chance.choice(written.FRAGMENTS).encode(errors="replace") + chance.choice([b"", b"\n"])
+        if chance.random() < 0.5:
+            piece = damaged(piece, chance) or piece
+        text = head + piece.decode(errors="replace") * (400_000 // len(piece))
+        for call in written.read(text, any_name=True).calls:
+            json.dumps(call.args, allow_nan=False, ensure_ascii=False).encode()
 
     return case
 
@@ -285,6 +301,7 @@ def _command(*words: str) -> None:
 
 TARGETS: dict[str, tuple[Callable[[Path], Case], float]] = {
     "frames": (_frames, 0.5),
+    "calls": (_calls, 0.2),
     "config": (_config, 1),
     "checks": (_checks, 1),
     "batch": (_batch, 1),

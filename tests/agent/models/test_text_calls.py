@@ -1,53 +1,18 @@
 import json
 import random
-import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.agent.messages import Call, Page, Prompt, Reply
-from loopbox.agent.models.calls import to_calls
-from loopbox.agent.models.text_calls import find_calls
+from loopbox.agent.messages import Call, Page, Reply
 from loopbox.agent.models.text_format import as_text
 from loopbox.agent.models.thinking import split_thinking, without_thinking
 from tests.agent.models.talking import TOOLS, made
+from tests.agent.models.texts import FRAGMENTS, HERMES, JSON, SHAPES, read
 from tests.support.server import say, use
 
-ARGS = '{"cmd": "ls", "timeout": 30}'
-JSON = f'{{"name": "run_command", "arguments": {ARGS}}}'
-XML = "<function=run_command>\n<parameter=cmd>\nls\n</parameter>\n<parameter=timeout>\n30\n</parameter>\n</function>"
-HERMES = f"<tool_call>\n{JSON}\n</tool_call>"
-SHAPES = [
-    HERMES,
-    f"<tool_call>{JSON}",
-    f"<tools>{JSON}</tools>",
-    f"<tools>\n{HERMES}\n</tools>",
-    f"<tool_call>\n{XML}\n</tool_call>",
-    f"{XML}\n</tool_call>",
-    XML,
-    f"<function=run_command>{ARGS}</function>",
-    f"[TOOL_CALLS] [{JSON}]",
-    f"[TOOL_CALLS]run_command[ARGS]{ARGS}",
-    JSON.replace("arguments", "parameters"),
-    "<|python_tag|>" + JSON.replace("arguments", "parameters") + "<|eom_id|>",
-    JSON,
-    json.dumps(json.loads(JSON), indent=2),
-    json.dumps({"type": "function", "function": {"name": "run_command", "arguments": ARGS}}),
-    f"```json\n{JSON}\n```",
-    f"```xml\n{HERMES}\n```",
-    f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
-    '[run_command(cmd="ls", timeout=30)]',
-    f"<|channel|>commentary to=functions.run_command <|constrain|>json<|message|>{ARGS}<|call|>",
-    f"<|start|>assistant to=functions.run_command<|channel|>commentary json<|message|>{ARGS}",
-]
 LS = ("run_command", {"cmd": "ls", "timeout": 30})
-PAGE = Page("", TOOLS, (Prompt("go"),))
-
-
-def read(text, **options):
-    prose, raw = find_calls(split_thinking(text)[1], {tool.name for tool in TOOLS}, **options)
-    return Reply(prose, to_calls(raw, "complete", PAGE))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -182,50 +147,6 @@ def test_thinking_is_not_streamed(size, text, shown):
     assert "".join(said) == shown
 
 
-FRAGMENTS = [
-    *SHAPES,
-    *[
-        "<tool_call>",
-        "</tool_call>",
-        "<function=done>",
-        "<parameter=a>",
-        "</parameter>",
-        "<think>",
-        "</think>",
-        "[TOOL_CALLS]",
-        "[ARGS]",
-    ],
-    *(
-        '[done(a="',
-        "[done(a=[",
-        '{"name":',
-        '{"name": "done", "arguments": ',
-        "to=functions.",
-        "<tool_response>",
-        "<|a|>",
-    ),
-    *(
-        "```",
-        '"""',
-        "\n",
-        " ",
-        "\\",
-        '"',
-        "'",
-        "[",
-        "]",
-        "{",
-        "}",
-        ")",
-        "\0",
-        "\ud800",
-        "9" * 50,
-        "\\777",
-        "1if 1else 1",
-    ),
-]
-
-
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS) | st.text(), max_size=5).map("".join), min_size=1, max_size=3))
 def test_whatever_is_written_as_text_is_read_back(contents):
     calls = tuple(Call("id", "write_file", {"content": c.replace("\ud800", "")}) for c in contents)
@@ -242,17 +163,3 @@ def test_fuzz(recwarn):
         for call in read(text, any_name=True).calls:
             json.dumps(call.args, allow_nan=False, ensure_ascii=False).encode()
     assert not recwarn
-
-
-def test_time_is_linear():
-    """Sixteen times the text would take 256 times as long in quadratic time. CPU time is not moved by load."""
-
-    def seconds(text):
-        start = time.thread_time()
-        read(text)
-        return time.thread_time() - start
-
-    for unit in [*FRAGMENTS, *(fragment + "\n" for fragment in FRAGMENTS[len(SHAPES) :])]:
-        for head in ("", "[done(a=", "<function=done><parameter=a>"):
-            small = unit * (2500 // len(unit))
-            assert seconds(head + small * 16) < 64 * seconds(head + small) + 0.05, (head, unit)

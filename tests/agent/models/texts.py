@@ -1,0 +1,85 @@
+"""Calls as models write them in text, and pieces of such calls."""
+
+import json
+
+from loopbox.agent.messages import Page, Prompt, Reply
+from loopbox.agent.models.calls import to_calls
+from loopbox.agent.models.text_calls import find_calls
+from loopbox.agent.models.thinking import split_thinking
+from tests.agent.models.talking import TOOLS
+
+ARGS = '{"cmd": "ls", "timeout": 30}'
+JSON = f'{{"name": "run_command", "arguments": {ARGS}}}'
+XML = "<function=run_command>\n<parameter=cmd>\nls\n</parameter>\n<parameter=timeout>\n30\n</parameter>\n</function>"
+HERMES = f"<tool_call>\n{JSON}\n</tool_call>"
+SHAPES = [
+    HERMES,
+    f"<tool_call>{JSON}",
+    f"<tools>{JSON}</tools>",
+    f"<tools>\n{HERMES}\n</tools>",
+    f"<tool_call>\n{XML}\n</tool_call>",
+    f"{XML}\n</tool_call>",
+    XML,
+    f"<function=run_command>{ARGS}</function>",
+    f"[TOOL_CALLS] [{JSON}]",
+    f"[TOOL_CALLS]run_command[ARGS]{ARGS}",
+    JSON.replace("arguments", "parameters"),
+    "<|python_tag|>" + JSON.replace("arguments", "parameters") + "<|eom_id|>",
+    JSON,
+    json.dumps(json.loads(JSON), indent=2),
+    json.dumps({"type": "function", "function": {"name": "run_command", "arguments": ARGS}}),
+    f"```json\n{JSON}\n```",
+    f"```xml\n{HERMES}\n```",
+    f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
+    '[run_command(cmd="ls", timeout=30)]',
+    f"<|channel|>commentary to=functions.run_command <|constrain|>json<|message|>{ARGS}<|call|>",
+    f"<|start|>assistant to=functions.run_command<|channel|>commentary json<|message|>{ARGS}",
+]
+FRAGMENTS = [
+    *SHAPES,
+    *[
+        "<tool_call>",
+        "</tool_call>",
+        "<function=done>",
+        "<parameter=a>",
+        "</parameter>",
+        "<think>",
+        "</think>",
+        "[TOOL_CALLS]",
+        "[ARGS]",
+    ],
+    *(
+        '[done(a="',
+        "[done(a=[",
+        '{"name":',
+        '{"name": "done", "arguments": ',
+        "to=functions.",
+        "<tool_response>",
+        "<|a|>",
+    ),
+    *(
+        "```",
+        '"""',
+        "\n",
+        " ",
+        "\\",
+        '"',
+        "'",
+        "[",
+        "]",
+        "{",
+        "}",
+        ")",
+        "\0",
+        "\ud800",
+        "9" * 50,
+        "\\777",
+        "1if 1else 1",
+    ),
+]
+PAGE = Page("", TOOLS, (Prompt("go"),))
+
+
+def read(text, **options):
+    prose, raw = find_calls(split_thinking(text)[1], {tool.name for tool in TOOLS}, **options)
+    return Reply(prose, to_calls(raw, "complete", PAGE))
