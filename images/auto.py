@@ -39,12 +39,15 @@ def choose_setup(tree: Path, *, check_commands: Sequence[str] = ()) -> Chosen:
     return python or node or choose_for_node(project) or nothing
 
 
-def suggest_setup(check_output: str, *, tried_auto: bool = False) -> str | None:
+def suggest_setup(check_output: str, *, tried_auto: bool = False, on_host: bool = False) -> str | None:
     """Advice for first checks that failed for lack of a module or a program."""
     match = _MISSING.search(check_output)
     if not match:
         return None
     name = match[match.lastgroup or 0][:80]
+    if on_host:
+        remedy = "Unless that is the task, install it there, or use --engine docker with --setup auto."
+        return f"The checks lack {name}. This engine has the host's programs and loopbox's own Python. {remedy}"
     auto = "add --setup auto, which installs the project and its test dependencies, or --setup CMD"
     if tried_auto:
         auto = "install it with --setup CMD"

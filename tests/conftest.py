@@ -47,29 +47,31 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture(scope="session")
-def docker_engine():
+def _connected(name, wanted):
     from loopbox.sandbox.engines import connect
 
     try:
-        engine = connect("docker")
+        found = connect(name)
     except SandboxError as error:
-        missing(f"a Docker engine ({error})")
-    with closing(engine):
-        yield engine
+        missing(f"{wanted} ({error})")
+    with closing(found):
+        yield found
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    yield from _connected("docker", "a Docker engine")
+
+
+@pytest.fixture(scope="session")
+def bubblewrap_engine():
+    yield from _connected("bubblewrap", "bubblewrap")
 
 
 @pytest.fixture(scope="session")
 def engine():
     """For tests that any engine should pass: Docker if there is one, else bubblewrap."""
-    from loopbox.sandbox.engines import connect
-
-    try:
-        found = connect(ENGINE)
-    except SandboxError as error:
-        missing(f"an engine ({error})")
-    with closing(found):
-        yield found
+    yield from _connected(ENGINE, "an engine")
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,9 @@ PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 SOURCE = ("agent", "images", "loopbox", "sandbox", "workspaces")
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_demo_works_when_installed(image, tmp_path, way):
+@pytest.mark.parametrize(("way", "fixture"), [("wheel", "engine"), ("git", "engine"), ("wheel", "bubblewrap_engine")])
+def test_the_demo_works_when_installed(image, tmp_path, request, way, fixture):
+    box_engine = request.getfixturevalue(fixture).name
     source = tmp_path / "source"
     for name in SOURCE:
         shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
@@ -34,7 +35,7 @@ def test_the_demo_works_when_installed(image, tmp_path, way):
     assert [name for name in files if not (packages / "loopbox" / name.removeprefix("loopbox/")).is_file()] == []
     assert not any((packages / name).exists() for name in SOURCE if name != "loopbox")
     shutil.rmtree(source)
-    done = subprocess.run(
-        [tmp_path / "env/bin/loopbox", "demo", "median"], cwd=tmp_path, capture_output=True, text=True
-    )
+    # In bubblewrap the box has this environment's Python, and none of the borrowed packages.
+    demo = [tmp_path / "env/bin/loopbox", "demo", "median", "--engine", box_engine]
+    done = subprocess.run(demo, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[0]) == (0, "passed"), done.stderr

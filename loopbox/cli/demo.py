@@ -12,6 +12,8 @@ from .options import AsJson, Flags, in_group, with_settings
 from .screen import Screen
 
 _SAMPLES = Path(__file__).parent.parent / "workspaces" / "samples"
+_CHECK = "python -m unittest"
+"""With bubblewrap a box has only loopbox's own Python, which may have no pytest."""
 _TASKS = {
     "median": "median() is wrong for lists of even length. Fix it.",
     "bill-split": "Splitting a bill can lose a cent. Make the shares add up, and keep them fair.",
@@ -46,9 +48,7 @@ def command(
     for name in [sample] if sample else ["bill-split"] if as_json else _TASKS:
         screen.line((f"\n{name}: ", "bold"), _TASKS[name])
         plan = _SAMPLES / f"{name}.plan.json" if scripted else None
-        job = make_job(
-            {**options, "task": _TASKS[name], "repo": _copy(name), "check": "python -m pytest -q", "plan": plan}
-        )
+        job = make_job({**options, "task": _TASKS[name], "repo": _copy(name), "check": _CHECK, "plan": plan})
         if status := attend(partial(run_job, job), as_json=as_json):
             raise typer.Exit(status)
 

@@ -9,6 +9,7 @@ from ..checks.review import review
 from ..deadline import Deadline
 from ..events import Checked, Saved
 from ..images.auto import suggest_setup
+from ..images.resolve import HOST
 from ..text import count, one_line
 from ..workspaces.patch import Patch
 from .hidden import kept_checks
@@ -37,8 +38,9 @@ class FinishLine:
             self._announce("running the checks on the baseline")
             self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
             failures = "\n".join(result.output for result in judgement.results if not result.passed)
-            advice = suggest_setup(failures, tried_auto=self._run.job.setup == "auto")
-            if advice and not self._stage.prepared.setup:
+            prepared = self._stage.prepared
+            advice = suggest_setup(failures, tried_auto=self._run.job.setup == "auto", on_host=prepared.image == HOST)
+            if advice and not prepared.setup:
                 self._run.emit(Remark(advice))
         assert self._run.ledger.before
         return self._run.ledger.before

@@ -79,7 +79,9 @@ def rehearse(scheduled: Scheduled) -> list[str]:
                 read_inputs(job)
         except InputError as error:
             lacks.append(f"{str(error).partition('. ')[0].rstrip('.')}.")
-        programs = ["git", *(["bwrap"] if job.engine == "bubblewrap" else [])]
+        # Where this shell has no bwrap either, both use the one in loopbox's cache.
+        needs_bwrap = job.engine == "bubblewrap" and shutil.which("bwrap", path=_path(here))
+        programs = ["git", *(["bwrap"] if needs_bwrap else [])]
         lacks += [f"Its PATH has no {program}." for program in programs if not shutil.which(program)]
         lost = [name for name in here if _MATTERS.fullmatch(name) and here[name] and name not in os.environ]
     if lost:

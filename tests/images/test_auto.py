@@ -177,6 +177,7 @@ def test_suggestions(output, advice):
     assert advice in suggest_setup(output)
     assert "--setup auto" in suggest_setup(output)
     assert "--setup auto" not in suggest_setup(output, tried_auto=True)
+    assert "--engine docker" in suggest_setup(output, on_host=True)
 
 
 @pytest.mark.parametrize(

@@ -120,5 +120,5 @@ def test_a_missing_module_brings_a_suggestion(image, tmp_path):
     folder, plan = make_repo(tmp_path / "source", {"a.txt": ""}), write_plan(tmp_path / "plan.json")
     check = "python3 -c 'import absent_module'"
     done = loopbox("run", "Repair it.", "--repo", folder, "--check", check, "--plan", plan, "--stall-limit", 1)
-    assert "cannot import absent_module" in done.stderr
+    assert ("lack absent_module" if image == "host" else "cannot import absent_module") in done.stderr
     assert "--setup auto" in done.stderr

@@ -2,7 +2,6 @@ import io
 import secrets
 import subprocess
 import tarfile
-from contextlib import closing
 from pathlib import PurePath
 
 import pytest
@@ -10,19 +9,8 @@ import pytest
 from loopbox.deadline import Deadline
 from loopbox.errors import SandboxError
 from loopbox.sandbox.debian import fetch_program
-from loopbox.sandbox.engines import connect
 from tests.support.boxes import Place
 from tests.support.needs import missing
-
-
-@pytest.fixture(scope="session")
-def bubblewrap_engine():
-    try:
-        engine = connect("bubblewrap")
-    except SandboxError as error:
-        missing(f"bubblewrap ({error})")
-    with closing(engine):
-        yield engine
 
 
 @pytest.fixture(scope="session")

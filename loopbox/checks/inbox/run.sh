@@ -27,7 +27,9 @@ install_counter() (
     chmod +x "$folder/shim.sh"
     for name in python python3 pytest py.test coverage; do
         # Only a virtual environment ignores the user's site folder.
-        program=$(command -v "$name") && [ -f "${program%/*}/../pyvenv.cfg" ] && ln -s ../shim.sh "$folder/bin/$name"
+        program=$(command -v "$name") && [ -f "${program%/*}/../pyvenv.cfg" ] || continue
+        case $program in /*) ;; *) program=$PWD/$program ;; esac
+        printf '%s\n' "$program" >"$folder/$name.path" && ln -s ../shim.sh "$folder/bin/$name"
     done
 )
 

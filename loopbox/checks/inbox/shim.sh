@@ -11,5 +11,6 @@ while :; do
         *) break ;;
     esac
 done
-[ "$(command -v "${0##*/}")" != "$0" ] || { echo "${0##*/}: not found" >&2; exit 127; }
-exec "${0##*/}" "$@"
+# Not by PATH: the check may have kept this file's path, and then changed or cleared that variable.
+IFS= read -r loopbox_program <"${loopbox_bin%/*}/${0##*/}.path"
+exec "$loopbox_program" "$@"

@@ -60,6 +60,8 @@ FILES = PROJECT | {
     "tox/__main__.py": "import subprocess, sys\nsys.exit(subprocess.call(sys.argv[1:], env={'PYTHONPATH': '.'}))\n",
     "-report [1].xml": "stale",
 }
+# With bubblewrap, the box has the plugins of the pytest that runs these tests.
+NO_PLUGINS = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"
 COUNTS = {"test_even": (0, 1, 0), "test_odd": (2, 0, 0), "test_later": (0, 0, 1)}
 # As in most images, this environment is outside the workspace and does not read the user's site folder.
 VENV = (
@@ -104,7 +106,7 @@ def counts(result):
         "env -i $(which python) -m pytest tests -p no:cacheprovider -p no:junitxml",
         f"{PYTEST} tests -k even --junitxml=/tmp/own.xml; cd tests; PYTHONPATH=.. pytest -k 'not even'; exit 1",
         "python -m tox /tmp/env/bin/python -m pytest tests",
-        "PYTHONPATH=.newer python -m pytest -W error -p xdist.plugin -n 2 tests",
+        f"{NO_PLUGINS} PYTHONPATH=.newer python -m pytest -W error -p xdist.plugin -n 2 tests",
     ],
 )
 def test_pytest_is_counted(run, cmd):
@@ -120,8 +122,10 @@ def test_pytest_is_counted_in_a_virtual_environment_with_its_own_pythonpath(run)
         result = run(
             "PYTHONPATH=. python -m pytest tests; PYTHONPATH=. python -c 'import site; print(site.ENABLE_USER_SITE)'"
         )
+        by_path = run("env -i $(which python) -c 'import sys; print(sys.prefix)'")
     finally:
         run("rm /tmp/first")
+    assert by_path.output == "/tmp/first"
     assert result.output.endswith("False")
     assert counts(result) == COUNTS
 
@@ -159,7 +163,7 @@ def test_what_is_not_counted(run):
     assert (expected.passed, expected.tests) == (True, None)
 
 
-@pytest.mark.parametrize("cmd", ["python other/test_own_runner.py", f"{PYTEST} other/odd"])
+@pytest.mark.parametrize("cmd", ["python other/test_own_runner.py", f"{NO_PLUGINS} {PYTEST} other/odd"])
 def test_a_runner_that_the_counter_does_not_understand_keeps_its_outcome(run, cmd):
     result = run(cmd)
     assert (result.passed, result.tests) == (True, None), result.output
