@@ -24,7 +24,7 @@ _KEYWORDS = {"if", "then", "else", "elif", "while", "until", "do", "!", "{"}
 _TOKEN = re.compile(
     r"#[^\n]*|\d*+[<>]++&?\d*"  # a comment or a redirection, both passed over
     r"|(?P<operator>\|[|&]?|[;&()`\n])"
-    r"""|(?P<word>(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^\s;&|()`<>'"\\])++)""",
+    r"""|(?P<word>(?>(?:'[^']*+'|"(?>(?:\\.|[^"\\]++)*)"|\\.|[^\s;&|()`<>'"\\]++)+))""",
     re.DOTALL,
 )
 _HEREDOC = re.compile(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""")

@@ -224,7 +224,7 @@ def _read_json(text: str) -> Any:
 def _find_repeat(text: str) -> str:
     """The JSON parser gives no positions, so go through the keys once more."""
     open_objects: list[set[str]] = []
-    for token in re.finditer(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|[{}]', text):
+    for token in re.finditer(r'("(?>(?:[^"\\]++|\\.)*)")(\s*:)?|[{}]', text):
         if token[0] == "{":
             open_objects.append(set())
         elif token[0] == "}":

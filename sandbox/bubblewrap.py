@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from glob import glob
 from importlib.resources import files
 from pathlib import Path
@@ -111,7 +112,7 @@ class BubblewrapBox(ShellBox):
                 self._lifeline, theirs = socket.socketpair()
                 self._held.enter_context(self._lifeline)
                 errors = stack.enter_context(tempfile.TemporaryFile())
-                etc = {"hosts": HOSTS, **_ACCOUNTS.additions(self.identity)}
+                etc = {"hosts": HOSTS, **asdict(_ACCOUNTS), **_ACCOUNTS.additions(self.identity)}
                 descriptors = {name: stack.enter_context(_readable(text)) for name, text in etc.items()}
                 with theirs:
                     process = subprocess.Popen(

@@ -1,5 +1,6 @@
 """The package as users get it: from a wheel and from a git URL, away from the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -39,3 +40,9 @@ def test_the_demo_works_when_installed(image, tmp_path, request, way, fixture):
     demo = [tmp_path / "env/bin/loopbox", "demo", "median", "--engine", box_engine]
     done = subprocess.run(demo, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[0]) == (0, "passed"), done.stderr
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Debian 12's Python 3.11.2 matches `(?:a|b)*+` wrongly. Write the atomic `(?>(?:a|b)*)`."""
+    files = [path for name in SOURCE for path in (ROOT / name).rglob("*.py")]
+    assert [path for path in files if re.search(r"(?<!\\)\)[*+?]\+", path.read_text())] == []

@@ -54,7 +54,7 @@ _CLASSES = {
     b"upper": rb"A-Z",
     b"xdigit": rb"0-9a-fA-F",
 }
-_TOKEN = re.compile(rb"\*+|\[[!^]?+(?:\]|\[:\w+:\]|\\.|[^\\])(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\\.|.", re.DOTALL)
+_TOKEN = re.compile(rb"\*+|\[[!^]?+(?:\]|\[:\w+:\]|\\.|[^\\])(?>(?:\[:\w+:\]|\\.|[^\]\\])*)\]|\\.|.", re.DOTALL)
 _MEMBER = re.compile(rb"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _NEVER = b"(?!)"
 # macOS takes these code points as absent from a name.

@@ -21,7 +21,7 @@ _START = re.compile(
     re.M,
 )
 _NEXT_BARE = re.compile(r"[ \t]*+[;,]?[ \t]*+(?=\{\s*+\"name\")")
-_BETWEEN = re.compile(r"(?:[\s;,]|```+[\w-]{0,20}|~~~+[\w-]{0,20})*+")
+_BETWEEN = re.compile(r"(?>(?:[\s;,]|```+[\w-]{0,20}|~~~+[\w-]{0,20})*)")
 _EXAMPLE = re.compile(
     r"\b(for (example|instance)|an example|example( call)?:|looks? like( this)?:|(syntax|format) is"
     r"|would (look|be|have)|(I|you|one) (could|would|might) (call|run|use|write|send)|you (can|may) (call|run|use)"

@@ -16,7 +16,7 @@ TAGGED = (
     r"<tool_call>|<tools>|<function_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call_start\|>"
     r"|(?:<\|start\|>assistant ?)?(?:<\|channel\|>\w{1,20} )?to=functions\."
 )
-_CLOSERS = re.compile(r"(?:\s*+(?:</(?:tool_call|tools|function_call|function)>|<\|(?!start|channel|py)\w+\|>|</s>))*+")
+_CLOSERS = re.compile(r"(?>(?:\s*+(?:</(?:tool_call|tools|function_call|function)>|<\|(?!start|channel|py)\w+\|>|</s>))*)")
 _FUNCTION = re.compile(r"<function=([^>\n]{1,100})>\s*")
 _PARAMETER = re.compile(r"<parameter=([^>\n]{1,100})>(\r?\n)?")
 _PARAMETER_END = re.compile(r"</parameter>\s*+(?=<parameter=|</function>|</tool_call>|\Z)")
@@ -27,7 +27,7 @@ _WRAPPER = re.compile(r"\s*+(?:<tool_call>\s*+)?(?P<fence>```\w{0,20}\s*+)?")
 _FENCE_END = re.compile(r"\s*+```")
 _PYTHONIC = re.compile(r"\[\s*+[A-Za-z_][\w.]{0,100}\(")
 _PYTHON_TOKEN = re.compile(
-    r"""\s*+(?:(?P<quote>"{3}|'{3}|"|')(?P<string>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)"""
+    r"""\s*+(?:(?P<quote>"{3}|'{3}|"|')(?P<string>(?>(?:[^\\"']++|\\.|(?!(?P=quote))["'])*))(?P=quote)"""
     r"|(?P<call>[\w.]++)\(|(?P<key>\w++)\s*+=|(?P<spare>,(?=\s*+[])}]))|(?P<other>[\w.+-]++|[][{}),:]))",
     re.S,
 )

@@ -128,6 +128,6 @@ def _widenings(jobs: JobList) -> Iterator[str]:
                 found.setdefault(name, []).append(listed)
     for name, users in found.items():
         first = users[0]
-        value = one_line(str((first.own if first else jobs.defaults)[name]), 80)
+        value = one_line(str((first.own if first else jobs.defaults)[name]), 300)
         who = f"{count(len(users), 'job')}, such as {one_line(first.id, 40)}" if first else "all jobs"
         yield f"The file sets `{name}` for {who}: {value}"

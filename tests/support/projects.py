@@ -29,7 +29,8 @@ class RealProject:
     def unpack(self, into):
         """Returns the project's folder, with its line broken."""
         with tarfile.open(fileobj=io.BytesIO(_source_distribution(self.name, self.version))) as archive:
-            archive.extractall(into, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+            archive.extractall(into)
         [folder] = into.iterdir()
         text = (folder / self.path).read_bytes()
         assert text.count(self.right.encode()) == 1
