@@ -16,7 +16,9 @@ TAGGED = (
     r"<tool_call>|<tools>|<function_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call_start\|>"
     r"|(?:<\|start\|>assistant ?)?(?:<\|channel\|>\w{1,20} )?to=functions\."
 )
-_CLOSERS = re.compile(r"(?>(?:\s*+(?:</(?:tool_call|tools|function_call|function)>|<\|(?!start|channel|py)\w+\|>|</s>))*)")
+_CLOSERS = re.compile(
+    r"(?>(?:\s*+(?:</(?:tool_call|tools|function_call|function)>|<\|(?!start|channel|py)\w+\|>|</s>))*)"
+)
 _FUNCTION = re.compile(r"<function=([^>\n]{1,100})>\s*")
 _PARAMETER = re.compile(r"<parameter=([^>\n]{1,100})>(\r?\n)?")
 _PARAMETER_END = re.compile(r"</parameter>\s*+(?=<parameter=|</function>|</tool_call>|\Z)")
