@@ -62,15 +62,27 @@ def serve(shell: list[str]) -> None:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
         *streams, status = descriptors
-        actions = [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)]
-        ordinary = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
         try:
-            pid = os.posix_spawnp(shell[0], shell, os.environ, file_actions=actions, setsid=True, setsigdef=ordinary)
-            waiting[pid] = status
+            waiting[spawn(shell, streams)] = status
         except OSError:
             os.close(status)
         for descriptor in streams:
             os.close(descriptor)
+
+
+def spawn(shell: list[str], streams: list[int]) -> int:
+    """Not `posix_spawn`, which cannot start a session in a Python built for an old libc, as conda's is."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        for number, descriptor in enumerate(streams):
+            os.dup2(descriptor, number)
+        os.execvp(shell[0], shell)
+    finally:
+        os._exit(127)
 
 
 def reap(waiting: dict[int, int]) -> None:

@@ -11,11 +11,11 @@ def test_a_tool_of_the_users(broken):
     @loopbox.tool
     def lookup(ticket: int) -> dict:
         """Read a ticket."""
-        return {"ticket": 10 // ticket}
+        return {"ticket": {2: 5}[ticket]}
 
     plan = [call("lookup", ticket="2"), call("lookup", ticket=0)]
     receipt = loopbox.run("Go", repo=broken, plan=plan, tools=[lookup])
-    assert results(receipt.dir) == ['{"ticket": 5}', "ZeroDivisionError: integer division or modulo by zero"]
+    assert results(receipt.dir) == ['{"ticket": 5}', "KeyError: 0"]
     assert lookup(5) == {"ticket": 2}
 
 
