@@ -76,8 +76,8 @@ def spawn(shell: list[str], streams: list[int]) -> int:
         return pid
     try:
         os.setsid()
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-            signal.signal(number, signal.SIG_DFL)
+        for ordinary in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(ordinary, signal.SIG_DFL)
         for number, descriptor in enumerate(streams):
             os.dup2(descriptor, number)
         os.execvp(shell[0], shell)

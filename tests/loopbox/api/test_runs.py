@@ -11,7 +11,7 @@ def test_a_tool_of_the_users(broken):
     @loopbox.tool
     def lookup(ticket: int) -> dict:
         """Read a ticket."""
-        return {"ticket": {2: 5}[ticket]}
+        return {"ticket": {2: 5, 5: 2}[ticket]}
 
     plan = [call("lookup", ticket="2"), call("lookup", ticket=0)]
     receipt = loopbox.run("Go", repo=broken, plan=plan, tools=[lookup])
