@@ -13,4 +13,7 @@ while :; do
 done
 # Not by PATH: the check may have kept this file's path, and then changed or cleared that variable.
 IFS= read -r loopbox_program <"${loopbox_bin%/*}/${0##*/}.path"
-exec "$loopbox_program" "$@"
+[ ! -x "$loopbox_program" ] || exec "$loopbox_program" "$@"
+# The check has removed that environment, so the next program of this name runs.
+[ "$(command -v "${0##*/}")" != "$0" ] || { echo "${0##*/}: not found" >&2; exit 127; }
+exec "${0##*/}" "$@"

@@ -130,6 +130,12 @@ def test_pytest_is_counted_in_a_virtual_environment_with_its_own_pythonpath(run)
     assert counts(result) == COUNTS
 
 
+def test_a_check_that_removes_its_virtual_environment_gets_the_next_python(run):
+    run("ln -s /tmp/env /tmp/first")
+    result = run("rm /tmp/first; python -c 'print(6 * 7)'")
+    assert result.output == "42"
+
+
 @pytest.mark.parametrize("cmd", ["python -m unittest test_stats", "python test_stats.py -b", f"{PYTEST} test_stats.py"])
 def test_unittest_is_counted(run, cmd):
     assert counts(run(cmd)) == {
