@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # The tests start hundreds of Pythons, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-image lint format bench soak install
+.PHONY: demo test test-live test-image lint format bench soak
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -37,8 +37,6 @@ bench: .venv/dev
 
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
-
-install: .venv/dev
 
 .venv/base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "loopbox needs Python 3.11 or later: try make PYTHON=python3.11")'

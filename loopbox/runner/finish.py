@@ -37,11 +37,11 @@ class FinishLine:
         if self._run.ledger.before is None:
             self._announce("running the checks on the baseline")
             self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
-            failures = "\n".join(result.output for result in judgement.results if not result.passed)
-            prepared = self._stage.prepared
-            advice = suggest_setup(failures, tried_auto=self._run.job.setup == "auto", on_host=prepared.image == HOST)
-            if advice and not prepared.setup:
-                self._run.emit(Remark(advice))
+            if not self._stage.prepared.setup:
+                failures = "\n".join(result.output for result in judgement.results if not result.passed)
+                tried_auto, on_host = self._run.job.setup == "auto", self._stage.prepared.image == HOST
+                if advice := suggest_setup(failures, tried_auto=tried_auto, on_host=on_host):
+                    self._run.emit(Remark(advice))
         assert self._run.ledger.before
         return self._run.ledger.before
 
