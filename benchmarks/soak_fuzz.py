@@ -112,7 +112,7 @@ def _frames(folder: Path) -> Case:
 
 
 def _calls(folder: Path) -> Case:
-    """A model that loops writes one piece over and over. Quadratic time on that would pass the bound."""
+    """A model that loops writes one piece over and over. Quadratic time on that would exceed the bound."""
 
     def case(chance: Random) -> None:
         head = chance.choice(["", "[done(a=", "<function=done><parameter=a>"])
