@@ -8,7 +8,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..text import cut, one_line
+from loopbox.base.text import cut, one_line
+
 from . import tokens
 from .messages import Message, Prompt, Reply
 from .transcript import clipped, rewritten

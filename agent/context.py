@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..deadline import Deadline
-from ..errors import ModelError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import ModelError
+
 from . import compaction, prompts, tokens
 from .events import Compacted, Emit
 from .messages import Page, Prompt, Reply, Usage

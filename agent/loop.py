@@ -13,7 +13,7 @@ from .context import Context
 from .events import Called, Emit, Prompted, Replied, Returned
 from .messages import Call, Reply, ToolResult
 from .stops import Rules, Stop
-from .toolbox import Toolbox
+from .tools.toolbox import Toolbox
 from .transcript import Transcript
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..deadline import Deadline
-from ..errors import ModelError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import ModelError
+
 from .messages import Page, Reply
 
 

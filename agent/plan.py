@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..deadline import Deadline
-from ..errors import InputError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+
 from .messages import Call, Page, Reply, Usage
 from .model import Listener
 

@@ -5,7 +5,7 @@ The system prompt holds nothing that changes during a run, such as a date: that 
 
 from dataclasses import dataclass
 
-from ..text import count
+from loopbox.base.text import count
 
 ACCEPTED = "Accepted."
 GO_ON = "The run was stopped and is now resumed. Go on with the task."

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..text import count, one_line
+from loopbox.base.text import count, one_line
+
 from . import prompts
 from .messages import Call, Reply, ToolResult
 from .transcript import Transcript

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from ..text import cut
+from loopbox.base.text import cut
+
 from .events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
 from .messages import Call, Message, Page, Prompt, Reply, Usage
 

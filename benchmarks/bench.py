@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.images.resolve import resolve_image
 from loopbox.sandbox.engines import connect
 

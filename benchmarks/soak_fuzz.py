@@ -24,13 +24,13 @@ import typer
 import yaml
 
 import loopbox
-from loopbox.batch.jobs import JobList
+from loopbox.base.deadline import Deadline, in_background
+from loopbox.batch.read.jobs import JobList
 from loopbox.checks.spec import load_checks
 from loopbox.cli.main import build
-from loopbox.config import load_job
-from loopbox.deadline import Deadline, in_background
-from loopbox.sandbox.channel import Piece, ShellCall
-from loopbox.sandbox.docker_stream import Hijacked
+from loopbox.sandbox.docker.stream import Hijacked
+from loopbox.sandbox.shell.channel import Piece, ShellCall
+from loopbox.settings.config import load_job
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
 from loopbox.workspaces.tree import remove_tree

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from loopbox.sandbox.docker_host import find_engine
+from loopbox.sandbox.docker.host import find_engine
 
 Pair = tuple[socket.socket, socket.socket]
 _REQUEST = re.compile(rb"[A-Z]+ /\S* HTTP")

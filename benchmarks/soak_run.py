@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from loopbox.sandbox.docker_host import find_engine
+from loopbox.sandbox.docker.host import find_engine
 from tests.support.cli import COMMAND
 from tests.support.repos import fingerprint
 from tests.support.runs import events as trace_of

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .node_project import choose_for_node
-from .project import Chosen, Project
-from .python_project import choose_for_python
+from .ecosystems.node import choose_for_node
+from .ecosystems.project import Chosen, Project
+from .ecosystems.python import choose_for_python
 
 __all__ = ["Chosen", "choose_setup", "suggest_setup"]
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import folders
-from ..errors import SandboxError
-from ..sandbox.box import Engine
-from ..sandbox.docker_errors import engine_errors
-from ..workspaces.tree import remove_tree
+from loopbox.base import folders
+from loopbox.base.errors import SandboxError
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.docker.errors import engine_errors
+from loopbox.workspaces.tree import remove_tree
+
 from .docker import api_of
 
 REPOSITORY = "loopbox-setup"

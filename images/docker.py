@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from ..deadline import Cancelled, Deadline, in_background
-from ..errors import SandboxError, SetupError
-from ..sandbox.box import Engine
-from ..sandbox.docker_errors import engine_errors
-from ..text import one_line, readable
+from loopbox.base.deadline import Cancelled, Deadline, in_background
+from loopbox.base.errors import SandboxError, SetupError
+from loopbox.base.text import one_line, readable
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.docker.errors import engine_errors
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -116,8 +116,8 @@ def _follow(
 @contextmanager
 def archive_of(api: "APIClient", image: str, path: str, deadline: Deadline) -> Iterator[tarfile.TarFile]:
     """`path` in `image`, to be read once from start to end. Nothing in the image runs."""
-    from ..sandbox.container import Container, bare_config
-    from ..sandbox.docker_stream import endpoint
+    from loopbox.sandbox.docker.container import Container, bare_config
+    from loopbox.sandbox.docker.stream import endpoint
 
     with Container(api, bare_config(image, {"loopbox.run": "image"})) as container:
         url, plain = endpoint(api, f"/containers/{container.id}/archive"), {"Accept-Encoding": "identity"}

@@ -8,12 +8,13 @@ import posixpath
 import tarfile
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..errors import InputError, SandboxError
-from ..sandbox.box import Engine
-from ..sandbox.docker_errors import engine_errors
-from ..workspaces.source import Source
-from ..workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, stays_inside
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SandboxError
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.docker.errors import engine_errors
+from loopbox.workspaces.source import Source
+from loopbox.workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, stays_inside
+
 from .docker import api_of, archive_of
 
 

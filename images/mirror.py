@@ -14,16 +14,17 @@ from pathlib import Path
 
 import docker
 
-from ..deadline import POLL, Deadline
-from ..errors import SetupError
-from ..sandbox.archive import pack_folder
-from ..sandbox.container import Config, Container, bare_config
-from ..sandbox.debian import Mirror, open_mirror
-from ..sandbox.docker_box import INSTALLER_CAPABILITIES
-from ..sandbox.docker_errors import engine_errors
-from ..sandbox.docker_stream import ask, endpoint
-from ..sandbox.identity import Identity
-from ..text import count, readable
+from loopbox.base.deadline import POLL, Deadline
+from loopbox.base.errors import SetupError
+from loopbox.base.text import count, readable
+from loopbox.sandbox.debian import Mirror, open_mirror
+from loopbox.sandbox.docker.archive import pack_folder
+from loopbox.sandbox.docker.box import INSTALLER_CAPABILITIES
+from loopbox.sandbox.docker.container import Config, Container, bare_config
+from loopbox.sandbox.docker.errors import engine_errors
+from loopbox.sandbox.docker.stream import ask, endpoint
+from loopbox.sandbox.identity import Identity
+
 from .docker import Progress, archive_of, discard
 from .recipe import FROM_MIRROR, Recipe
 

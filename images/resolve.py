@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import folders
-from ..deadline import Deadline
-from ..errors import InputError, SetupError
-from ..sandbox.box import Engine
-from ..sandbox.docker_errors import engine_errors
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SetupError
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.docker.errors import engine_errors
+
 from .docker import Progress, api_of, build, inspect, pull
 from .recipe import DEFAULT, NAMES, Recipe
 from .shipped import shipped_image

@@ -14,17 +14,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import folders
-from ..deadline import Deadline
-from ..errors import InputError, SetupError
-from ..sandbox.box import Box, Engine
-from ..sandbox.docker_errors import engine_errors
-from ..sandbox.egress.host import HostSettings, credentials, index_rules, read_host, without_credentials
-from ..sandbox.egress.rules import Rule
-from ..sandbox.policy import Decision, Egress, Policy
-from ..text import one_line, readable
-from ..workspaces.baseline import Baseline
-from ..workspaces.tree import remove_tree
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SetupError
+from loopbox.base.text import one_line, readable
+from loopbox.sandbox.box import Box, Engine
+from loopbox.sandbox.docker.errors import engine_errors
+from loopbox.sandbox.egress.host import HostSettings, credentials, index_rules, read_host, without_credentials
+from loopbox.sandbox.egress.rules import Rule
+from loopbox.sandbox.policy import Decision, Egress, Policy
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.tree import remove_tree
+
 from .cache import REPOSITORY, folder_of, key_of, setups_folder
 from .docker import Progress, api_of, discard, inspect
 
@@ -154,7 +155,7 @@ def _install(box: Box, command: str, files: dict[str, bytes], log: "_Log", deadl
 
 
 def _commit(box: Box, tag: str, deadline: Deadline) -> None:
-    from ..sandbox.docker_box import DockerBox
+    from loopbox.sandbox.docker.box import DockerBox
 
     assert isinstance(box, DockerBox)
     box.commit(tag, deadline)

@@ -3,9 +3,10 @@
 import io
 from typing import TYPE_CHECKING
 
-from .. import folders
-from ..deadline import Deadline
-from ..errors import LoopboxError, SetupError
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import LoopboxError, SetupError
+
 from .docker import Progress, build, inspect, pull
 from .recipe import FROM_MIRROR, Recipe
 

@@ -7,26 +7,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .agent.toolbox import tool
+    from .agent.tools.toolbox import tool
     from .api.batches import run_batch
     from .api.loop import run_loop
     from .api.runs import run, verify
     from .api.sandbox import Sandbox
-    from .errors import InputError, LoopboxError
-    from .receipt import Receipt
+    from .base.errors import InputError, LoopboxError
+    from .record.receipt import Receipt
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_batch", "run_loop", "tool", "verify"]
 
 _HOMES = {
-    "InputError": "errors",
-    "LoopboxError": "errors",
-    "Receipt": "receipt",
+    "InputError": "base.errors",
+    "LoopboxError": "base.errors",
+    "Receipt": "record.receipt",
     "Sandbox": "api.sandbox",
     "run": "api.runs",
     "run_batch": "api.batches",
     "run_loop": "api.loop",
-    "tool": "agent.toolbox",
+    "tool": "agent.tools.toolbox",
     "verify": "api.runs",
 }
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from ..deadline import Deadline
-from ..text import cut, readable
+from loopbox.base.deadline import Deadline
+from loopbox.base.text import cut, readable
+
 from .policy import Policy
 
 KEEP = 32_768

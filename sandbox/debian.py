@@ -15,11 +15,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import folders
-from ..deadline import Deadline
-from ..errors import SandboxError
-from ..processes import communicate
-from ..text import readable
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import SandboxError
+from loopbox.base.processes import communicate
+from loopbox.base.text import readable
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 _SETTINGS = """\

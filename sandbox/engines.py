@@ -8,9 +8,9 @@ from .box import Engine
 def connect(kind: Literal["docker", "bubblewrap"]) -> Engine:
     """Raises SandboxError, with a remedy, if this machine has no such engine."""
     if kind == "bubblewrap":
-        from .bubblewrap import BubblewrapEngine
+        from .bubblewrap.engine import BubblewrapEngine
 
         return BubblewrapEngine.connect()
-    from .docker import DockerEngine
+    from .docker.engine import DockerEngine
 
     return DockerEngine.connect()

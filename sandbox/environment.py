@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from ..errors import InputError
+from loopbox.base.errors import InputError
+
 from .policy import GIB, Egress, Policy
 
 HOME = "/home/loopbox"

@@ -5,8 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..errors import SandboxError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import SandboxError
+
 from .identity import Identity
 
 

@@ -3,7 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from ..errors import InputError
+from loopbox.base.errors import InputError
+
 from .environment import HOME
 from .policy import Policy
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from loopbox.deadline import Deadline
-from loopbox.errors import SandboxError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import SandboxError
 from tests.support.needs import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

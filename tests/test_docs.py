@@ -7,8 +7,8 @@ import pytest
 
 from loopbox.cli.main import COMMANDS
 from loopbox.cli.options import default_text
-from loopbox.job import SETTINGS
-from loopbox.receipt import Checks, Receipt, Usage
+from loopbox.record.receipt import Checks, Receipt, Usage
+from loopbox.settings.job import SETTINGS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

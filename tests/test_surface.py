@@ -16,7 +16,7 @@ from loopbox.agent.stops import Reason
 from loopbox.api.sandbox import CommandResult
 from loopbox.batch.driver import BatchResult
 from loopbox.cli.main import build
-from loopbox.job import SETTINGS
+from loopbox.settings.job import SETTINGS
 from tests.support import cli
 from tests.support.repos import git
 from tests.support.runs import broken_repo, receipt_of

@@ -14,19 +14,20 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
-from ..deadline import Deadline
-from ..errors import InputError
-from .checkout import write_workspace
-from .commits import read_listed
-from .diffs import Section, parse
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+
 from .git import DIFF, Git, TooLong
-from .hunks import Rejected, apply_sections, check_paths, placed
-from .layers import Edits, Layers, overlay, undo
-from .objects import Entry, Files, folders_of, init_bare, write_commit, write_loose, write_trees
 from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
-from .scan import Mark, Scan
-from .snapshot import Snapshot, disk_errors
+from .patch.diffs import Section, parse
+from .patch.hunks import Rejected, apply_sections, check_paths, placed
 from .source import Origin, Source, list_source
+from .source.commits import read_listed
+from .store.checkout import write_workspace
+from .store.layers import Edits, Layers, overlay, undo
+from .store.objects import Entry, Files, folders_of, init_bare, write_commit, write_loose, write_trees
+from .store.scan import Mark, Scan
+from .store.snapshot import Snapshot, disk_errors
 from .tree import LINK, Shrank, Tree
 
 

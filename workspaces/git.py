@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..deadline import Deadline
-from ..errors import InputError, LoopboxError
-from ..processes import communicate
-from ..text import one_line
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, LoopboxError
+from loopbox.base.processes import communicate
+from loopbox.base.text import one_line
 
 _SETTINGS = (
     "core.fsmonitor=",

@@ -5,10 +5,11 @@ import json
 import re
 from typing import Any
 
-from ...text import encodable
-from ..messages import Call, Page, Reply
+from loopbox.agent.messages import Call, Page, Reply
+from loopbox.base.text import encodable
+
 from .loose import Json, at, mapping, mappings
-from .wire import Ending, RawCall
+from .wires.base import Ending, RawCall
 
 CUT_OFF = (
     "This call was not run: your reply was cut off before its end. "

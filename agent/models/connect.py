@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from ...deadline import Deadline
-from ...errors import InputError
-from ..model import Listener, Remark
+from loopbox.agent.model import Listener, Remark
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+
+from .client import RemoteModel
 from .cost import find_tariff
 from .discovery import Survey
 from .endpoint import Endpoint, check_endpoint
-from .link import Link
+from .http import Link
 from .remedies import explain
-from .remote import RemoteModel
 from .retry import Pause
 from .route import find_route
 

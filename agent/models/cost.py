@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .endpoint import Rates
 from .route import Route
-from .wire import Counts
+from .wires.base import Counts
 
 _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.2, cache_write=2.5)}
 """Used only while the installed table lacks the name. The cache prices are Anthropic's usual multiples."""

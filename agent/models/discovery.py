@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import quote
 
-from ...deadline import Deadline
-from ..model import Listener, Remark
-from .faults import Fault
-from .link import Link
+from loopbox.agent.model import Listener, Remark
+from loopbox.base.deadline import Deadline
+
+from .errors import Fault
+from .http import Link
 from .loose import Json, at, mappings, number, string
 
 ServerKind = Literal["llama.cpp", "Ollama", "vLLM", "LM Studio"]

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any, Literal
 
-from ...errors import InputError
+from loopbox.base.errors import InputError
+
 from .route import KEY_VARIABLES, find_route
 
 ToolFormat = Literal["auto", "native", "text"]

@@ -1,9 +1,10 @@
 """The words for a request that failed for good: what happened, and what to do."""
 
-from ...errors import ModelError
-from ..model import Overflow
+from loopbox.agent.model import Overflow
+from loopbox.base.errors import ModelError
+
 from .discovery import ServerKind
-from .faults import Fault
+from .errors import Fault
 from .route import Route
 
 _MORE_CONTEXT: dict[ServerKind | None, str] = {

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ...deadline import Deadline
-from ...errors import ModelError
-from ..model import Listener, Remark
-from .faults import Fault
+from loopbox.agent.model import Listener, Remark
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import ModelError
+
+from .errors import Fault
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
-from ...errors import InputError
+from loopbox.base.errors import InputError
 
 WireName = Literal["anthropic", "chat", "responses"]
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from .. import tokens
-from ..messages import Page
+from loopbox.agent import tokens
+from loopbox.agent.messages import Page
 
 LARGEST_CAP = 32_000
 _WORD = re.compile(r"[^\W_]{1,8}")

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..batch.driver import BatchResult, run_jobs
-from ..batch.jobs import JobList
-from ..batch.rules import BatchRules
-from ..batch.worker import Observer
-from ..signals import interruptible
+from loopbox.base.signals import interruptible
+from loopbox.batch.driver import BatchResult, run_jobs
+from loopbox.batch.read.jobs import JobList
+from loopbox.batch.rules import BatchRules
+from loopbox.batch.worker import Observer
+
 from .runs import PathLike
 
 

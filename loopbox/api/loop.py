@@ -6,19 +6,19 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .. import __version__
-from ..agent.context import Budget, Context
-from ..agent.events import Opened
-from ..agent.loop import Loop
-from ..agent.messages import ToolResult, ToolSpec
-from ..agent.plan import Plan, parse_plan
-from ..agent.stops import Limits, Rules, Stop
-from ..agent.toolbox import Tool, Toolbox
-from ..deadline import Deadline
-from ..errors import InputError
-from ..events import Connected, Entry, Event, Inputs, Started, Stopped
-from ..ledger import Ledger
-from ..receipt import Receipt
+from loopbox import __version__
+from loopbox.agent.context import Budget, Context
+from loopbox.agent.events import Opened
+from loopbox.agent.loop import Loop
+from loopbox.agent.messages import ToolResult, ToolSpec
+from loopbox.agent.plan import Plan, parse_plan
+from loopbox.agent.stops import Limits, Rules, Stop
+from loopbox.agent.tools.toolbox import Tool, Toolbox
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.record.events import Connected, Entry, Event, Inputs, Started, Stopped
+from loopbox.record.ledger import Ledger
+from loopbox.record.receipt import Receipt
 
 
 def run_loop(plan: Sequence[Mapping[str, Any]], tools: Mapping[str, Callable[..., object]], budget: int = 5) -> Receipt:

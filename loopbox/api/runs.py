@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..agent.toolbox import Tool, tool
-from ..agent.tools import ON_BOX
-from ..config import load_job
-from ..errors import InputError
-from ..receipt import Receipt
-from ..runner.lifecycle import run_job
-from ..runner.run import Caller
-from ..runner.verify import read_patch, verify_patch
-from ..signals import interruptible
+from loopbox.agent.tools.box import ON_BOX
+from loopbox.agent.tools.toolbox import Tool, tool
+from loopbox.base.errors import InputError
+from loopbox.base.signals import interruptible
+from loopbox.record.receipt import Receipt
+from loopbox.runner.lifecycle import run_job
+from loopbox.runner.run import Caller
+from loopbox.runner.verify import read_patch, verify_patch
+from loopbox.settings.config import load_job
 
 PathLike = str | os.PathLike[str]
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..config import load_job, make_job
-from ..deadline import Deadline
-from ..errors import InputError
-from ..runner.run import Caller
-from ..runner.stage import Stage
-from ..runner.unrecorded import passing_stage
-from ..sandbox.box import Box, Output
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.runner.run import Caller
+from loopbox.runner.stage import Stage
+from loopbox.runner.unrecorded import passing_stage
+from loopbox.sandbox.box import Box, Output
+from loopbox.settings.config import load_job, make_job
 
 _KEPT = 1024**2
 

@@ -5,17 +5,18 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..delivery import deliver
-from ..errors import InputError
-from ..receipt import Receipt
-from ..report.results import JobResult, read_results
-from ..store import RunFolder
-from ..workspaces.git import Git, users_environment
-from ..workspaces.listing import locate
-from ..workspaces.remote import fetch
-from ..workspaces.source import Origin, is_url
-from .naming import safe_name, short_hash
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.ops.apply import deliver
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
+from loopbox.report.results import JobResult, read_results
+from loopbox.workspaces.git import Git, users_environment
+from loopbox.workspaces.source import Origin, is_url
+from loopbox.workspaces.source.listing import locate
+from loopbox.workspaces.source.remote import fetch
+
+from .read.naming import safe_name, short_hash
 
 
 @dataclass(frozen=True)

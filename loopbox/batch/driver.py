@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ..deadline import POLL, Cancelled, Deadline, in_background
-from ..errors import LoopboxError
-from ..receipt import Receipt
-from ..report.batch import write_batch_report
-from ..report.results import read_results
-from ..sandbox.engines import connect
+from loopbox.base.deadline import POLL, Cancelled, Deadline, in_background
+from loopbox.base.errors import LoopboxError
+from loopbox.record.receipt import Receipt
+from loopbox.report.batch import write_batch_report
+from loopbox.report.results import read_results
+from loopbox.sandbox.engines import connect
+
 from .folder import BatchFolder
-from .jobs import JobList, Listed
 from .journal import Attempt
 from .places import Here, Place
+from .read.jobs import JobList, Listed
 from .rules import BatchRules, Move
 from .staleness import Staleness, inputs_digest
 from .tally import OUTCOMES, outcome_of
@@ -101,7 +102,7 @@ def _moves(
 
 def _open_place(stack: ExitStack, rules: BatchRules, findings: Findings, deadline: Deadline) -> Place:
     if rules.ray is not None:
-        from .cluster import open_cluster
+        from .ray.cluster import open_cluster
 
         return stack.enter_context(open_cluster(rules.ray, deadline))
     for engine in findings.engines:  # One error now, rather than one for every job.

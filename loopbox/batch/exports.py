@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..text import encodable, one_line
+from loopbox.base.text import encodable, one_line
 
 COLUMNS = (
     *("job", "verdict", "stopped_because", "repo", "model", "attempts", "turns", "seconds", "files_changed"),

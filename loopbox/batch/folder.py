@@ -13,15 +13,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from .. import __version__, folders
-from ..errors import InputError
-from ..receipt import Receipt
-from ..report.results import MARKER, RESULTS
-from ..store import RunFolder
-from ..workspaces.tree import remove_tree
-from . import swebench
+from loopbox import __version__
+from loopbox.base import folders
+from loopbox.base.errors import InputError
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
+from loopbox.report.results import MARKER, RESULTS
+from loopbox.workspaces.tree import remove_tree
+
 from .exports import COLUMNS, append_line, as_csv, as_line, csv_line
 from .journal import Attempt, Journal
+from .read import swebench
 
 FORMAT = 1
 _JOURNAL, _TABLE = "journal.jsonl", "results.csv"

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ..receipt import Receipt
+from loopbox.record.receipt import Receipt
+
 from .exports import append_line, as_line
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from ..config import Options
-from ..events import Inputs
-from ..job import Job
-from ..receipt import Receipt
-from ..runner.lifecycle import resume_run, work_on
-from ..runner.run import Caller, new_run
-from ..store import RunFolder
+from loopbox.record.events import Inputs
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
+from loopbox.runner.lifecycle import resume_run, work_on
+from loopbox.runner.run import Caller, new_run
+from loopbox.settings.config import Options
+from loopbox.settings.job import Job
 
 Begun = Callable[[RunFolder], None]
 """Told the run's folder before anything is spent in it."""

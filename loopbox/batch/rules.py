@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ..agent.models.route import PREFIXES
-from ..agent.stops import INFRASTRUCTURE
-from ..config import make_job, overlaid
-from ..errors import InputError
-from ..job import Job
-from ..receipt import Receipt
+from loopbox.agent.models.route import PREFIXES
+from loopbox.agent.stops import INFRASTRUCTURE
+from loopbox.base.errors import InputError
+from loopbox.record.receipt import Receipt
+from loopbox.settings.config import make_job, overlaid
+from loopbox.settings.job import Job
+
 from .journal import Attempt
 
 Move = Literal["new", "stale", "resume", "again", "retry", "next", "kept"]

@@ -5,19 +5,20 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from ..agent.stops import INFRASTRUCTURE
-from ..checks.spec import hidden_paths
-from ..config import Options, storable
-from ..deadline import Cancelled, Deadline
-from ..errors import InputError, LoopboxError
-from ..events import Inputs
-from ..job import SETTINGS, Job
-from ..runner.inputs import source_of
-from ..workspaces.source import source_state
+from loopbox.agent.stops import INFRASTRUCTURE
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, LoopboxError
+from loopbox.checks.spec import hidden_paths
+from loopbox.record.events import Inputs
+from loopbox.runner.inputs import source_of
+from loopbox.settings.config import Options, storable
+from loopbox.settings.job import SETTINGS, Job
+from loopbox.workspaces.source import source_state
+
 from .exports import as_line
 from .folder import BatchFolder
-from .jobs import JobList
 from .journal import Attempt
+from .read.jobs import JobList
 from .rules import BatchRules, Move
 
 CIRCUMSTANCES = (*(name for name, setting in SETTINGS.items() if setting.host), "prices", "min_free_disk", "engine")

@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from ..agent.events import Called, Compacted, Replied, Returned
-from ..agent.messages import Usage
-from ..agent.model import Remark
-from ..agent.stops import INFRASTRUCTURE
-from ..agent.tools import subject
-from ..events import Busy, Event
-from ..receipt import Receipt
+from loopbox.agent.events import Called, Compacted, Replied, Returned
+from loopbox.agent.messages import Usage
+from loopbox.agent.model import Remark
+from loopbox.agent.stops import INFRASTRUCTURE
+from loopbox.agent.tools.box import subject
+from loopbox.record.events import Busy, Event
+from loopbox.record.receipt import Receipt
 
 OUTCOMES = ("passed", "unchanged", "unchecked", "failed", "error", "interrupted")
 

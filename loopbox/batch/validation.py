@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..agent.models.endpoint import check_endpoint
-from ..checks.spec import load_checks
-from ..deadline import Deadline
-from ..errors import InputError
-from ..events import Inputs
-from ..job import Job
-from ..runner.inputs import endpoint_of, read_inputs
-from ..text import count, one_line
-from ..workspaces.source import Source, check_source, is_url
-from .jobs import JobList, Listed, Problems
+from loopbox.agent.models.endpoint import check_endpoint
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import count, one_line
+from loopbox.checks.spec import load_checks
+from loopbox.record.events import Inputs
+from loopbox.runner.inputs import endpoint_of, read_inputs
+from loopbox.settings.job import Job
+from loopbox.workspaces.source import Source, check_source, is_url
+
+from .read.jobs import JobList, Listed, Problems
 from .rules import BatchRules
 
 _JUDGED_APART = frozenset(

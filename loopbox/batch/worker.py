@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from ..agent.model import Remark
-from ..agent.models.retry import Pause
-from ..deadline import Cancelled, Deadline
-from ..errors import LoopboxError
-from ..events import Entry, Inputs, Stopped
-from ..job import Job
-from ..receipt import Checks, Receipt, Usage
-from ..runner.run import Caller
-from ..store import RunFolder
-from ..units import size_text
-from ..workspaces.source import without_login
+from loopbox.agent.model import Remark
+from loopbox.agent.models.retry import Pause
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import LoopboxError
+from loopbox.base.units import size_text
+from loopbox.record.events import Entry, Inputs, Stopped
+from loopbox.record.receipt import Checks, Receipt, Usage
+from loopbox.record.store import RunFolder
+from loopbox.runner.run import Caller
+from loopbox.settings.job import Job
+from loopbox.workspaces.source import without_login
+
 from .folder import BatchFolder
-from .jobs import JobList, Listed
 from .journal import Attempt
 from .places import Place
+from .read.jobs import JobList, Listed
 from .rules import BatchRules, Move
 from .staleness import Staleness, circumstances, inputs_digest
 from .tally import Tally, usage_in

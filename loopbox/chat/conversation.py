@@ -8,27 +8,28 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agent import prompts
-from ..agent.events import Prompted, Returned, Undone
-from ..agent.loop import Objection
-from ..agent.messages import ToolResult
-from ..agent.stops import FINISHED, Stop
-from ..agent.tools import CHANGE_NOTHING
-from ..checks.results import Judgement
-from ..deadline import Deadline
-from ..delivery import NotVerified
-from ..errors import InputError
-from ..job import Job
-from ..receipt import Receipt
-from ..runner.finish import FinishLine
-from ..runner.lifecycle import carry_out
-from ..runner.models import model_for
-from ..runner.run import Caller, new_run
-from ..runner.stage import Stage
-from ..runner.worker import Worker
-from ..text import encodable, one_line
-from ..workspaces.apply import AlreadyApplied, apply_patch
-from ..workspaces.patch import Patch
+from loopbox.agent import prompts
+from loopbox.agent.events import Prompted, Returned, Undone
+from loopbox.agent.loop import Objection
+from loopbox.agent.messages import ToolResult
+from loopbox.agent.stops import FINISHED, Stop
+from loopbox.agent.tools.box import CHANGE_NOTHING
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import encodable, one_line
+from loopbox.checks.results import Judgement
+from loopbox.ops.apply import NotVerified
+from loopbox.record.receipt import Receipt
+from loopbox.runner.finish import FinishLine
+from loopbox.runner.lifecycle import carry_out
+from loopbox.runner.models import model_for
+from loopbox.runner.run import Caller, new_run
+from loopbox.runner.stage import Stage
+from loopbox.runner.worker import Worker
+from loopbox.settings.job import Job
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.patch.apply import AlreadyApplied, apply_patch
+
 from .increment import increment
 
 _NOT_RUN = "Not run: the work was stopped before this call."

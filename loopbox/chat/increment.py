@@ -1,11 +1,11 @@
 """What is new in one patch since another."""
 
-from ..deadline import Deadline
-from ..workspaces.baseline import Baseline
-from ..workspaces.git import DIFF, Git
-from ..workspaces.objects import Entry, write_loose, write_trees
-from ..workspaces.patch import Patch
-from ..workspaces.tree import Blob
+from loopbox.base.deadline import Deadline
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.git import DIFF, Git
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.store.objects import Entry, write_loose, write_trees
+from loopbox.workspaces.tree import Blob
 
 
 def increment(baseline: Baseline, old: Patch, new: Patch, deadline: Deadline) -> bytes:

@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..workspaces.baseline import Baseline
-from ..workspaces.patch import Patch, listed
+from loopbox.base.deadline import Deadline
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import Patch, listed
+
 from . import compare, feedback
 from .execute import Mask
 from .globs import Globs, unprotect_flags

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from ..text import count
+from loopbox.base.text import count
+
 from .counting import ANY_MODULE
 from .results import Cases, Tests
 

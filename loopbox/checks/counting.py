@@ -5,7 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ..text import cut, visible
+from loopbox.base.text import cut, visible
+
 from .junit import Case, read_junit
 from .results import Cases, Tests
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import resources
 
-from ..deadline import Deadline
-from ..sandbox.box import Box, Output, Result
-from ..text import cut, one_line, readable
+from loopbox.base.deadline import Deadline
+from loopbox.base.text import cut, one_line, readable
+from loopbox.sandbox.box import Box, Output, Result
+
 from .counting import Tally
 from .junit import BadReport
 from .results import CheckResult, Tests

@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from ..text import cut, one_line
+from loopbox.base.text import cut, one_line
+
 from .compare import own_faults
 from .results import CheckResult
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
 
-from ..errors import InputError
-from ..text import one_line, visible
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line, visible
 
 
 class Globs:

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from ..text import count
-from ..workspaces.patch import Patch, listed
+from loopbox.base.text import count
+from loopbox.workspaces.patch import Patch, listed
+
 from . import compare
 from .compare import Fault
 from .globs import Globs, unprotect_flags

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from ..deadline import Deadline
-from ..errors import InputError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+
 from .checker import Checker
 from .counting import ANY_MODULE
 from .results import CheckResult, Judgement

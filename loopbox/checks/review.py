@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from ..text import encodable, one_line
-from ..workspaces.baseline import Baseline
-from ..workspaces.patch import Change, Patch
-from ..workspaces.tree import LINK, PROGRAM
+from loopbox.base.text import encodable, one_line
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import Change, Patch
+from loopbox.workspaces.tree import LINK, PROGRAM
+
 from .globs import Globs
 from .judges import Judges
 from .results import Judgement, Review

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from .. import documents
-from ..errors import InputError
-from ..text import encodable, one_line
-from ..units import Seconds
+from loopbox.base.errors import InputError
+from loopbox.base.text import encodable, one_line
+from loopbox.base.units import Seconds
+from loopbox.settings import documents
 
 DEFAULT_TIMEOUT = 600.0
 

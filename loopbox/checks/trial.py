@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..errors import InputError, SandboxError
-from ..sandbox.box import Box
-from ..workspaces.baseline import Baseline
-from ..workspaces.patch import Patch
-from ..workspaces.tree import git_mode, remove_tree, write_inside
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SandboxError
+from loopbox.sandbox.box import Box
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.tree import git_mode, remove_tree, write_inside
+
 from .execute import Mask, run_check
 from .judges import Judge
 from .results import CheckResult

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
-from ..text import count, one_line
+from loopbox.base.errors import InputError
+from loopbox.base.text import count, one_line
+
 from .options import RunName
 from .screen import Screen
 
@@ -27,8 +28,8 @@ def command(
 
     Example: loopbox apply last --branch fix-median
     """
-    from ..delivery import deliver
-    from ..store import find_run
+    from loopbox.ops.apply import deliver
+    from loopbox.record.store import find_run
 
     if batch:
         from .apply_batch import apply_batch

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import typer
 
-from ..batch.branches import Branch, make_branch, plan_branches
-from ..deadline import Deadline
-from ..errors import LoopboxError
-from ..text import count, one_line
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import LoopboxError
+from loopbox.base.text import count, one_line
+from loopbox.batch.branches import Branch, make_branch, plan_branches
+
 from .screen import Part, Screen
 
 

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..errors import InputError
-from ..events import Entry, to_line
-from ..receipt import Receipt, to_json
-from ..runner.run import Caller
-from ..signals import interruptible
+from loopbox.base.errors import InputError
+from loopbox.base.signals import interruptible
+from loopbox.record.events import Entry, to_line
+from loopbox.record.receipt import Receipt, to_json
+from loopbox.runner.run import Caller
+
 from .screen import Screen
 from .summary import summarise
 from .view import View

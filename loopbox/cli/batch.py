@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
+from loopbox.base.errors import InputError
+
 from .options import EVERY, AsJson, ConfigFile, Flags, with_settings
 
 _BATCH = "Batch"
@@ -39,10 +40,11 @@ def command(
     """
     import json
 
-    from ..batch import driver
-    from ..batch.jobs import JobList
-    from ..batch.rules import BatchRules
-    from ..signals import interruptible
+    from loopbox.base.signals import interruptible
+    from loopbox.batch import driver
+    from loopbox.batch.read.jobs import JobList
+    from loopbox.batch.rules import BatchRules
+
     from .batch_view import BatchView, list_jobs, summarise
     from .screen import Screen
 

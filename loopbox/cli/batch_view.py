@@ -12,14 +12,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..batch.driver import BatchResult
-from ..batch.jobs import JobList, Listed
-from ..batch.journal import Attempt
-from ..batch.rules import Move
-from ..batch.tally import Progress, outcome_of
-from ..batch.worker import Observer
-from ..text import count, one_line
-from ..workspaces.source import without_login
+from loopbox.base.text import count, one_line
+from loopbox.batch.driver import BatchResult
+from loopbox.batch.journal import Attempt
+from loopbox.batch.read.jobs import JobList, Listed
+from loopbox.batch.rules import Move
+from loopbox.batch.tally import Progress, outcome_of
+from loopbox.batch.worker import Observer
+from loopbox.workspaces.source import without_login
+
 from .screen import VERDICT_STYLES, Part, Screen
 
 if TYPE_CHECKING:

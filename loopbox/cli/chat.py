@@ -16,7 +16,8 @@ def command(
 
     Example: loopbox chat --repo . --check "pytest -q"
     """
-    from ..config import load_job
+    from loopbox.settings.config import load_job
+
     from .chat_talk import chat_at_terminal
 
     raise typer.Exit(chat_at_terminal(load_job({**flags, "task": task}, config), as_json=as_json))

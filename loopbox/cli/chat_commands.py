@@ -4,11 +4,12 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..agent import tokens
-from ..chat.conversation import Chat
-from ..deadline import Deadline
-from ..errors import InputError
-from ..text import count, cut, one_line
+from loopbox.agent import tokens
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import count, cut, one_line
+from loopbox.chat.conversation import Chat
+
 from .screen import VERDICT_STYLES, Screen
 
 USAGE = {

@@ -6,7 +6,8 @@ import select
 import sys
 from collections.abc import Callable, Iterable
 
-from ..deadline import POLL, Cancelled, Deadline
+from loopbox.base.deadline import POLL, Cancelled, Deadline
+
 from .screen import Screen
 
 PROMPT = "loopbox> "

@@ -11,17 +11,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from ..agent.stops import FINISHED, Stop
-from ..chat.conversation import Chat, hold_chat
-from ..deadline import Cancelled, Deadline
-from ..delivery import NotVerified
-from ..errors import InputError, ModelError
-from ..job import Job
-from ..receipt import to_json
-from ..runner.run import Caller
-from ..signals import interruptible
-from ..text import count
-from ..workspaces.apply import Conflict
+from loopbox.agent.stops import FINISHED, Stop
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, ModelError
+from loopbox.base.signals import interruptible
+from loopbox.base.text import count
+from loopbox.chat.conversation import Chat, hold_chat
+from loopbox.ops.apply import NotVerified
+from loopbox.record.receipt import to_json
+from loopbox.runner.run import Caller
+from loopbox.settings.job import Job
+from loopbox.workspaces.patch.apply import Conflict
+
 from .chat_commands import NAMES, Commands
 from .chat_prompt import line_reader
 from .chat_view import ChatView

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ..agent.events import Prompted, Replied, Returned
-from ..agent.model import Delta
-from ..agent.notices import read_jobs_ended
-from ..agent.prompts import HALF_DONE
-from ..events import Entry
-from ..text import one_line
+from loopbox.agent.events import Prompted, Replied, Returned
+from loopbox.agent.model import Delta
+from loopbox.agent.prompts import HALF_DONE
+from loopbox.agent.tools.notices import read_jobs_ended
+from loopbox.base.text import one_line
+from loopbox.record.events import Entry
+
 from .screen import Screen
 from .view import View
 

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from .. import folders
+from loopbox.base import folders
+
 from .options import AsJson, Flags, in_group, with_settings
 from .screen import Screen
 
@@ -33,8 +34,9 @@ def command(
 
     Example: loopbox demo
     """
-    from ..config import layered, make_job
-    from ..runner.lifecycle import run_job
+    from loopbox.runner.lifecycle import run_job
+    from loopbox.settings.config import layered, make_job
+
     from .attend import attend
 
     screen, scripted = Screen(sys.stderr), not flags.keys() & {"model", "base_url"}

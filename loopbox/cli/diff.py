@@ -9,7 +9,7 @@ def command(run: RunName = "last") -> None:
 
     Example: loopbox diff last > fix.diff
     """
-    from ..store import find_run
+    from loopbox.record.store import find_run
 
     folder, screen = find_run(run), Screen(sys.stdout)
     folder.require_ended()

@@ -18,12 +18,12 @@ def command(flags: Flags, config: ConfigFile = None, as_json: AsJson = False) ->
 
     Example: loopbox doctor --model ollama/qwen3-coder
     """
-    from ..agent.model import Remark
-    from ..config import load_job
-    from ..doctor import examine
-    from ..events import Busy
-    from ..runner.run import Caller
-    from ..signals import interruptible
+    from loopbox.agent.model import Remark
+    from loopbox.base.signals import interruptible
+    from loopbox.ops.doctor import examine
+    from loopbox.record.events import Busy
+    from loopbox.runner.run import Caller
+    from loopbox.settings.config import load_job
 
     def tell(event: object) -> None:
         if isinstance(event, Remark | Busy):

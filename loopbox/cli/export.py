@@ -15,8 +15,8 @@ def command(
 
     Example: loopbox export last --format atif > trajectory.json
     """
-    from ..report.atif import to_atif
-    from ..report.history import read_history
-    from ..store import find_run
+    from loopbox.record.store import find_run
+    from loopbox.report.atif import to_atif
+    from loopbox.report.history import read_history
 
     Screen(sys.stdout).line(to_atif(read_history(find_run(run))))

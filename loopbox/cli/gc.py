@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError, LoopboxError, SandboxError
-from ..text import count
-from ..units import parse_seconds, size_text
+from loopbox.base.errors import InputError, LoopboxError, SandboxError
+from loopbox.base.text import count
+from loopbox.base.units import parse_seconds, size_text
+
 from .screen import Screen
 
 
@@ -18,9 +19,9 @@ def command(
 
     Example: loopbox gc --older-than 7d
     """
-    from .. import garbage
-    from ..sandbox.docker import DockerEngine
-    from ..sandbox.engines import connect
+    from loopbox.ops import gc
+    from loopbox.sandbox.docker.engine import DockerEngine
+    from loopbox.sandbox.engines import connect
 
     try:
         age = parse_seconds(older_than)
@@ -28,12 +29,12 @@ def command(
         age = -1
     if age < 0 or (age and older_than.strip()[-1].isdigit()):  # A bare 30 would be seconds, and remove every run.
         raise InputError("--older-than needs a number and a unit, such as 12h or 7d.")
-    screen, found, failed = Screen(sys.stdout), list(garbage.on_disk(age)), 0
+    screen, found, failed = Screen(sys.stdout), list(gc.on_disk(age)), 0
     with ExitStack() as stack:
         try:
             engine = stack.enter_context(closing(connect("docker")))
             assert isinstance(engine, DockerEngine)
-            found += garbage.in_engine(engine, age)
+            found += gc.in_engine(engine, age)
         except SandboxError:
             screen.line(("No Docker engine answers, so only folders are looked at.", "dim"))
         if not found:

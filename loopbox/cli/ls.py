@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
-from ..text import one_line
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+
 from .options import AsJson
 from .screen import VERDICT_STYLES, Part, Screen
 
@@ -19,8 +20,8 @@ def command(
 
     Example: loopbox ls -n 5
     """
-    from ..receipt import to_json
-    from ..store import all_runs
+    from loopbox.record.receipt import to_json
+    from loopbox.record.store import all_runs
 
     runs, rows, records = all_runs(), list[list[Part]](), []
     for folder in runs[: limit or None]:

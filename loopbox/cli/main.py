@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
-from ..deadline import Cancelled
-from ..errors import LoopboxError
+from loopbox import __version__
+from loopbox.base.deadline import Cancelled
+from loopbox.base.errors import LoopboxError
+
 from .screen import Screen
 
 # Each command is the function `command` in the module of its name. Help lists them in this order.

@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from ..job import SETTINGS, Job
-from ..units import size_text
+from loopbox.base.units import size_text
+from loopbox.settings.job import SETTINGS, Job
 
 Flags = dict[str, Any]
 """The settings that were given on the command line, as typed. `Job` validates them."""

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ..text import one_line
+from loopbox.base.text import one_line
+
 from .options import WITHOUT_A_MODEL, AsJson, ConfigFile, Flags, with_settings
 from .screen import Screen
 
@@ -22,11 +23,12 @@ def command(
 
     Example: loopbox probe --check "pytest -q" --times 5
     """
-    from ..checks.probe import probe
-    from ..config import load_job
-    from ..errors import InputError
-    from ..runner.finish import FinishLine
-    from ..runner.unrecorded import passing_stage
+    from loopbox.base.errors import InputError
+    from loopbox.checks.probe import probe
+    from loopbox.runner.finish import FinishLine
+    from loopbox.runner.unrecorded import passing_stage
+    from loopbox.settings.config import load_job
+
     from .attend import at_terminal
 
     job = load_job(flags, config)

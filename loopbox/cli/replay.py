@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..text import count
+from loopbox.base.text import count
+
 from .options import AsJson, Flags, RunName, with_settings
 from .screen import Screen
 
 if TYPE_CHECKING:
-    from ..runner.replay import Replay
+    from loopbox.runner.replay.compare import Replay
 
 _TRUST = "Give it what the run names on this machine: secrets, hidden tests, network. Without this, they are listed."
 
@@ -28,9 +29,10 @@ def command(
     from dataclasses import asdict
     from pathlib import Path
 
-    from ..config import layered, normalised
-    from ..runner.replay import replay
-    from ..store import find_run
+    from loopbox.record.store import find_run
+    from loopbox.runner.replay.compare import replay
+    from loopbox.settings.config import layered, normalised
+
     from .attend import at_terminal
 
     folder = find_run(run)

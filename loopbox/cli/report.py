@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
+from loopbox.base.errors import InputError
+
 from .screen import Screen
 
 _RECORDS = ("trace.jsonl", "patch.diff", "receipt.json", "results.jsonl", "batch.json", "journal.jsonl")
@@ -25,12 +26,12 @@ def command(
 
     Example: loopbox report last --out report.html
     """
-    from ..report.batch import batch_html
-    from ..report.history import read_history
-    from ..report.markdown import batch_markdown, run_markdown
-    from ..report.results import is_batch
-    from ..report.run import REPORT, run_html
-    from ..store import find_run
+    from loopbox.record.store import find_run
+    from loopbox.report.batch import batch_html
+    from loopbox.report.history import read_history
+    from loopbox.report.markdown import batch_markdown, run_markdown
+    from loopbox.report.results import is_batch
+    from loopbox.report.run import REPORT, run_html
 
     if out and out.resolve().name in _RECORDS and out.exists():
         raise InputError(f"{out} is a record of a run or a batch, which a report would replace. Give another --out.")
@@ -52,7 +53,7 @@ def command(
 
 def _write(path: Path, data: bytes, *, named: bool) -> None:
     """A link is followed only if the user named it: a folder from somebody else may hold one."""
-    from ..folders import write_whole
+    from loopbox.base.folders import write_whole
 
     try:
         if named:

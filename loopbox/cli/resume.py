@@ -26,9 +26,10 @@ def command(
     """
     from pathlib import Path
 
-    from ..config import layered, normalised, overlaid, read_config
-    from ..runner.lifecycle import resume_run
-    from ..store import find_run
+    from loopbox.record.store import find_run
+    from loopbox.runner.lifecycle import resume_run
+    from loopbox.settings.config import layered, normalised, overlaid, read_config
+
     from .attend import attend
 
     folder = find_run(run)

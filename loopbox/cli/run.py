@@ -20,8 +20,9 @@ def command(
 
     Example: loopbox run "Fix the failing test" --repo . --check "pytest -q"
     """
-    from ..config import load_job
-    from ..runner.lifecycle import run_job
+    from loopbox.runner.lifecycle import run_job
+    from loopbox.settings.config import load_job
+
     from .attend import attend
 
     if task == "-":

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..text import one_line
+from loopbox.base.text import one_line
+
 from .options import AsJson
 from .screen import Part, Screen
 
 if TYPE_CHECKING:
-    from ..waking.schedule import Status, Sync
+    from loopbox.schedule.jobs import Status, Sync
 
 File = Annotated[Path, typer.Argument(help="The schedule file, in YAML, TOML or JSON.", show_default=False)]
 Apply = Annotated[bool, typer.Option("--apply", help="Change the crontab. Without it, only show what would change.")]
@@ -30,8 +31,8 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
     """
     if context.invoked_subcommand:
         return
-    from ..waking.crontab import read_table
-    from ..waking.schedule import statuses
+    from loopbox.schedule.crontab import read_table
+    from loopbox.schedule.jobs import statuses
 
     found = statuses(read_table(), datetime.now())
     if as_json:
@@ -51,9 +52,9 @@ def sync(file: File, apply: Apply = False) -> None:
 
     Example: loopbox schedule sync jobs.yaml --apply
     """
-    from ..waking import schedule
+    from loopbox.schedule import jobs
 
-    _tell(schedule.sync(_real(file), apply=apply), apply)
+    _tell(jobs.sync(_real(file), apply=apply), apply)
 
 
 @command.command()
@@ -62,9 +63,9 @@ def remove(file: File, apply: Apply = False) -> None:
 
     Example: loopbox schedule remove jobs.yaml --apply
     """
-    from ..waking import schedule
+    from loopbox.schedule import jobs
 
-    _tell(schedule.remove(_real(file), apply=apply), apply)
+    _tell(jobs.remove(_real(file), apply=apply), apply)
 
 
 @command.command()
@@ -77,9 +78,10 @@ def run(
 
     Example: loopbox schedule run jobs.yaml nightly
     """
-    from ..runner.run import Caller
-    from ..signals import interruptible
-    from ..waking.schedule import Skipped, run_scheduled
+    from loopbox.base.signals import interruptible
+    from loopbox.runner.run import Caller
+    from loopbox.schedule.jobs import Skipped, run_scheduled
+
     from .attend import attend
     from .summary import summarise
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
-from ..text import visible
+from loopbox.base.text import visible
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import InputError
-from ..text import one_line
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+
 from .options import AsJson, RunName
 from .screen import Screen
 
 if TYPE_CHECKING:
-    from ..agent.messages import Page
+    from loopbox.agent.messages import Page
 
 
 def command(
@@ -25,11 +26,12 @@ def command(
 
     Example: loopbox show last --turn 3
     """
-    from ..deadline import Deadline
-    from ..receipt import to_json
-    from ..report.follow import follow
-    from ..report.history import read_history
-    from ..store import find_run
+    from loopbox.base.deadline import Deadline
+    from loopbox.record.receipt import to_json
+    from loopbox.record.store import find_run
+    from loopbox.report.follow import follow
+    from loopbox.report.history import read_history
+
     from .summary import summarise
     from .view import View
 
@@ -60,8 +62,8 @@ def command(
 
 def _print_what_was_asked(screen: Screen, event: object) -> None:
     """The live view leaves this out, since whoever watches it has just typed it."""
-    from ..agent.events import Prompted, Undone
-    from ..events import Started
+    from loopbox.agent.events import Prompted, Undone
+    from loopbox.record.events import Started
 
     match event:
         case Started(job={"task": str(task)}) if task:
@@ -73,8 +75,8 @@ def _print_what_was_asked(screen: Screen, event: object) -> None:
 
 
 def _print_page(screen: Screen, page: "Page") -> None:
-    from ..agent.messages import Prompt, Reply
-    from ..report.sheet import arguments
+    from loopbox.agent.messages import Prompt, Reply
+    from loopbox.report.sheet import arguments
 
     def part(title: str, text: str) -> None:
         """Indented, so that no text can pass for a title."""
@@ -100,7 +102,7 @@ def _print_page(screen: Screen, page: "Page") -> None:
 def _print_json(screen: Screen, page: "Page") -> None:
     from dataclasses import asdict
 
-    from ..agent.messages import Prompt, Reply, ToolResult
+    from loopbox.agent.messages import Prompt, Reply, ToolResult
 
     roles = {Prompt: "user", Reply: "assistant", ToolResult: "tool"}
     messages = [{"role": roles[type(message)], **asdict(message)} for message in page.messages]

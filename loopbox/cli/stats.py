@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import InputError
-from ..report.figures import brief, dollars, duration, percent
-from ..text import count, one_line
+from loopbox.base.errors import InputError
+from loopbox.base.text import count, one_line
+from loopbox.report.figures import brief, dollars, duration, percent
+
 from .options import AsJson
 from .screen import VERDICT_STYLES, Part, Screen
 
@@ -27,9 +28,9 @@ def command(
 
     Example: loopbox stats results-old results-new
     """
-    from ..report.results import is_batch
-    from ..report.stats import compare, gather
-    from ..store import runs_folder
+    from loopbox.record.store import runs_folder
+    from loopbox.report.results import is_batch
+    from loopbox.report.stats import compare, gather
 
     screen, aside = Screen(sys.stdout), Screen(sys.stderr)
     for folder in folders or ():

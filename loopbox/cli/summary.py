@@ -4,9 +4,10 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from ..receipt import Receipt, beyond_caches
-from ..store import runs_folder
-from ..text import count, cut, one_line
+from loopbox.base.text import count, cut, one_line
+from loopbox.record.receipt import Receipt, beyond_caches
+from loopbox.record.store import runs_folder
+
 from .screen import VERDICT_STYLES, Screen
 
 

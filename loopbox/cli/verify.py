@@ -20,8 +20,9 @@ def command(
 
     Example: loopbox verify --repo . --patch fix.diff --check "pytest -q"
     """
-    from ..config import load_job
-    from ..runner.verify import read_patch, verify_patch
+    from loopbox.runner.verify import read_patch, verify_patch
+    from loopbox.settings.config import load_job
+
     from .attend import attend
 
     job = load_job(flags, config)

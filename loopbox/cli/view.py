@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..agent.events import Called, Compacted, Replied, Returned
-from ..agent.messages import Call, ToolResult
-from ..agent.model import Remark
-from ..agent.notices import has_timed_out
-from ..agent.prompts import ACCEPTED
-from ..agent.tools import subject
-from ..checks.results import Judgement
-from ..deadline import POLL, Deadline
-from ..events import Busy, Checked, Connected, Entry, Resumed, Started
-from ..sandbox.policy import Decision
-from ..text import count, cut, one_line
+from loopbox.agent.events import Called, Compacted, Replied, Returned
+from loopbox.agent.messages import Call, ToolResult
+from loopbox.agent.model import Remark
+from loopbox.agent.prompts import ACCEPTED
+from loopbox.agent.tools.box import subject
+from loopbox.agent.tools.notices import has_timed_out
+from loopbox.base.deadline import POLL, Deadline
+from loopbox.base.text import count, cut, one_line
+from loopbox.checks.results import Judgement
+from loopbox.record.events import Busy, Checked, Connected, Entry, Resumed, Started
+from loopbox.sandbox.policy import Decision
+
 from .screen import VERDICT_STYLES, Part, Screen
 
 if TYPE_CHECKING:

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
+from loopbox.base.errors import InputError
+
 from .options import EVERY, AsEvents, ConfigFile, Flags, with_settings
 
 
@@ -22,10 +23,11 @@ def command(
 
     Example: loopbox watch "Fix the failing tests" --check "pytest -q" --every 5m
     """
-    from ..config import load_job
-    from ..deadline import Cancelled
-    from ..signals import interruptible
-    from ..waking.watch import Timing, watch
+    from loopbox.base.deadline import Cancelled
+    from loopbox.base.signals import interruptible
+    from loopbox.settings.config import load_job
+    from loopbox.watch.watcher import Timing, watch
+
     from .watch_view import WatchView, output_files
 
     if as_json and as_events:
@@ -45,8 +47,8 @@ def command(
 def _seconds(flag: str, text: str) -> float:
     from pydantic import TypeAdapter, ValidationError
 
-    from ..documents import explain
-    from ..units import Seconds
+    from loopbox.base.units import Seconds
+    from loopbox.settings.documents import explain
 
     try:
         return TypeAdapter[float](Seconds).validate_python(text)

@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from ..events import Busy, Checked, Entry, Started, to_line
-from ..receipt import Receipt, to_json
+from loopbox.record.events import Busy, Checked, Entry, Started, to_line
+from loopbox.record.receipt import Receipt, to_json
+
 from .screen import Screen
 from .summary import summarise
 from .view import View

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from ..agent.events import Compacted, Opened, Prompted, Undone
-from ..agent.messages import Usage
-from ..events import Entry
-from ..text import encodable
+from loopbox.agent.events import Compacted, Opened, Prompted, Undone
+from loopbox.agent.messages import Usage
+from loopbox.base.text import encodable
+from loopbox.record.events import Entry
+
 from .history import History, Step, Turn
 
 VERSION = "ATIF-v1.8"

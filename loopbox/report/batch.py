@@ -12,11 +12,12 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from ..errors import InputError
-from ..folders import write_whole
-from ..ledger import PATCH_FILE
-from ..store import RunFolder
-from ..text import cut, one_line
+from loopbox.base.errors import InputError
+from loopbox.base.folders import write_whole
+from loopbox.base.text import cut, one_line
+from loopbox.record.ledger import PATCH_FILE
+from loopbox.record.store import RunFolder
+
 from .figures import total_cost
 from .history import History, read_history
 from .html import fragment, render

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..workspaces.diffs import Section, parse
-from ..workspaces.hunks import at_depth
+from loopbox.workspaces.patch.diffs import Section, parse
+from loopbox.workspaces.patch.hunks import at_depth
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _LONGEST_LINE = 1000

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..agent.notices import was_blocked
-from ..agent.stops import FINISHED
-from ..checks.results import CheckResult, Judgement
-from ..events import Entry
-from ..receipt import beyond_caches
-from ..sandbox.policy import Decision
-from ..text import count, cut, one_line
+from loopbox.agent.stops import FINISHED
+from loopbox.agent.tools.notices import was_blocked
+from loopbox.base.text import count, cut, one_line
+from loopbox.checks.results import CheckResult, Judgement
+from loopbox.record.events import Entry
+from loopbox.record.receipt import beyond_caches
+from loopbox.sandbox.policy import Decision
+
 from .history import History
 
 Tone = Literal["good", "bad", "warn", "note"]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..deadline import Deadline
-from ..events import Entry, from_line
-from ..store import RunFolder
+from loopbox.base.deadline import Deadline
+from loopbox.record.events import Entry, from_line
+from loopbox.record.store import RunFolder
 
 _GLANCE = 0.1
 

@@ -8,15 +8,15 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..agent import tokens
-from ..agent.events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
-from ..agent.messages import Call, Message, Page, Reply, ToolResult
-from ..errors import InputError
-from ..events import Entry, Saved
-from ..ledger import Ledger
-from ..receipt import Receipt
-from ..store import RunFolder
-from ..text import count
+from loopbox.agent import tokens
+from loopbox.agent.events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
+from loopbox.agent.messages import Call, Message, Page, Reply, ToolResult
+from loopbox.base.errors import InputError
+from loopbox.base.text import count
+from loopbox.record.events import Entry, Saved
+from loopbox.record.ledger import Ledger
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
 
 State = Literal["ended", "running", "killed"]
 

@@ -13,8 +13,9 @@ from importlib import resources
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from .. import __version__
-from ..text import count, cut, one_line, visible
+from loopbox import __version__
+from loopbox.base.text import count, cut, one_line, visible
+
 from . import figures
 from .findings import TONES, tally
 

@@ -10,8 +10,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..checks.results import CheckResult
-from ..text import count, cut, one_line, visible
+from loopbox.base.text import count, cut, one_line, visible
+from loopbox.checks.results import CheckResult
+
 from .batch import overview
 from .diff import file_diffs
 from .figures import dollars, duration, percent, total_cost

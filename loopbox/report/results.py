@@ -10,10 +10,10 @@ from typing import IO
 
 from pydantic import BaseModel, ValidationError
 
-from ..errors import InputError
-from ..events import FORMAT
-from ..receipt import Receipt
-from ..store import RunFolder
+from loopbox.base.errors import InputError
+from loopbox.record.events import FORMAT
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
 
 RESULTS, MARKER = "results.jsonl", "batch.json"
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ..agent.events import Compacted
-from ..checks.results import CheckResult
+from loopbox.agent.events import Compacted
+from loopbox.checks.results import CheckResult
+
 from . import sheet
 from .diff import file_diffs
 from .findings import findings, headline, standing

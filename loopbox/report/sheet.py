@@ -4,15 +4,16 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..agent.events import Compacted, Opened, Prompted, Undone
-from ..agent.messages import Call, Message, Prompt, Reply
-from ..agent.model import Remark
-from ..agent.notices import has_timed_out, was_blocked
-from ..agent.prompts import ACCEPTED
-from ..agent.tools import subject
-from ..events import Checked, Entry, Resumed
-from ..sandbox.policy import Decision
-from ..text import count, one_line, visible
+from loopbox.agent.events import Compacted, Opened, Prompted, Undone
+from loopbox.agent.messages import Call, Message, Prompt, Reply
+from loopbox.agent.model import Remark
+from loopbox.agent.prompts import ACCEPTED
+from loopbox.agent.tools.box import subject
+from loopbox.agent.tools.notices import has_timed_out, was_blocked
+from loopbox.base.text import count, one_line, visible
+from loopbox.record.events import Checked, Entry, Resumed
+from loopbox.sandbox.policy import Decision
+
 from .findings import Tone
 from .history import History, Step, Turn
 

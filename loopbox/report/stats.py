@@ -9,13 +9,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..agent.events import Called, Returned
-from ..agent.messages import Call
-from ..errors import InputError
-from ..events import Started
-from ..receipt import Receipt
-from ..store import RunFolder, all_runs
-from ..text import one_line
+from loopbox.agent.events import Called, Returned
+from loopbox.agent.messages import Call
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+from loopbox.record.events import Started
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder, all_runs
+
 from .results import JobResult, is_batch, read_results
 
 _COMMONEST = 10

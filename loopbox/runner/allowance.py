@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..errors import SandboxError
-from ..repeating import repeating
-from ..units import size_text
-from ..workspaces.tree import tree_size
+from loopbox.base.errors import SandboxError
+from loopbox.base.repeating import repeating
+from loopbox.base.units import size_text
+from loopbox.workspaces.tree import tree_size
+
 from .run import Run
 
 _GLANCE = 0.25

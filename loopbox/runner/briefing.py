@@ -1,12 +1,13 @@
 """The opening of a conversation: the system prompt, the task, and what is known so far, sized to the window."""
 
-from ..agent import prompts
-from ..agent.compaction import fitted
-from ..agent.events import Opened, Prompted
-from ..agent.messages import ToolSpec
-from ..checks.results import Judgement
-from ..text import count, one_line, readable
-from ..workspaces.patch import Patch
+from loopbox.agent import prompts
+from loopbox.agent.compaction import fitted
+from loopbox.agent.events import Opened, Prompted
+from loopbox.agent.messages import ToolSpec
+from loopbox.base.text import count, one_line, readable
+from loopbox.checks.results import Judgement
+from loopbox.workspaces.patch import Patch
+
 from .stage import Stage
 
 

@@ -1,17 +1,18 @@
 """The finish line of one run: which patch was judged how, and whether the run has stalled."""
 
-from ..agent.loop import Objection
-from ..agent.model import Remark
-from ..agent.stops import Stop
-from ..checks.checker import Checker
-from ..checks.results import Judgement, Review
-from ..checks.review import review
-from ..deadline import Deadline
-from ..events import Checked, Saved
-from ..images.auto import suggest_setup
-from ..images.resolve import HOST
-from ..text import count, one_line
-from ..workspaces.patch import Patch
+from loopbox.agent.loop import Objection
+from loopbox.agent.model import Remark
+from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Deadline
+from loopbox.base.text import count, one_line
+from loopbox.checks.checker import Checker
+from loopbox.checks.results import Judgement, Review
+from loopbox.checks.review import review
+from loopbox.images.auto import suggest_setup
+from loopbox.images.resolve import HOST
+from loopbox.record.events import Checked, Saved
+from loopbox.workspaces.patch import Patch
+
 from .hidden import kept_checks
 from .stage import Stage
 

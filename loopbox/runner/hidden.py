@@ -2,8 +2,9 @@
 
 import shutil
 
-from ..checks.spec import Check, HiddenFile
-from ..errors import InputError
+from loopbox.base.errors import InputError
+from loopbox.checks.spec import Check, HiddenFile
+
 from .run import Run
 from .stage import scratch_name
 

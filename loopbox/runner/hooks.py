@@ -11,13 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
-from ..agent.messages import Call, ToolResult
-from ..agent.model import Remark
-from ..deadline import POLL, Deadline
-from ..events import Greened
-from ..job import Hooks, HostCommand
-from ..ledger import PATCH_FILE
-from ..text import cut, one_line, readable
+from loopbox.agent.messages import Call, ToolResult
+from loopbox.agent.model import Remark
+from loopbox.base.deadline import POLL, Deadline
+from loopbox.base.text import cut, one_line, readable
+from loopbox.record.events import Greened
+from loopbox.record.ledger import PATCH_FILE
+from loopbox.settings.job import Hooks, HostCommand
+
 from .run import Run
 
 _MOST_OUTPUT = 1024**2

@@ -4,15 +4,16 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from .. import documents
-from ..agent.models import endpoint
-from ..agent.plan import Planned, parse_plan
-from ..checks.globs import Globs
-from ..checks.spec import Check, hidden_paths, load_checks
-from ..errors import InputError
-from ..events import Inputs, Kind, Started
-from ..job import Job
-from ..workspaces.source import Source, check_source
+from loopbox.agent.models import endpoint
+from loopbox.agent.plan import Planned, parse_plan
+from loopbox.base.errors import InputError
+from loopbox.checks.globs import Globs
+from loopbox.checks.spec import Check, hidden_paths, load_checks
+from loopbox.record.events import Inputs, Kind, Started
+from loopbox.settings import documents
+from loopbox.settings.job import Job
+from loopbox.workspaces.source import Source, check_source
+
 from .secrets import secret_values
 
 
@@ -58,7 +59,7 @@ def endpoint_of(job: Job) -> endpoint.Endpoint:
 def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
     secret_values(job.secret)
     if job.allow_host:
-        from ..sandbox.egress.rules import parse_rule
+        from loopbox.sandbox.egress.rules import parse_rule
 
         for rule in job.allow_host:
             parse_rule(rule)

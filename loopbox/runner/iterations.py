@@ -1,9 +1,10 @@
 """The outer loop: fresh conversations on one workspace, until the checks pass or a limit is met."""
 
-from ..agent.messages import ToolResult
-from ..agent.model import Remark
-from ..agent.stops import FINISHED, Stop
-from ..text import count, cut, one_line
+from loopbox.agent.messages import ToolResult
+from loopbox.agent.model import Remark
+from loopbox.agent.stops import FINISHED, Stop
+from loopbox.base.text import count, cut, one_line
+
 from .finish import FinishLine
 from .models import GetModel
 from .stage import Stage

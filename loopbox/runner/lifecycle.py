@@ -7,20 +7,21 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from ..agent.messages import Reply, ToolResult
-from ..agent.model import Remark
-from ..agent.prompts import ACCEPTED
-from ..agent.stops import FINISHED, INFRASTRUCTURE, Stop
-from ..config import Options
-from ..deadline import Cancelled, Deadline
-from ..errors import InputError, LoopboxError, ModelError, SetupError
-from ..events import Entry, Stopped
-from ..job import Job
-from ..ledger import Ledger
-from ..receipt import Receipt
-from ..store import RunFolder
-from ..workspaces.patch import Patch
-from ..workspaces.tree import remove_tree
+from loopbox.agent.messages import Reply, ToolResult
+from loopbox.agent.model import Remark
+from loopbox.agent.prompts import ACCEPTED
+from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Stop
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, LoopboxError, ModelError, SetupError
+from loopbox.record.events import Entry, Stopped
+from loopbox.record.ledger import Ledger
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
+from loopbox.settings.config import Options
+from loopbox.settings.job import Job
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.tree import remove_tree
+
 from .allowance import NO_SPACE, Allowance, DiskFull
 from .finish import FinishLine
 from .hooks import on_green

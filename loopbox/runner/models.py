@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
-from ..agent.messages import Call, Page, Prompt, Reply, Usage
-from ..agent.model import Listener, Model
-from ..agent.plan import Plan
-from ..deadline import Deadline, close_when_ready, in_background
-from ..text import one_line
+from loopbox.agent.messages import Call, Page, Prompt, Reply, Usage
+from loopbox.agent.model import Listener, Model
+from loopbox.agent.plan import Plan
+from loopbox.base.deadline import Deadline, close_when_ready, in_background
+from loopbox.base.text import one_line
+
 from .inputs import endpoint_of
 from .run import Run
 
@@ -61,7 +62,7 @@ def model_for(run: Run) -> Iterator[GetModel]:
         return
 
     def connect() -> Model:
-        from ..agent.models.connect import connect
+        from loopbox.agent.models.connect import connect
 
         return connect(endpoint_of(job), Deadline(job.max_seconds, wanted), run.emit, run.caller.pause)
 

@@ -8,20 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from .. import __version__
-from ..agent.gate import Confirm
-from ..agent.model import Delta, Model
-from ..agent.models.retry import Pause
-from ..agent.toolbox import Tool
-from ..agent.transcript import Transcript
-from ..config import Options, make_job, overlaid, storable
-from ..deadline import Deadline
-from ..errors import InputError
-from ..events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
-from ..job import Job
-from ..ledger import Ledger
-from ..store import RunFolder, append
-from ..workspaces.tree import remove_tree
+from loopbox import __version__
+from loopbox.agent.model import Delta, Model
+from loopbox.agent.models.retry import Pause
+from loopbox.agent.tools.gate import Confirm
+from loopbox.agent.tools.toolbox import Tool
+from loopbox.agent.transcript import Transcript
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
+from loopbox.record.ledger import Ledger
+from loopbox.record.store import RunFolder, append
+from loopbox.settings.config import Options, make_job, overlaid, storable
+from loopbox.settings.job import Job
+from loopbox.workspaces.tree import remove_tree
+
 from .inputs import read_inputs, reread_inputs
 from .secrets import masked, masker, secret_values
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from ..agent.events import Prompted, Returned
-from ..agent.model import Remark
-from ..agent.models.endpoint import key_values
-from ..checks.results import Review
-from ..errors import InputError
-from ..events import Event, Resumed, Saved, Started, Stopped
+from loopbox.agent.events import Prompted, Returned
+from loopbox.agent.model import Remark
+from loopbox.agent.models.endpoint import key_values
+from loopbox.base.errors import InputError
+from loopbox.checks.results import Review
+from loopbox.record.events import Event, Resumed, Saved, Started, Stopped
 
 MASK = "***"
 _SHORTEST_KEY = 12

@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..deadline import Deadline
-from ..events import Prepared
-from ..sandbox.box import Box, Engine
-from ..sandbox.policy import Policy
-from ..workspaces.baseline import Baseline
-from ..workspaces.patch import Patch
-from ..workspaces.tree import remove_tree
+from loopbox.base.deadline import Deadline
+from loopbox.record.events import Prepared
+from loopbox.sandbox.box import Box, Engine
+from loopbox.sandbox.policy import Policy
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.tree import remove_tree
+
 from .allowance import Allowance
 from .run import Run
 

@@ -10,21 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from ..agent.model import Remark
-from ..deadline import Deadline, close_when_ready, in_background
-from ..events import Copied, Prepared
-from ..images.auto import choose_setup
-from ..images.extract import extract_project
-from ..images.recipe import DEFAULT
-from ..images.resolve import resolve_image
-from ..images.setup import set_up
-from ..sandbox.box import Engine
-from ..sandbox.engines import connect
-from ..sandbox.policy import Egress, Policy
-from ..workspaces.baseline import Baseline
-from ..workspaces.objects import init_bare
-from ..workspaces.source import Origin, Source
-from ..workspaces.tree import remove_tree
+from loopbox.agent.model import Remark
+from loopbox.base.deadline import Deadline, close_when_ready, in_background
+from loopbox.images.auto import choose_setup
+from loopbox.images.extract import extract_project
+from loopbox.images.recipe import DEFAULT
+from loopbox.images.resolve import resolve_image
+from loopbox.images.setup import set_up
+from loopbox.record.events import Copied, Prepared
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.engines import connect
+from loopbox.sandbox.policy import Egress, Policy
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.source import Origin, Source
+from loopbox.workspaces.store.objects import init_bare
+from loopbox.workspaces.tree import remove_tree
+
 from .allowance import Allowance
 from .inputs import source_of
 from .run import Run

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..job import Job
-from ..workspaces.tree import remove_tree
+from loopbox.settings.job import Job
+from loopbox.workspaces.tree import remove_tree
+
 from .allowance import Allowance
 from .run import Caller, new_run
 from .stage import Stage

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from ..agent.stops import Stop
-from ..errors import InputError
-from ..job import Job
-from ..receipt import Receipt
-from ..workspaces.patch import too_large
-from ..workspaces.source import diff_from
+from loopbox.agent.stops import Stop
+from loopbox.base.errors import InputError
+from loopbox.record.receipt import Receipt
+from loopbox.settings.job import Job
+from loopbox.workspaces.patch import too_large
+from loopbox.workspaces.source import diff_from
+
 from .finish import FinishLine
 from .inputs import source_of
 from .lifecycle import carry_out

@@ -4,22 +4,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from ..agent.context import Budget, Context
-from ..agent.gate import Gate
-from ..agent.loop import Loop, Objection
-from ..agent.messages import Call, ToolResult
-from ..agent.model import Model
-from ..agent.plan import Plan
-from ..agent.recovery import settle
-from ..agent.stops import Limits, Rules, Stop
-from ..agent.toolbox import Tool, Toolbox
-from ..agent.tools import CHANGE_NOTHING, BoxTools
-from ..deadline import Deadline, in_background
-from ..errors import InputError
-from ..events import Connected
-from ..sandbox.box import Box
-from ..text import cut
-from ..workspaces.patch import Patch
+from loopbox.agent.context import Budget, Context
+from loopbox.agent.loop import Loop, Objection
+from loopbox.agent.messages import Call, ToolResult
+from loopbox.agent.model import Model
+from loopbox.agent.plan import Plan
+from loopbox.agent.recovery import settle
+from loopbox.agent.stops import Limits, Rules, Stop
+from loopbox.agent.tools.box import CHANGE_NOTHING, BoxTools
+from loopbox.agent.tools.gate import Gate
+from loopbox.agent.tools.toolbox import Tool, Toolbox
+from loopbox.base.deadline import Deadline, in_background
+from loopbox.base.errors import InputError
+from loopbox.base.text import cut
+from loopbox.record.events import Connected
+from loopbox.sandbox.box import Box
+from loopbox.workspaces.patch import Patch
+
 from . import briefing
 from .finish import FinishLine
 from .hooks import HookRunner

@@ -8,8 +8,9 @@ out closes when this process dies.
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ...deadline import Deadline
-from ..policy import Egress
+from loopbox.base.deadline import Deadline
+from loopbox.sandbox.policy import Egress
+
 from .host import read_host
 from .rules import PROXY_PORT, EgressRules
 

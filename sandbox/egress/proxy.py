@@ -15,8 +15,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from ...deadline import in_background
-from ..policy import Decision
+from loopbox.base.deadline import in_background
+from loopbox.sandbox.policy import Decision
+
 from .host import HostSettings
 from .relay import Duplex, Socket, splice
 from .rules import Address, EgressRules, Rule, Ruling, as_address, split_authority

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from ...errors import InputError
-from ..policy import Egress
+from loopbox.base.errors import InputError
+from loopbox.sandbox.policy import Egress
 
 Address = IPv4Address | IPv6Address
 PROXY_PORT = 43128

@@ -13,14 +13,15 @@ from pathlib import Path
 
 import docker
 
-from ...deadline import POLL, Deadline, in_background
-from ...errors import SandboxError
-from ...text import one_line
-from ..channel import PATIENCE
-from ..container import Config, Container, bare_config
-from ..docker_errors import engine_errors
-from ..docker_stream import Hijacked, ask
-from ..policy import Egress
+from loopbox.base.deadline import POLL, Deadline, in_background
+from loopbox.base.errors import SandboxError
+from loopbox.base.text import one_line
+from loopbox.sandbox.docker.container import Config, Container, bare_config
+from loopbox.sandbox.docker.errors import engine_errors
+from loopbox.sandbox.docker.stream import Hijacked, ask
+from loopbox.sandbox.policy import Egress
+from loopbox.sandbox.shell.channel import PATIENCE
+
 from . import relay
 from .host import index_rules, read_host
 from .proxy import Proxy

@@ -12,11 +12,11 @@ from loopbox.agent.loop import Loop, Objection
 from loopbox.agent.models.connect import connect
 from loopbox.agent.models.endpoint import Endpoint
 from loopbox.agent.stops import Limits, Rules
-from loopbox.agent.toolbox import Toolbox, tool
-from loopbox.agent.tools import done
+from loopbox.agent.tools.box import done
+from loopbox.agent.tools.toolbox import Toolbox, tool
 from loopbox.agent.transcript import Transcript
-from loopbox.deadline import Deadline
-from loopbox.errors import ModelError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import ModelError
 from tests.support.server import WIRES, Server, fail, say, think, use, use_raw
 
 TASK = "Count the sheep."

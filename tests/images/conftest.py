@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 from docker.errors import APIError
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.images.cache import cached_setups
 from loopbox.images.resolve import resolve_image
 

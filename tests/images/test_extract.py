@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
-from loopbox.deadline import Deadline
-from loopbox.errors import InputError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
 from loopbox.images.extract import extract_project, unpack
 from loopbox.images.resolve import resolve_image
 from tests.support.cli import write_plan

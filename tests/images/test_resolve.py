@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from loopbox.deadline import Cancelled, Deadline
-from loopbox.errors import InputError, SetupError
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, SetupError
 from loopbox.images.recipe import NAMES, Recipe
 from loopbox.images.resolve import resolve_image
 from loopbox.images.shipped import shipped_image

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from loopbox.deadline import Cancelled, Deadline
-from loopbox.errors import SetupError
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import SetupError
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.images.setup import set_up
 from loopbox.sandbox.policy import Egress, Policy

@@ -7,8 +7,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from loopbox.deadline import Deadline
-from loopbox.folders import locked
+from loopbox.base.deadline import Deadline
+from loopbox.base.folders import locked
 from tests.support.needs import missing
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 import pytest
 
-from loopbox.deadline import Deadline
-from loopbox.errors import SandboxError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import SandboxError
 from loopbox.sandbox.debian import fetch_program
 from tests.support.boxes import Place
 from tests.support.needs import missing

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from loopbox.deadline import Deadline
-from loopbox.errors import InputError, SandboxError
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SandboxError
 from tests.support.boxes import MIB, execute, out, run
 from tests.support.cli import wait_until
 from tests.support.repos import make_repo

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.sandbox.box import Engine
 from loopbox.sandbox.policy import Policy
 

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.images.recipe import NAMES
 from loopbox.images.resolve import resolve_image
 from loopbox.sandbox.engines import connect

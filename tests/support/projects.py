@@ -11,8 +11,8 @@ import urllib.request
 from dataclasses import dataclass
 from urllib.parse import urljoin
 
-from loopbox import folders
-from loopbox.deadline import Deadline
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
 from tests.support.cli import call
 from tests.support.needs import missing
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
 from loopbox.workspaces.tree import remove_tree

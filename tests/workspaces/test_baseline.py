@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopbox.deadline import Cancelled, Deadline
-from loopbox.errors import InputError, SandboxError
-from loopbox.workspaces.apply import apply_patch
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, SandboxError
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Change, Patch
+from loopbox.workspaces.patch.apply import apply_patch
 from loopbox.workspaces.source import Source
 from loopbox.workspaces.tree import CHUNK, Tree, remove_tree, write_inside
 from tests.support.repos import fingerprint, git, make_repo

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from loopbox.agent.messages import Page, Prompt, ToolResult, ToolSpec
 from loopbox.agent.model import Delta, Remark
 from loopbox.agent.models.connect import connect
 from loopbox.agent.models.endpoint import Endpoint
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from tests.support.server import Turn
 
 TEXT = {"type": "string"}

@@ -5,8 +5,8 @@ import pytest
 from loopbox.agent.models.cost import find_tariff
 from loopbox.agent.models.endpoint import Rates
 from loopbox.agent.models.route import DEFAULT_MODEL, find_route
-from loopbox.agent.models.wire import Counts
-from loopbox.errors import InputError
+from loopbox.agent.models.wires.base import Counts
+from loopbox.base.errors import InputError
 from tests.support.server import say
 
 TURN = say("hi", usage={"input": 1000, "cached": 600, "written": 100, "output": 50})

@@ -3,7 +3,7 @@ import pytest
 from loopbox.agent.messages import Prompt
 from loopbox.agent.model import Overflow
 from loopbox.agent.models.discovery import Served
-from loopbox.errors import InputError, ModelError
+from loopbox.base.errors import InputError, ModelError
 from tests.agent.models.talking import made
 from tests.support.server import Turn, fail, stall
 

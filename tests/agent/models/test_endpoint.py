@@ -6,7 +6,7 @@ import pytest
 
 from loopbox.agent.models.endpoint import Endpoint, Rates, check_endpoint, key_values
 from loopbox.agent.models.route import find_route
-from loopbox.errors import InputError, ModelError
+from loopbox.base.errors import InputError, ModelError
 from tests.support.server import fail
 
 KEYS = {"ANTHROPIC_API_KEY": "canary-anthropic", "OPENAI_API_KEY": "canary-openai"}

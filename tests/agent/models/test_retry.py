@@ -5,11 +5,11 @@ from email.utils import formatdate
 
 import pytest
 
-from loopbox.agent.models import link, retry
-from loopbox.agent.models.faults import classify
+from loopbox.agent.models import http, retry
+from loopbox.agent.models.errors import classify
 from loopbox.agent.models.retry import Pause
-from loopbox.deadline import Cancelled, Deadline, in_background
-from loopbox.errors import ModelError
+from loopbox.base.deadline import Cancelled, Deadline, in_background
+from loopbox.base.errors import ModelError
 from tests.agent.models.talking import Talk, made
 from tests.support.cli import wait_until
 from tests.support.server import Turn, fail, say, stall, use
@@ -124,7 +124,7 @@ def test_the_clock_ends_a_request(talk):
 
 
 def test_silence_is_a_timeout_and_slowness_is_not(talk, monkeypatch):
-    monkeypatch.setattr(link, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(http, "SILENCE_SECONDS", 1)
     chat = talk([stall(), say("slow but sure", drip=0.2)])
     assert chat.ask().text == "slow but sure"
     assert ["fell silent" in remark.text for remark in chat.remarks] == [True]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.messages import Call, Page, Reply
-from loopbox.agent.models.text_format import as_text
-from loopbox.agent.models.thinking import split_thinking, without_thinking
+from loopbox.agent.models.text.format import as_text
+from loopbox.agent.models.text.thinking import split_thinking, without_thinking
 from tests.agent.models.talking import TOOLS, made
 from tests.agent.models.texts import FRAGMENTS, HERMES, JSON, SHAPES, read
 from tests.support.server import say, use

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from loopbox.agent.messages import Prompt
-from loopbox.agent.models.wire import NO_REPLY
+from loopbox.agent.models.wires.base import NO_REPLY
 from tests.agent.models.talking import deltas, events, made
 from tests.support.server import WIRES, Turn, fail, say, think, use, use_raw
 

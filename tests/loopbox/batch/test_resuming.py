@@ -11,7 +11,7 @@ import pytest
 
 from loopbox import run_batch
 from loopbox.batch.driver import dry_run
-from loopbox.batch.jobs import JobList
+from loopbox.batch.read.jobs import JobList
 from loopbox.batch.rules import BatchRules
 from loopbox.batch.worker import Observer
 from tests.loopbox.batch.fleet import (

@@ -9,14 +9,14 @@ import time
 import pytest
 
 from loopbox import InputError, run_batch
+from loopbox.base.deadline import Deadline
 from loopbox.batch import journal
 from loopbox.batch.driver import run_jobs
 from loopbox.batch.folder import BatchFolder
-from loopbox.batch.jobs import JobList
+from loopbox.batch.read.jobs import JobList
 from loopbox.batch.rules import BatchRules
 from loopbox.batch.worker import Observer
-from loopbox.config import make_job
-from loopbox.deadline import Deadline
+from loopbox.settings.config import make_job
 from tests.loopbox.batch.fleet import (
     CHECK,
     PRICES,

@@ -1,10 +1,10 @@
 import subprocess
 
+from loopbox.base.deadline import Deadline
 from loopbox.chat.increment import increment
-from loopbox.deadline import Deadline
-from loopbox.workspaces.apply import apply_patch
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.patch.apply import apply_patch
 from loopbox.workspaces.source import Source
 from tests.support.repos import fingerprint, make_repo
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from loopbox.store import all_runs
+from loopbox.record.store import all_runs
 from tests.support.cli import call, loopbox, start, wait_until, write_plan
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.server import Server, fail, use

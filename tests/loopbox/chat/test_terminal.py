@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pexpect
 import pytest
 
-from loopbox.store import all_runs
+from loopbox.record.store import all_runs
 from tests.support.cli import COMMAND, call, wait_until, write_plan
 from tests.support.repos import make_repo
 from tests.support.server import Server, fail, say, stall, use

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from loopbox.base.deadline import Deadline
 from loopbox.checks.checker import Checker
 from loopbox.checks.spec import Check
-from loopbox.deadline import Deadline
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source

@@ -2,8 +2,8 @@
 
 import pytest
 
+from loopbox.base.deadline import Deadline
 from loopbox.checks.spec import Check
-from loopbox.deadline import Deadline
 from tests.loopbox.checks.bench import (
     BUGGY,
     FIXED,

@@ -4,12 +4,12 @@ import itertools
 
 import pytest
 
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import InputError, SandboxError
 from loopbox.checks.checker import Checker
 from loopbox.checks.probe import probe
 from loopbox.checks.results import Judgement
 from loopbox.checks.spec import load_checks
-from loopbox.deadline import Cancelled, Deadline
-from loopbox.errors import InputError, SandboxError
 from tests.loopbox.checks.bench import (
     BUGGY,
     FIX,

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from loopbox.base.deadline import Deadline
 from loopbox.checks.execute import OUTPUT_LIMIT, run_check
 from loopbox.checks.spec import Check
-from loopbox.deadline import Deadline
 from loopbox.sandbox.policy import Policy
 from tests.loopbox.checks.bench import PROJECT, PYTEST, UNITTESTS, edit
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loopbox.base.errors import InputError
 from loopbox.checks import judges
 from loopbox.checks.globs import Globs, unprotect_flags
 from loopbox.checks.programs import reach
 from loopbox.checks.sections import _toml_value, restore_ini, restore_toml
-from loopbox.errors import InputError
 from tests.loopbox.checks.bench import PYPROJECT, Link, Project, as_checks
 
 PACKAGE = {"version": "1", "scripts": {"test": "npm run unit", "unit": "node --test", "start": "node ."}}

@@ -1,7 +1,7 @@
 import pytest
 
+from loopbox.base.errors import InputError
 from loopbox.checks.spec import Check, hidden_paths, load_checks
-from loopbox.errors import InputError
 from tests.support.repos import write_files
 
 FILES = {

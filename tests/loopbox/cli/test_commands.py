@@ -121,7 +121,7 @@ def test_doctor_goes_on_past_a_dead_engine(tmp_path, turn, subject):
 
 
 def test_gc_previews_and_spares_new_and_live_runs(image, broken, home, tmp_path):
-    from loopbox.store import RunFolder
+    from loopbox.record.store import RunFolder
 
     new = api.run("Go", repo=broken, plan=[FIX, DONE]).dir
     old, live = (Path(shutil.copytree(new, new.with_name(digit * 12))) for digit in "01")

@@ -14,8 +14,8 @@ from loopbox.agent.messages import Call, Reply, ToolResult, Usage
 from loopbox.agent.stops import Stop
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.cli.main import main
-from loopbox.events import Checked, Connected, Entry, Inputs, Saved, Started, Stopped
-from loopbox.store import RunFolder, append
+from loopbox.record.events import Checked, Connected, Entry, Inputs, Saved, Started, Stopped
+from loopbox.record.store import RunFolder, append
 from loopbox.workspaces.patch import count_lines
 
 HOSTILE = (

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from loopbox.deadline import Deadline
-from loopbox.folders import locked
+from loopbox.base.deadline import Deadline
+from loopbox.base.folders import locked
 from tests.loopbox.report.records import HOSTILE, cli, edit_trace, ok, write_run
 from tests.support.needs import missing
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from loopbox.text import visible
+from loopbox.base.text import visible
 from tests.loopbox.report.records import HOSTILE, ok, write_batch, write_run
 from tests.support.needs import missing
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from loopbox.record.store import all_runs
 from loopbox.report.history import read_history
 from loopbox.report.markdown import batch_markdown, run_markdown
-from loopbox.store import all_runs
 from tests.loopbox.report.records import HOSTILE, edit_trace, ok, write_batch, write_run
 
 INERT = ("fence", "code_inline")

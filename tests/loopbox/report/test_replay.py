@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from loopbox.config import load_job
 from loopbox.runner.lifecycle import run_job
 from loopbox.runner.run import Caller
+from loopbox.settings.config import load_job
 from tests.loopbox.report.records import cli, edit_trace, ok
 from tests.support.cli import call
 from tests.support.repos import fingerprint, write_files

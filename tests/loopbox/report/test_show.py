@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from loopbox.store import all_runs
+from loopbox.record.store import all_runs
 from tests.loopbox.report.records import cli, ok
 from tests.support.cli import start, wait_until
 from tests.support.repos import write_files

@@ -11,12 +11,12 @@ import pytest
 from benchmarks.soak_faults import small_disk
 from benchmarks.soak_relay import Relay, engine_socket
 from loopbox.agent.events import Called, Returned
-from loopbox.config import load_job
-from loopbox.deadline import in_background
-from loopbox.events import Stopped
+from loopbox.base.deadline import in_background
+from loopbox.record.events import Stopped
+from loopbox.record.store import RunFolder
 from loopbox.runner.lifecycle import resume_run, run_job
 from loopbox.runner.run import Caller
-from loopbox.store import RunFolder
+from loopbox.settings.config import load_job
 from tests.support.boxes import made_by
 from tests.support.cli import wait_until
 from tests.support.needs import missing

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.errors import InputError
+from loopbox.base.errors import InputError
 from loopbox.sandbox.egress.rules import EgressRules, Rule, is_public, parse_rule
 
 PUBLIC = ip_address("93.184.215.14")

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from loopbox.errors import SandboxError
+from loopbox.base.errors import SandboxError
 from loopbox.sandbox.policy import Decision, Egress
 from tests.support.boxes import made_by, new_run_id, out, run
 from tests.support.cli import wait_until

@@ -1,0 +1,1 @@
+"""Calls and reasoning that travel as plain text."""

@@ -1,0 +1,1 @@
+"""One file for each protocol that a model server may speak."""

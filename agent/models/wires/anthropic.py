@@ -1,0 +1,120 @@
+"""The Anthropic Messages wire. Thinking and unknown blocks go back in their places, unchanged."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from loopbox.agent.messages import Page, Prompt, Reply, ToolResult
+from loopbox.agent.models.errors import Fault, ended_early
+from loopbox.agent.models.loose import Json, mapping, mappings, number, string
+
+from .base import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
+
+PATH = "/messages"
+
+_MARKER = {"type": "ephemeral"}
+_THINKING = ("thinking", "redacted_thinking")
+_STREAMED = ("text", "thinking", "signature", "partial_json")
+_ENDINGS: dict[str, Ending] = {
+    "max_tokens": "cut_off",
+    "pause_turn": "cut_off",
+    "schema_enforcement_failed": "cut_off",
+    "refusal": "refused",
+}
+
+
+def request(page: Page, options: RequestOptions) -> Json:
+    messages: list[Json] = []
+    for message in page.messages:
+        if isinstance(message, Reply):
+            messages.append({"role": "assistant", "content": _assistant(message)})
+        elif messages and messages[-1]["role"] == "user":
+            messages[-1]["content"].append(_user(message))
+        else:
+            messages.append({"role": "user", "content": [_user(message)]})
+    body: Json = {"model": options.model, "max_tokens": options.cap, "stream": True, "messages": messages}
+    if page.system.strip():
+        body["system"] = [{"type": "text", "text": page.system}]
+    if page.tools:
+        body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in page.tools]
+    if options.effort:
+        body["output_config"] = {"effort": options.effort}
+    if "cache_control" not in options.without:
+        # The end of the last request is marked too: the cache looks back only so many blocks from a marker.
+        ends = [message["content"][-1] for message in messages[-3:] if message["role"] == "user"]
+        for block in (*body.get("system", ()), *ends):
+            block["cache_control"] = _MARKER
+    return body
+
+
+def _user(message: Prompt | ToolResult) -> Json:
+    if isinstance(message, Prompt):
+        return {"type": "text", "text": filled(message.text)}
+    block = {"type": "tool_result", "tool_use_id": message.call_id, "content": filled(message.text)}
+    return block if message.ok else {**block, "is_error": True}
+
+
+def _assistant(reply: Reply) -> list[Json]:
+    uses = ({"type": "tool_use", "id": c.id, "name": tool_name(c), "input": c.args} for c in reply.calls)
+    content: list[Json] = []
+    for block in native_blocks(reply, "anthropic") or [{"type": "text", "text": reply.text}]:
+        kind = block.get("type")
+        if kind == "tool_use":
+            if use := next(uses, None):
+                content.append(block | use)
+        elif kind not in ("text", "thinking") or string(block, "text" if kind == "text" else "signature").strip():
+            content.append(block)
+    content.extend(uses)
+    if not content or content[-1].get("type") in _THINKING:
+        content.append({"type": "text", "text": NO_REPLY})
+    return content
+
+
+def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
+    blocks: dict[int, Json] = {}
+    pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+    usage: Json = {}
+    stop = ""
+    for event in events:
+        index, delta = number(event, "index"), mapping(event, "delta")
+        whole = event if "content" in event else mapping(event, "message")
+        started = {index: mapping(event, "content_block")} if "content_block" in event else {}
+        for place, block in (dict(enumerate(mappings(whole, "content"))) | started).items():
+            blocks[place] = block
+            say(string(block, "text"))
+        for key in _STREAMED:
+            if piece := string(delta, key):
+                pieces[index, key].append(piece)
+        say(string(delta, "text"))
+        usage |= {key: value for key, value in (mapping(whole, "usage") or mapping(event, "usage")).items() if value}
+        stop = string(delta, "stop_reason") or string(whole, "stop_reason") or stop
+    if not stop:
+        raise ended_early()
+    if stop == "model_context_window_exceeded":
+        raise Fault("overflow", "the context window filled up during the reply")
+    return _draft(blocks, pieces, usage, stop)
+
+
+def _draft(blocks: dict[int, Json], pieces: dict[tuple[int, str], list[str]], usage: Json, stop: str) -> Draft:
+    calls = []
+    for index, block in blocks.items():
+        for key in ("text", "thinking", "signature"):
+            if (index, key) in pieces:
+                block[key] = string(block, key) + "".join(pieces[index, key])
+        # The SDK's own accumulator would turn half an argument into a valid-looking object.
+        arguments: Any = "".join(pieces.get((index, "partial_json"), ())) or block.get("input")
+        if block.get("type") == "tool_use":
+            calls.append(RawCall(string(block, "id"), string(block, "name"), arguments))
+            block["input"] = {}  # The call holds the arguments, once they are known to be sound.
+    content = [block for block in blocks.values() if string(block, "type")]
+    cached, written = number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens")
+    return Draft(
+        text="".join(string(block, "text") for block in content if block["type"] == "text"),
+        reasoning="\n".join(filter(None, (string(block, "thinking") for block in content))),
+        calls=calls,
+        ending=_ENDINGS.get(stop, "complete"),
+        counts=Counts(
+            number(usage, "input_tokens") + cached + written, cached, written, number(usage, "output_tokens")
+        ),
+        blocks=content,
+    )

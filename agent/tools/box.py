@@ -1,0 +1,185 @@
+"""The five tools. All of them work through the box, so a link or a path leads only to what the box can see."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from loopbox.agent.messages import Call
+from loopbox.base.deadline import Deadline
+from loopbox.base.text import count, cut, visible
+from loopbox.sandbox.box import KEEP, Box, Output, Result
+
+from . import notices
+from .editing import edit
+from .toolbox import CannotRun, Outcome, Tool, tool
+
+ON_BOX = ("read_file", "write_file", "edit_file", "run_command")
+CHANGE_NOTHING = ("read_file", "done")
+"""Any other tool may change the workspace, a user's own included."""
+
+LARGEST_EDIT = 10_000_000
+_FILE_TIMEOUT = 60
+_IS_FOLDER = 10
+
+_REGULAR = """
+[ -e "$p" ] || { echo "no such file" >&2; exit 1; }
+[ -f "$p" ] || { echo "not a regular file" >&2; exit 1; }
+"""
+_READ = f"""
+if [ -d "$p" ]; then ls -1Ap "$p/" | wc -l >&2; ls -1Ap "$p/" | window; exit {_IS_FOLDER}; fi {_REGULAR}
+exec 3<"$p"
+echo $(wc -lc <"$p") $(tail -c 1 "$p" | wc -l) $(head -c 8000 "$p" | LC_ALL=C tr -cd '\\000' | wc -c) >&2
+window <&3
+"""
+_WRITE = """
+[ ! -e "$p" ] || [ -f "$p" ] || { echo "not a regular file" >&2; exit 1; }
+mkdir -p "${p%/*}/" && cat >"$p"
+"""
+
+
+@dataclass(frozen=True)
+class BoxTools:
+    box: Box
+    deadline: Deadline
+    command_timeout: float
+    limit: Callable[[], int]
+    mask: Callable[[str], str] = str
+
+    def all(self, *, read_only: bool = False) -> list[Tool]:
+        writers = [] if read_only else [tool(self.write_file), tool(self.edit_file)]
+        return [tool(self.read_file), *writers, tool(self.run_command), replace(tool(done), finishes=True)]
+
+    def read_file(
+        self,
+        path: str,
+        offset: Annotated[int, "First line, from 1"] = 1,
+        limit: Annotated[int | None, "Most lines to show"] = None,
+    ) -> str:
+        """Read a text file, or list a folder."""
+        if offset < 0 or (limit is not None and limit < 1):
+            raise CannotRun("offset and limit must be 1 or more.")
+        first, room = max(1, offset), self.limit() - 150
+        window = f"window() {{ tail -n +{first} | head -n {min(limit or room, room)} | head -c {KEEP}; }}"
+        result = self._on_file(path, window + _READ, allowed=(0, _IS_FOLDER))
+        figures = [int(word) for word in result.stderr.text(200).split() if word.isdigit()]
+        total = figures[-1] if figures else 0
+        if result.exit_code == 0 and len(figures) == 4:
+            line_ends, size, ends_in_one, nuls = figures
+            if nuls:
+                return f"{path} is a binary (or UTF-16) file of {size:,} bytes. Inspect it with a command."
+            total = line_ends + (size > 0 and not ends_in_one)
+        text = self.mask((result.stdout.head + result.stdout.tail).decode("utf-8-sig", errors="replace"))
+        return _excerpt(visible(text.replace("\r\n", "\n")), first, total, room) if total else f"{path} is empty."
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create a file, or replace all of its content."""
+        self._on_file(path, _WRITE, stdin=content.encode())
+        return f"Wrote {count(len(content.encode()), 'byte')} to {path}."
+
+    def edit_file(
+        self,
+        path: str,
+        old: Annotated[str, "Exact text, with enough context to be unique"],
+        new: str,
+        replace_all: bool = False,
+    ) -> str:
+        """Replace a piece of text in a file."""
+        read = self._on_file(path, f'{_REGULAR}head -c {LARGEST_EDIT + 1} "$p"', keep=LARGEST_EDIT + 2).stdout
+        if read.size > LARGEST_EDIT:
+            raise CannotRun(f"{path} is over {LARGEST_EDIT:,} bytes. Edit it with a command.")
+        data, lines = edit(read.head + read.tail, old, new, replace_all)
+        self._on_file(path, _WRITE, stdin=data)
+        return f"Edited {path} at line {lines[0]}" + (f" and {len(lines) - 1} more." if lines[1:] else ".")
+
+    def run_command(
+        self,
+        cmd: str,
+        timeout: Annotated[float | None, "Seconds"] = None,
+        background: Annotated[bool, "Return at once; you are told when it ends"] = False,
+    ) -> Outcome:
+        """Run a shell command."""
+        if "\0" in cmd or not cmd.strip():
+            raise CannotRun("cmd is empty or holds a NUL character.")
+        if background:
+            return Outcome(notices.job_started(self.box.start(cmd, deadline=self.deadline)))
+        seconds = min(timeout, 1e6) if timeout and timeout > 0 else self.command_timeout
+        return self.shown(self.box.run(cmd, timeout=seconds, deadline=self.deadline), seconds)
+
+    def ended_jobs(self) -> str | None:
+        news = []
+        for job in self.box.ended(deadline=self.deadline):
+            script = f"tail -c 4000 {shlex.quote(job.log)}"
+            tail = self.box.run(script, timeout=_FILE_TIMEOUT, deadline=self.deadline, bare=True)
+            news.append(notices.job_ended(job, self._text(tail.stdout, self.limit() // 4)))
+        return cut("\n\n".join(news), self.limit()) or None
+
+    def shown(self, result: Result, timeout: float) -> Outcome:
+        lines = [f"exit code: {result.exit_code}"]
+        if result.timed_out:
+            lines.append(notices.timed_out(timeout))
+        if result.out_of_memory:
+            lines.append("out of memory: killed at the container's limit")
+        if result.replaced:
+            lines.append(
+                "The container broke and was replaced. The workspace is kept; /tmp and background jobs are not."
+            )
+        room = self.limit() - len("\n".join(lines)) - 40
+        # A flood on one stream must not push out the one line on the other.
+        stderr = self._text(result.stderr, room - min(result.stdout.size, room // 2))
+        stdout = self._text(result.stdout, room - len(stderr))
+        return Outcome("\n".join([*lines, "--- stdout ---", stdout, "--- stderr ---", stderr]), result.exit_code)
+
+    def _text(self, output: Output, limit: int) -> str:
+        """Masked before it is cut, so that no cut leaves half a secret."""
+        ends = (output.head + output.tail, b"") if output.whole else (output.head, output.tail)
+        head, tail = (self.mask(end.decode(errors="surrogateescape")).encode(errors="surrogateescape") for end in ends)
+        size = output.size + len(head) + len(tail) - len(output.head) - len(output.tail)
+        return Output(head, tail, size).text(limit).rstrip("\n")
+
+    def _on_file(
+        self, path: str, script: str, *, stdin: bytes = b"", keep: int = KEEP, allowed: tuple[int, ...] = (0,)
+    ) -> Result:
+        if "\0" in path or not path:
+            raise CannotRun("path is empty or holds a NUL character.")
+        script = f"p={shlex.quote(path if path.startswith('/') else f'./{path}')}\n{script}"
+        for _ in range(2):  # Reading a file or writing all of it is safe to repeat in a new container.
+            result = self.box.run(
+                script, timeout=_FILE_TIMEOUT, deadline=self.deadline, stdin=stdin, keep=keep, bare=True
+            )
+            if not result.replaced:
+                break
+        if result.exit_code not in allowed or result.timed_out:
+            raise CannotRun(f"{path}: {'timed out' if result.timed_out else result.stderr.text(500).strip()}")
+        return result
+
+
+def done(summary: Annotated[str, "What you changed and how you know it works"] = "") -> str:
+    """Finish the task. The checks then run, and you are told if they fail."""
+    return summary
+
+
+def subject(call: Call) -> str:
+    """What a call is about, for a view that has one line for it."""
+    for key in ("cmd", "path", "summary"):
+        if key in call.args:
+            return str(call.args[key])
+    return str(call.args or "")
+
+
+def _excerpt(text: str, first: int, total: int, room: int) -> str:
+    """Whole lines that fit in `room` characters, and how to get the rest."""
+    if first > total:
+        raise CannotRun(f"offset {first} is past the end: there are {count(total, 'line')}.")
+    note = ""
+    if len(text) > room:
+        if whole_lines := text[: text.rfind("\n", 0, room) + 1]:
+            text = whole_lines
+        else:
+            text, note = text[:room], " The line is cut: see its rest by command."
+    last = first + text.removesuffix("\n").count("\n")
+    if first == 1 and last >= total and not note:
+        return text
+    if last < total:
+        note += f" For the rest, use offset={last + 1}."
+    return notices.excerpt(text.removesuffix("\n"), first, last, total, note)

@@ -1,0 +1,1 @@
+"""What loopbox knows of each language."""

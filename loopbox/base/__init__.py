@@ -1,0 +1,1 @@
+"""What every layer needs: deadlines, errors, safe text, units and folders."""

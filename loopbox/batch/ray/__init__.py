@@ -1,0 +1,1 @@
+"""A batch's runs on a Ray cluster."""

@@ -1,0 +1,188 @@
+"""Runs as Ray tasks. Ray schedules them, and runs a lost worker's task again.
+
+The source is recorded here, so a node needs no shared disk and no login to a repository. No key travels: each node
+uses its own environment.
+"""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Any
+from urllib.parse import urlsplit
+
+from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Cancelled, Deadline, in_background
+from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.text import one_line, readable
+from loopbox.batch.places import Begun
+from loopbox.record.events import Copied, Entry, Inputs, Stopped
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder, append
+from loopbox.runner.inputs import source_of
+from loopbox.runner.run import Caller, new_run
+from loopbox.settings.config import Options, make_job, overlaid
+from loopbox.settings.job import Job
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.tree import remove_tree
+
+from .parcels import parcels, pieces, unpack
+
+try:
+    import ray
+    from ray.exceptions import RayError, RayTaskError
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+except ImportError:
+    raise InputError("--ray needs Ray, here and on every node. Install loopbox with its extra: loopbox[ray]") from None
+
+from .node import BEAT, Board, Delivery, Order, hidden_name, run_order, travels
+
+_CONNECTING = 60
+_WINDING_DOWN = 60
+"""Seconds that a stopped task has to send its work back."""
+
+
+@contextmanager
+def open_cluster(address: str, deadline: Deadline) -> Iterator["Cluster"]:
+    """Joins a cluster that is running, and never starts one. A connection of the caller's own is used as it is."""
+    if ray.is_initialized():
+        yield Cluster()
+        return
+    _knock(address)
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # In another thread, so that the wait can be given up.
+    joining = in_background(lambda: ray.init(address, log_to_driver=False, logging_level=logging.ERROR))
+    try:
+        Deadline(_CONNECTING, deadline).result(joining)
+    except (Exception, Cancelled) as error:
+        deadline.check()
+        said = "no answer" if isinstance(error, Cancelled) else one_line(str(error), 300)
+        raise SandboxError(f"Cannot join the Ray cluster at {address} ({said}). Check it with `ray status`.") from None
+    if threading.current_thread() is threading.main_thread() and (ours := signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, ours)  # Ray's C++ core has put its own in front, which aborts.
+    try:
+        yield Cluster()
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself tries a wrong address for minutes."""
+    if address == "auto":
+        return
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        host, port = url.hostname, url.port
+    except ValueError:
+        host = port = None
+    if not (host and port):
+        raise InputError(f"--ray takes HOST:PORT of a running cluster's head, or auto, but is {one_line(address)!r}.")
+    try:
+        socket.create_connection((host, port), timeout=10).close()
+    except OSError as error:
+        remedy = "Start one with `ray start --head`, or check the address."
+        raise SandboxError(f"No Ray cluster answers at {address}: {error.strerror or error}. {remedy}") from None
+
+
+class Cluster:
+    def __init__(self) -> None:
+        beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        board: Any = ray.remote(Board)
+        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "scheduling_strategy": beside_us}
+        self._board = board.options(**options).remote()
+        self._task: Any = ray.remote(run_order).options(num_cpus=1, scheduling_strategy="SPREAD")
+        self.workers = max(1, int(ray.cluster_resources().get("CPU", 0)))
+
+    def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
+        with new_run(job.model_copy(update={"secret": ()}), caller, inputs=inputs) as run:
+            begun(run.folder)
+            _record(run.folder, job, inputs, caller)
+        return self._send(run.folder, inputs, {"secret": job.secret, **_not_in_a_trace(job)}, caller)
+
+    def resume(self, folder: RunFolder, changes: Options, caller: Caller) -> Receipt:
+        with folder.held():
+            ledger = folder.ledger()
+            if not ledger.origin:
+                _record(folder, make_job(overlaid(ledger.started.job, changes)), ledger.started.inputs, caller)
+        changes = {name: value for name, value in changes.items() if name != "repo"}
+        return self._send(folder, ledger.started.inputs, changes, caller)
+
+    def _send(self, folder: RunFolder, inputs: Inputs, changes: Options, caller: Caller) -> Receipt:
+        hidden = (
+            pieces(file.source, hidden_name(number, place))
+            for number, check in enumerate(inputs.checks)
+            for place, file in enumerate(check.files)
+        )
+        with folder.held():
+            loose = chain(pieces(folder.path, folder.path.name, lambda path: travels(folder, path)), *hidden)
+            # By reference, since a task's own arguments are part of its record in Ray.
+            order = ray.put(Order(folder.path.name, changes, [ray.put(parcel) for parcel in parcels(loose)]))
+            delivery = self._await(self._task.remote(order, self._board), folder.path.name, caller)
+            for entry in delivery.news:
+                caller.listen(entry)
+            if delivery.unfit:
+                stop = Stop("sandbox_error", f"A node of the cluster cannot run jobs. {delivery.refusal}", lasting=True)
+                caller.listen(Entry(time.time(), Stopped(stop)))
+            elif delivery.refusal:
+                raise InputError(delivery.refusal)
+            _take_in(folder, delivery)
+        return folder.receipt()
+
+    def _await(self, task: Any, run: str, caller: Caller) -> Delivery:
+        heard, patience = False, None
+        while True:
+            done, _ = ray.wait([task], timeout=BEAT)
+            with suppress(RayError):
+                for entry in ray.get(self._board.collect.remote(run, caller.deadline.over), timeout=10):
+                    heard = True
+                    caller.listen(entry)
+            if done:
+                break
+            if caller.deadline.over:  # A task that was never heard from may be waiting for a free node.
+                patience = patience or Deadline(_WINDING_DOWN if heard else 8 * BEAT)
+                if patience.over:
+                    ray.cancel(task, force=True)
+                    return Delivery()
+        try:
+            delivery: Delivery = ray.get(task)
+        except RayTaskError as error:
+            said = one_line(readable(str(error)).strip().rpartition("\n")[2], 300)
+            return Delivery(refusal=f"{said}. Each node needs this version of loopbox, and free space.", unfit=True)
+        except RayError as error:
+            said = one_line(readable(str(error)), 300)
+            raise SandboxError(f"Ray gave the job up ({said}). Check the nodes, then run the batch again.") from None
+        return delivery
+
+
+def _not_in_a_trace(job: Job) -> Options:
+    return {"extra_headers": job.extra_headers, "base_url": job.base_url}
+
+
+def _record(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:
+    if job.repo_in_image:
+        return
+    remove_tree(folder.baseline)
+    source = source_of(job, inputs, caller.exclude)
+    _, origin = Baseline.record(source, folder.baseline, Deadline(job.max_seconds, caller.deadline))
+    with folder.appending() as trace:
+        append(trace, Entry(time.time(), Copied(origin)))
+
+
+def _take_in(folder: RunFolder, delivery: Delivery) -> None:
+    """Each file by rename, and the receipt last, so that a kill leaves a run that can go on."""
+    remove_tree(folder.scratch)
+    unpack(delivery.files, folder.scratch)
+    arrived = folder.scratch / folder.path.name
+    order = {folder.trace.name: 1, "receipt.json": 2}
+    for path in sorted(arrived.rglob("*"), key=lambda path: (order.get(path.name, 0), path)):
+        target = folder.path / path.relative_to(arrived)
+        if path.is_dir():
+            target.mkdir(exist_ok=True)
+        else:
+            path.replace(target)
+    remove_tree(folder.scratch)

@@ -1,0 +1,161 @@
+"""What runs on a cluster's nodes: one run, in a folder that came with it, on the node's own engine and keys."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from loopbox import __version__
+from loopbox.agent.events import Called, Compacted, Replied, Returned
+from loopbox.agent.model import Remark
+from loopbox.agent.models.retry import Pause
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.repeating import repeating
+from loopbox.record.events import Busy, Entry, Inputs, Resumed, Stopped
+from loopbox.record.store import RunFolder
+from loopbox.runner.lifecycle import work_on
+from loopbox.runner.run import Caller, resumed_run
+from loopbox.settings.config import Options
+from loopbox.workspaces.tree import remove_tree
+
+from .parcels import Parcel, pieces, unpack
+
+BEAT = 0.25
+"""Seconds between two exchanges with the board."""
+_NEWS = (Resumed, Busy, Remark, Replied, Called, Returned, Compacted, Stopped)
+
+
+@dataclass(frozen=True)
+class Order:
+    run: str
+    changes: Options = field(repr=False)
+    parcels: list[Any] = field(repr=False)
+    """References to the run's folder, and to the hidden files of its checks."""
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class Delivery:
+    files: Parcel = field(default_factory=list, repr=False)
+    """What is new in the run's folder."""
+    news: list[Entry] = field(default_factory=list, repr=False)
+    refusal: str | None = None
+    unfit: bool = False
+    """The refusal is the node's, such as a missing key, and would meet every job."""
+
+
+class Board:
+    """An actor between the driver and its tasks. Events go one way; a stop and a rate limit's wait go the other."""
+
+    def __init__(self) -> None:
+        self._news: dict[str, list[Entry]] = {}
+        self._stop, self._until = False, 0.0
+
+    def post(self, run: str, news: list[Entry], wait: float) -> tuple[bool, float]:
+        if news:
+            self._news.setdefault(run, []).extend(news)
+        self._until = max(self._until, time.monotonic() + wait)
+        return self._stop, self._until - time.monotonic()
+
+    def collect(self, run: str, stop: bool) -> list[Entry]:
+        self._stop |= stop
+        return self._news.pop(run, [])
+
+
+class _Line(Pause):
+    """A task's side of the board. It is also the run's Pause, so that one node's rate limit holds all."""
+
+    def __init__(self, board: Any, run: str) -> None:
+        super().__init__()
+        self.deadline, self.unsent = Deadline(), list[Entry]()
+        self._board, self._run, self._wait = board, run, 0.0
+
+    def hold(self, seconds: float) -> None:
+        self._wait = seconds
+        super().hold(seconds)
+
+    def listen(self, entry: Entry) -> None:
+        if isinstance(entry.event, _NEWS):
+            self.unsent.append(entry)
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        self._exchange()
+        with repeating(self._exchange, BEAT):
+            yield
+
+    def _exchange(self) -> None:
+        news, wait, self._wait = self.unsent[:], self._wait, 0.0
+        del self.unsent[: len(news)]
+        with suppress(RayError):  # The board restarts if its node dies, and the receipt has all that it missed.
+            stop, left = ray.get(self._board.post.remote(self._run, news, wait), timeout=30)
+            super().hold(left)
+            if stop:
+                self.deadline.interrupt()
+
+
+def run_order(order: Order, board: Any) -> Delivery:
+    if order.version != __version__:
+        return Delivery(refusal=f"It has loopbox {__version__}, not {order.version}. Install the same.", unfit=True)
+    line = _Line(board, order.run)
+    with _desk() as desk, line.open():
+        for parcel in order.parcels:
+            unpack(ray.get(parcel), desk)
+        folder, began = RunFolder(desk / order.run), False
+        came = {path: _version(path) for path in folder.baseline.rglob("*") if path.is_file()}
+        try:
+            with resumed_run(folder, order.changes, Caller(line.deadline, line.listen, pause=line)) as run:
+                run.ledger.started, began = replace(run.ledger.started, inputs=_moved(run.inputs, desk)), True
+                work_on(run)
+        except InputError as error:
+            return Delivery(refusal=str(error), unfit=not began)
+        files = list(pieces(folder.path, order.run, lambda p: travels(folder, p) and came.get(p) != _version(p)))
+    return Delivery(files, line.unsent)
+
+
+def travels(folder: RunFolder, path: Path) -> bool:
+    """Not what a box could write to, and not the lock."""
+    if path.parent != folder.path:
+        return True
+    return path not in (folder.workspace, folder.scratch) and not path.name.startswith((".", "lock"))
+
+
+def hidden_name(check: int, file: int) -> str:
+    return f"hidden/{check}/{file}"
+
+
+def _moved(inputs: Inputs, desk: Path) -> Inputs:
+    checks = []
+    for number, check in enumerate(inputs.checks):
+        places = [desk / hidden_name(number, place) for place in range(len(check.files))]
+        files = (file.model_copy(update={"source": path}) for file, path in zip(check.files, places, strict=True))
+        checks.append(check.model_copy(update={"files": tuple(files)}))
+    return replace(inputs, checks=tuple(checks))
+
+
+def _version(path: Path) -> tuple[int, int, int]:
+    status = path.lstat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def _desk() -> Iterator[Path]:
+    """A folder that is locked while in use. Each task clears those that are not: its own, and killed tasks'."""
+    parent, name = folders.cache() / "ray", secrets.token_hex(6)
+    try:
+        with folders.locked(parent / f"{name}.lock"):
+            (parent / name).mkdir(mode=0o700)
+            yield parent / name
+    finally:
+        for desk in [path for path in parent.iterdir() if path.is_dir()]:
+            with suppress(OSError), folders.locked(desk.with_suffix(".lock")):
+                remove_tree(desk)
+                desk.with_suffix(".lock").unlink()

@@ -1,0 +1,160 @@
+"""The jobs of a batch: each row laid over the defaults, with an id of its own.
+
+A job's own values win over flags, flags over the file's defaults, and those over variables and config files. A Job
+is made when it is needed and not kept, so that a long list stays small.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from loopbox.base.errors import InputError
+from loopbox.base.text import encodable, one_line
+from loopbox.settings.config import Options, layered, make_job, normalised, overlaid, typed
+from loopbox.settings.documents import explain
+from loopbox.settings.job import SETTINGS, Job
+
+from . import swebench
+from .formats import Row, Rows, limited, read_rows
+from .naming import file_names, ids_for
+from .table import is_note, key_of
+
+_MOST_PROBLEMS = 10
+_LONGEST_ID = 500
+_key_of = cache(key_of)
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A job as its file has it."""
+
+    id: str
+    file_name: str
+    number: int
+    line: int | None
+    own: Options
+    implied: Options | None
+    """What a SWE-bench instance needs, unless a flag says otherwise."""
+    has_own_id: bool
+
+    @property
+    def is_instance(self) -> bool:
+        return self.implied is not None
+
+
+class Problems:
+    """Collects what is wrong, so that one look at the file can mend several lines."""
+
+    def __init__(self, source: str) -> None:
+        self._source, self._found = source, dict[str, str]()
+
+    def add(self, number: int, line: int | None, error: object) -> None:
+        where = f"{self._source}, line {line}" if line else f"{self._source}, job {number}"
+        self._found.setdefault(str(error), where)
+        if len(self._found) >= _MOST_PROBLEMS:
+            self.raise_any()
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise InputError("\n".join(f"{where}: {problem}" for problem, where in self._found.items()))
+
+
+class JobList:
+    def __init__(
+        self, source: Path | Iterable[Mapping[str, Any] | str], flags: Mapping[str, Any], config: Path | None = None
+    ) -> None:
+        self.file = Path(os.path.abspath(source)) if isinstance(source, Path) else None
+        self.name = one_line(str(source), 300) if self.file else "The list of jobs"
+        self.folder = self.file.parent if self.file else Path.cwd()
+        rows = read_rows(source) if isinstance(source, Path) else Rows({}, limited(Row(None, job) for job in source))
+        if not rows.jobs:
+            raise InputError(f"{self.name} has no jobs. List a repository on each line, or see docs/batches.md.")
+        self._untyped = self.file is not None and self.file.suffix.lower() in (".yaml", ".yml")
+        try:
+            self.defaults = self._settings(self._keyed(rows.defaults))
+            _check_each(self.defaults)
+        except InputError as error:
+            line = f", line {rows.defaults_line}" if rows.defaults_line else ""
+            raise InputError(f"{self.name}{line}, `defaults`: {error}") from None
+        self._flags, self._config = normalised(flags, Path.cwd()), layered({}, config)
+        self._shared = overlaid(overlaid(self._config, self.defaults), self._flags)
+        self.listed = self._list(rows.jobs)
+
+    def options(self, listed: Listed) -> Options:
+        shared = self._shared
+        if listed.implied:
+            shared = overlaid(overlaid({**self._config, **listed.implied}, self.defaults), self._flags)
+        return overlaid(shared, listed.own)
+
+    def job(self, listed: Listed) -> Job:
+        options = self.options(listed)
+        if "repo" not in options and not options.get("repo_in_image"):
+            raise InputError("the job has no `repo`. Give it one, or give all jobs one with --repo.")
+        return make_job({"repo": ".", **options})
+
+    def _list(self, rows: list[Row]) -> list[Listed]:
+        problems, written, settings = Problems(self.name), [], []
+        for number, row in enumerate(rows, 1):
+            try:
+                values, implied = self._values(row.given)
+                settings.append((self._settings({k: v for k, v in values.items() if k != "id"}), implied))
+                written.append(values)
+            except InputError as error:
+                problems.add(number, row.line, error)
+        problems.raise_any()
+        ids, first, listed = ids_for(written, str(self._shared.get("repo", ""))), dict[str, int](), []
+        for place, (name, file_name) in enumerate(zip(ids, file_names(ids), strict=True)):
+            line, has_own_id = rows[place].line, "id" in written[place]
+            if (twin := first.setdefault(name, place)) != place:
+                other = f"line {rows[twin].line}" if line else f"job {twin + 1}"
+                clash = f"the id `{one_line(name)}` is that of" if has_own_id else "this is the same job as"
+                problems.add(place + 1, line, f"{clash} {other}. Remove one, or give each its own id.")
+            listed.append(Listed(name, file_name, place + 1, line, *settings[place], has_own_id))
+        problems.raise_any()
+        return listed
+
+    def _values(self, given: object) -> tuple[Options, Options | None]:
+        if isinstance(given, str | os.PathLike):
+            return {"repo": os.fspath(given)}, None
+        if not isinstance(given, Mapping) or not given:
+            raise InputError("a job should be a repository, or map `id`, `repo`, `task` and settings to values.")
+        values, implied = swebench.as_job(given) if swebench.MARK in given else (self._keyed(given), None)
+        if (name := values.pop("id", None)) is not None:
+            if isinstance(name, bool) or not isinstance(name, str | int | float) or len(str(name)) > _LONGEST_ID:
+                raise InputError(f"`id` should be text of at most {_LONGEST_ID} characters.")
+            if name := encodable(str(name)).strip():
+                values["id"] = name
+        return values, implied
+
+    def _keyed(self, given: Mapping[Any, Any]) -> Options:
+        values = {_key_of(str(key)): value for key, value in given.items()}
+        if len(values) < len(given):
+            raise InputError("a key is given twice, in two spellings. Keep one.")
+        return {key: value for key, value in values.items() if not is_note(key)}
+
+    def _settings(self, values: Options) -> Options:
+        options = normalised(values, self.folder)
+        for name in options if self.file else ():
+            if SETTINGS[name].host:
+                place = f"as --{name.replace('_', '-')} or " if SETTINGS[name].flag else ""
+                raise InputError(
+                    f"a batch file may not set `{name}`, which acts on the host or says where keys go. "
+                    f"Give it {place}in a --config file."
+                )
+        if self._untyped and "extra_body" in options:
+            options["extra_body"] = typed(options["extra_body"])
+        return options
+
+
+def _check_each(options: Options) -> None:
+    """Each value alone. Whether they agree with one another shows only in a whole job."""
+    try:
+        Job.model_validate(options)
+    except ValidationError as error:
+        if error.errors()[0]["loc"]:
+            raise InputError(explain(error)) from None

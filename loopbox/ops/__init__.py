@@ -1,0 +1,1 @@
+"""Work on the host around runs: applying a patch, tidying up, finding faults."""

@@ -1,0 +1,117 @@
+"""Tries each thing that a run needs, in the order that a run needs it. Every failure comes with its remedy."""
+
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopbox.agent.messages import Page, Prompt, ToolResult
+from loopbox.agent.model import Listener, Model
+from loopbox.agent.models.connect import connect as connect_model
+from loopbox.agent.models.endpoint import check_endpoint
+from loopbox.agent.tools.toolbox import tool
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.errors import LoopboxError, ModelError, SandboxError
+from loopbox.base.text import one_line
+from loopbox.runner.inputs import endpoint_of
+from loopbox.runner.run import Caller
+from loopbox.runner.unrecorded import passing_stage
+from loopbox.sandbox.engines import connect
+from loopbox.settings.job import Job
+
+_SMALLEST_ROOM = 2000
+_MODEL_TIME = 300
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    text: str
+
+
+Trial = Generator[Finding | str, None, None]
+"""Yields the subject that it is about to try, then what it found. It raises to fail that subject."""
+
+
+def examine(job: Job, caller: Caller, listen: Listener) -> Iterator[Finding]:
+    """The box and the model are tried apart, so that a fault in one does not hide a fault in the other."""
+    for trial in (_box(job, caller), _model(job, Deadline(_MODEL_TIME, caller.deadline), listen)):
+        subject = ""
+        try:
+            for step in trial:
+                if isinstance(step, Finding):
+                    yield step
+                else:
+                    subject = step
+        except LoopboxError as error:
+            refused_key = isinstance(error, ModelError) and error.lasting and "key" in str(error).lower()
+            yield Finding("key" if refused_key else subject, False, str(error))
+        except Cancelled:
+            caller.deadline.check()
+            yield Finding(subject, False, "It did not answer in time. Check that it is running and not overloaded.")
+
+
+def _box(job: Job, caller: Caller) -> Trial:
+    yield "git"
+    if not shutil.which("git"):
+        raise SandboxError("git is not on PATH. Install it.")
+    yield "engine"
+    connect(job.engine).close()
+    yield Finding("engine", True, job.engine)
+    with ExitStack() as stack:
+        yield "image"
+        source = stack.enter_context(tempfile.TemporaryDirectory())
+        Path(source, "in").write_text("through")
+        sample = job.model_copy(update={"repo": source, "ref": None, "setup": None, "repo_in_image": None})
+        stage = stack.enter_context(passing_stage(sample, caller))
+        yield Finding("image", True, stage.policy.image)
+        yield "command"
+        stage.restore_workspace(stage.deadline)
+        box = stack.enter_context(stage.open_box(stage.run.folder.workspace, stage.deadline))
+        result = box.run("id -u", timeout=30, deadline=stage.deadline)
+        if result.exit_code:
+            raise SandboxError(f"`id -u` failed in the box: {result.stderr.text(300)} Try the default image.")
+        yield Finding("command", True, f"ran as uid {result.stdout.text(50).strip()} in {result.seconds * 1000:.0f} ms")
+        yield "mount"
+        result = box.run("cp in out", timeout=30, deadline=stage.deadline)
+        box.sync(deadline=stage.deadline)
+        if stage.baseline.patch(stage.run.folder.workspace, deadline=stage.deadline).paths != ("out",):
+            remedy = "Check --user, and that the engine may share LOOPBOX_HOME."
+            raise SandboxError(f"A file did not make it through the box. {result.stderr.text(300)} {remedy}")
+        yield Finding("mount", True, "a file went into the box and came back")
+
+
+def _model(job: Job, deadline: Deadline, listen: Listener) -> Trial:
+    yield "key"
+    check_endpoint(endpoint_of(job))
+    yield "endpoint"
+    with closing(connect_model(endpoint_of(job), deadline, listen)) as model:
+        page = Page("Use the tools you are given.", (tool(run_command).spec,), (Prompt("Run the command `date`."),))
+        reply = model.ask(page, deadline, listen)
+        yield Finding("endpoint", True, f"{model.name} answers")
+        yield Finding("key", True, "accepted, or none is needed")
+        yield _window(model)
+        yield "tool call"
+        if not reply.calls or any(call.problem or call.tool != "run_command" for call in reply.calls):
+            remedy = "Try --tool-format text, or a model that was trained to call tools."
+            raise ModelError(f"The model made no usable call; it said {one_line(reply.text)!r}. {remedy}")
+        results = (ToolResult(call.id, "This was a test, so nothing ran. Say OK.") for call in reply.calls)
+        model.ask(Page(page.system, page.tools, (*page.messages, reply, *results)), deadline, listen)
+        yield Finding("tool call", True, "the model made a call, and took its result")
+
+
+def _window(model: Model) -> Finding:
+    if model.room is None:
+        return Finding("window", True, "not told; loopbox learns it at the first overflow, or from --context-window")
+    text = f"{model.room:,} tokens for the prompt"
+    if model.room < _SMALLEST_ROOM:
+        remedy = "Serve at least 4,096: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama.cpp, --max-model-len for vLLM."
+        return Finding("window", False, f"Only {text}. {remedy}")
+    return Finding("window", True, text)
+
+
+def run_command(cmd: str) -> None:
+    """Run a shell command."""

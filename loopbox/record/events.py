@@ -1,0 +1,158 @@
+"""Everything that happens in a run, as one stream. The terminal, the trace, the receipt and reports all read it.
+
+An event's line in the trace is its fields, with its class's name in lower case as `type`. These names are format 1:
+add events and optional fields, but rename nothing.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import cache
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, TypeAdapter
+
+from loopbox.agent.events import LoopEvent
+from loopbox.agent.plan import Planned
+from loopbox.agent.stops import Stop
+from loopbox.base.text import encodable
+from loopbox.checks.results import Judgement, Review
+from loopbox.checks.spec import Check
+from loopbox.sandbox.policy import Decision
+from loopbox.workspaces.source import Origin
+
+FORMAT = 1
+Kind = Literal["run", "verify", "chat", "trial"]
+"""A trial leaves no run behind."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the job's files held at the start, so that a run does not depend on them afterwards."""
+
+    checks: tuple[Check, ...] = ()
+    plan: tuple[Planned, ...] | None = None
+    instructions: str = ""
+
+
+@dataclass(frozen=True)
+class Started:
+    id: str
+    kind: Kind
+    job: dict[str, Any]
+    inputs: Inputs
+    version: str
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Resumed:
+    job: dict[str, Any]
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class Copied:
+    """The source is recorded in the run's folder, and is not read again."""
+
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Prepared:
+    image: str
+    setup: str | None = None
+    build: str | None = None
+
+
+@dataclass(frozen=True)
+class Connected:
+    model: str
+    budget: int
+    """Tokens that a page may take."""
+    scripted: bool = False
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Says what a wait is for. Like a Delta, it is shown but not kept."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    patch: str | None
+    """The digest of the patch that was checked. None for the checks before the work."""
+    judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Saved:
+    """patch.diff was written."""
+
+    patch: str
+    files_changed: tuple[str, ...]
+    added: int
+    removed: int
+    left_out: tuple[str, ...]
+    review: tuple[Review, ...]
+
+
+@dataclass(frozen=True)
+class Stopped:
+    stop: Stop
+
+
+@dataclass(frozen=True)
+class Greened:
+    """`--on-green` was started for this patch, and will not be again."""
+
+    patch: str
+
+
+RunEvent = Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | Greened
+Event = LoopEvent | RunEvent
+Listen = Callable[[Event], None]
+
+_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: float
+    """Seconds since the epoch."""
+    event: Event
+
+
+def to_line(entry: Entry) -> str:
+    fields = {"type": type(entry.event).__name__.lower(), "at": round(entry.at, 3), **vars(entry.event)}
+    return encodable(json.dumps(fields, ensure_ascii=False, default=_plain, separators=(",", ":"))).translate(_RAW)
+
+
+def from_line(line: bytes) -> Entry | None:
+    """None for a type that only a later version knows. ValueError if the line is no event."""
+    try:
+        fields = json.loads(line)
+        kind = fields["type"] if fields["type"] in _TYPES else None
+        at = float(fields["at"])
+    except (TypeError, KeyError, RecursionError, OverflowError) as error:
+        raise ValueError("not an event") from error
+    if not 0 <= at < 1e11:
+        raise ValueError("not a time")
+    return Entry(at, _adapter(kind).validate_python(fields)) if kind else None
+
+
+# JSON allows these unescaped, but some readers split lines at them and some terminals obey them.
+_RAW = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Event]:
+    return TypeAdapter(_TYPES[kind])
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    return vars(value) if is_dataclass(value) else str(value)

@@ -1,0 +1,164 @@
+"""The state of a run, folded from its events. A live run, a resumed one and a report all use this one fold."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from loopbox.agent.events import Called, Opened, Returned
+from loopbox.agent.stops import FINISHED, Stop
+from loopbox.agent.transcript import Transcript, clipped
+from loopbox.checks.results import Judgement, Verdict
+from loopbox.workspaces.source import Origin
+
+from .events import Checked, Connected, Copied, Entry, Greened, Prepared, Resumed, Saved, Started, Stopped
+from .receipt import CheckOutcome, Checks, Receipt, Step, Usage
+
+PATCH_FILE = "patch.diff"
+KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
+_LONGEST_ARGUMENT = 500
+_BOX_SETTINGS = ("memory", "cpus", "pids", "allow_host")
+"""Those that a resume may change, and that may change how a check ends."""
+
+
+class Ledger:
+    started: Started
+    """Set by the first event. Its job and inputs are those of the latest resume."""
+
+    def __init__(self) -> None:
+        self.transcript = Transcript()
+        self.origin: Origin | None = None
+        self.prepared: Prepared | None = None
+        self.connected: Connected | None = None
+        self.before: Judgement | None = None
+        self.latest: Checked | None = None
+        """The last time that a patch was checked."""
+        self.saved: Saved | None = None
+        self.stop: Stop | None = None
+        self.greened: str | None = None
+        self.steps: list[Step] = []
+        self._plan_began = 0
+        self.started_at = self.seconds = self._last_at = 0.0
+
+    def apply(self, entry: Entry) -> None:
+        event, running = entry.event, self.transcript.running
+        if isinstance(event, Opened) and self.started.kind == "chat" and not self.transcript.opened:
+            self.started = replace(self.started, job={**self.started.job, "task": event.task})  # its first instruction
+        self.transcript.apply(event)
+        if not isinstance(event, Started | Resumed) and not self.stop:
+            self.seconds += max(0, entry.at - self._last_at)
+        self._last_at = entry.at
+        match event:
+            case Started():
+                self.started, self.started_at = event, entry.at
+            case Resumed():
+                self._resume(event)
+            case Called(turn, call):
+                self.steps.append(Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=False))
+                self.saved = self.saved and replace(self.saved, patch="")  # No verdict holds until it is saved anew.
+            case Returned(_, result, seconds) if running:
+                update = {"ok": result.ok, "exit_code": result.exit_code, "seconds": seconds}
+                self.steps[-1] = self.steps[-1].model_copy(update=update)
+            case _:
+                self._note(event)
+
+    def _resume(self, event: Resumed) -> None:
+        old, new = self.started.inputs.plan, event.inputs.plan or ()
+        if old is None or old[: self.played] != new[: min(self.played, len(old))]:
+            self._plan_began = self.transcript.total_turns
+        changed = {name for name, value in event.job.items() if self.started.job.get(name, value) != value}
+        if changed & {*_BOX_SETTINGS, "unprotect"}:
+            self.latest = None
+        if changed & {*_BOX_SETTINGS}:
+            self.before = None
+        self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs), None
+
+    def _note(self, event: object) -> None:
+        match event:
+            case Copied(origin):
+                self.origin = origin
+            case Prepared():
+                self.prepared = event
+            case Connected():
+                self.connected = event
+            case Checked(None, judgement):
+                self.before = judgement
+            case Checked():
+                self.latest = event
+            case Saved():
+                self.saved = event
+            case Stopped(stop):
+                self.stop = stop
+            case Greened(patch):
+                self.greened = patch
+
+    @property
+    def played(self) -> int:
+        """Turns of the plan so far. On a resume, a plan that does not begin like the last one starts from its top."""
+        return self.transcript.total_turns - self._plan_began
+
+    @property
+    def after(self) -> Judgement | None:
+        """The judgement of exactly the patch that is handed back, if there is one."""
+        if self.saved and self.latest and self.latest.patch == self.saved.patch:
+            return self.latest.judgement
+        return None
+
+    @property
+    def last_known(self) -> Judgement | None:
+        return self.latest.judgement if self.latest else self.before
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.after.verdict if self.after else "unchecked"
+
+    def receipt(self, folder: Path | None) -> Receipt:
+        stop, transcript, saved = self.stop or KILLED, self.transcript, self.saved
+        spent, finished = transcript.usage, stop.reason in FINISHED
+        return Receipt(
+            id=self.started.id,
+            dir=folder,
+            task=self.started.job.get("task") or "",
+            repo=self.started.job.get("repo"),
+            model=self.connected.model if self.connected else self.started.job.get("model"),
+            image=self.prepared.image if self.prepared else None,
+            started=datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="seconds"),
+            seconds=round(self.seconds, 2),
+            stopped_because=stop.reason,
+            verdict=self.verdict,
+            answer=stop.text if finished else None,
+            refusal=None if finished else stop.text,
+            turns=transcript.total_turns,
+            iterations=transcript.conversations,
+            steps=self.steps,
+            checks=self._checks(),
+            patch=PATCH_FILE if folder else None,
+            files_changed=list(saved.files_changed) if saved else [],
+            lines_added=saved.added if saved else 0,
+            lines_removed=saved.removed if saved else 0,
+            left_out=list(saved.left_out) if saved else [],
+            review=list(saved.review) if saved else [],
+            usage=Usage(
+                input_tokens=spent.input_tokens,
+                cached_tokens=spent.cached_tokens,
+                output_tokens=spent.output_tokens,
+                cost_usd=spent.cost_usd and round(spent.cost_usd, 8),
+                compactions=transcript.compactions,
+            ),
+        )
+
+    def _checks(self) -> Checks:
+        known = self.last_known or Judgement(verdict="unchecked")
+        return Checks(
+            before=_outcomes(self.before),
+            after=_outcomes(self.after),
+            residual_failing=list(known.residual_failing),
+            evidence=known.evidence,
+            tests_fixed=list(self.after.tests_fixed) if self.after else [],
+            tests_failing=list(known.tests_failing),
+            advice=known.advice,
+        )
+
+
+def _outcomes(judgement: Judgement | None) -> list[CheckOutcome]:
+    results = judgement.results if judgement else ()
+    return [CheckOutcome(id=r.id, passed=r.passed, exit_code=r.exit_code, output=r.output, why=r.why) for r in results]

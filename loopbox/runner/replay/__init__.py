@@ -1,0 +1,1 @@
+"""Running a stored run's calls again."""

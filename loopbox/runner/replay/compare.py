@@ -1,0 +1,118 @@
+"""Running a run's calls again on its baseline, with no model, to see whether the same patch and verdict come out.
+
+Only the patch and the verdict decide. Output is full of times and addresses, so it serves only to say where a replay
+that did differ went its own way. The run's folder is only read, and the replay's own is apart from the runs.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from loopbox.base import folders
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+from loopbox.checks.results import Judgement, Verdict
+from loopbox.record.events import Copied, Inputs
+from loopbox.record.ledger import Ledger
+from loopbox.record.store import RunFolder, all_runs
+from loopbox.runner.allowance import Allowance
+from loopbox.runner.finish import FinishLine
+from loopbox.runner.run import Caller, new_run
+from loopbox.runner.stage import Stage
+from loopbox.runner.staging import open_stage
+from loopbox.settings.config import Options
+from loopbox.workspaces.tree import remove_tree
+
+from .player import Difference, Player, named
+from .recording import Script, copy_baseline, job_for_replay, read_script
+
+
+@dataclass(frozen=True)
+class Replay:
+    id: str
+    same: bool
+    calls: int
+    same_patch: bool | None
+    """None if the run has no patch to compare: it is live, or was killed. Exit codes then decide."""
+    recorded_verdict: Verdict
+    verdict: Verdict
+    first_difference: Difference | None
+    notes: tuple[str, ...]
+
+
+def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = False) -> Replay:
+    ledger = folder.ledger()
+    if not ledger.origin or not ledger.prepared:
+        raise InputError(f"The run {one_line(ledger.started.id)} never had a box, so there is nothing to replay.")
+    script, recorded = read_script(folder), _recorded_patch(folder, ledger)
+    with _stage(folder, ledger, given, caller, trust) as stage:
+        finish, deadline = FinishLine(stage), stage.deadline
+        player = Player(stage, finish)
+        if ledger.before:
+            player.differences += _in_checks(0, "before the work", ledger.before, finish.before(deadline))
+        if ledger.started.kind == "verify":
+            stage.run.folder.save_patch(recorded or b"")
+            patch = stage.saved_patch(deadline)
+        else:
+            patch = player.play(script.actions)
+        judged = ledger.after if recorded is not None else None
+        judgement = finish.judge(patch, deadline) if judged else Judgement(verdict="unchecked")
+
+    was: Verdict = judged.verdict if judged else "unchecked"
+    same_patch = None if recorded is None else recorded == patch.data
+    same = not player.differences if same_patch is None else same_patch and judgement.verdict == was
+    differences = [*player.differences, *(player.blame(recorded or b"") if same_patch is False else ())]
+    differences += _in_checks(None, "on the patch", judged, judgement) if judged else []
+    first = min(differences, key=lambda found: (found.turn is None, found.turn), default=None)
+    notes = _notes(script, ledger.prepared.image, stage.prepared.image)
+    return Replay(ledger.started.id, same, player.calls, same_patch, was, judgement.verdict, first, notes)
+
+
+def _recorded_patch(folder: RunFolder, ledger: Ledger) -> bytes | None:
+    if not (ledger.stop and ledger.saved and ledger.saved.patch):
+        return None
+    if hashlib.sha256(data := folder.patch()).hexdigest() != ledger.saved.patch:
+        raise InputError(f"The patch file in {folder.path} is not the one that the run saved. Restore it.")
+    return data
+
+
+@contextmanager
+def _stage(folder: RunFolder, ledger: Ledger, given: Options, caller: Caller, trust: bool) -> Iterator[Stage]:
+    job, place = job_for_replay(ledger, given, trust=trust), folders.home() / "replays"
+    for killed in [run for run in all_runs(place) if not run.live]:
+        remove_tree(killed.path)
+    assert ledger.origin
+    with new_run(job, replace(caller, runs=place), "trial", Inputs(ledger.started.inputs.checks)) as run:
+        allowance = Allowance(run)
+        try:
+            copy_baseline(folder, run.folder.baseline, run.stopper)
+            run.emit(Copied(ledger.origin))
+            with allowance.watching(), open_stage(run, allowance) as stage:
+                yield stage
+        except BaseException:
+            if allowance.breach:
+                raise allowance.breach from None
+            raise
+        finally:
+            remove_tree(run.folder.path)
+
+
+def _in_checks(turn: int | None, when: str, recorded: Judgement, now: Judgement) -> list[Difference]:
+    passed = {result.id: result.passed for result in recorded.results}
+    differences = []
+    for result in now.results:
+        if passed.get(result.id, True) != result.passed:
+            outcome = "passes, and failed in the run" if result.passed else f"now fails: {one_line(result.why or '')}"
+            differences.append(Difference(turn, f"{when}, the check {one_line(result.id)} {outcome}"))
+    return differences
+
+
+def _notes(script: Script, recorded_image: str, image: str) -> tuple[str, ...]:
+    notes = [
+        f"Turn {turn}: {named(call)} was not run again, as it was cut off or is no tool of the box."
+        for turn, call in script.unrepeatable
+    ]
+    if image != recorded_image:
+        notes.append(f"The image is {one_line(image)}, and the run's was {one_line(recorded_image)}.")
+    return tuple(notes)

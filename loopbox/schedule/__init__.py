@@ -1,0 +1,1 @@
+"""Runs that start at a time. Nothing here prints."""

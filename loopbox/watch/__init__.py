@@ -1,0 +1,1 @@
+"""Runs that start when a source changes. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""Boxes without a daemon."""

@@ -1,0 +1,1 @@
+"""Boxes as containers. Importing this package does not load the Docker SDK."""

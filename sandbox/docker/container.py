@@ -1,0 +1,86 @@
+"""One container on a lifeline.
+
+Its main process only waits on a stdin that this process holds, under a uid that no command has. When this
+process dies, the engine closes that stdin, the main process ends, and the engine removes the container.
+"""
+
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+
+from loopbox.base.deadline import Deadline
+from loopbox.sandbox.shell.channel import PATIENCE
+
+from .errors import engine_errors
+from .stream import Exec, Hijacked, ask, endpoint
+
+Config = dict[str, Any]
+LIFELINE_UID = 65533
+
+
+def bare_config(image: str, labels: dict[str, str]) -> Config:
+    """A container that may do nothing. Callers add what theirs needs."""
+    return {
+        "Image": image,
+        "Labels": labels,
+        "Entrypoint": ["sh", "-c", "read -r line"],
+        "User": f"{LIFELINE_UID}:{LIFELINE_UID}",
+        "WorkingDir": "/",
+        "Healthcheck": {"Test": ["NONE"]},
+        "OpenStdin": True,
+        "StdinOnce": True,
+        "AttachStdin": True,
+        "HostConfig": {
+            "AutoRemove": True,
+            "NetworkMode": "none",
+            "ReadonlyRootfs": True,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            "IpcMode": "private",
+            "LogConfig": {"Type": "none"},
+        },
+    }
+
+
+class Container(AbstractContextManager["Container"]):
+    def __init__(self, api: docker.APIClient, config: Config) -> None:
+        self._api = api
+        self._lifeline: Hijacked | None = None
+        # Not abandoned at a deadline: the container would be made all the same, and nobody would remove it.
+        with engine_errors("create a container"):
+            create: Callable[[Config, str], Config] = api.create_container_from_config
+            self.id: str = create(config, f"loopbox-{secrets.token_hex(6)}")["Id"]
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
+    def start(self, deadline: Deadline) -> None:
+        with engine_errors("attach to a container"):
+            self._lifeline = Hijacked(self._api, f"/containers/{self.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
+        ask("start a container", lambda: self._api.start(self.id), deadline)
+
+    def shell(self, user: str, deadline: Deadline) -> Exec:
+        return ask("start a shell in the box", lambda: Exec(self._api, self.id, user), deadline)
+
+    def remove(self) -> None:
+        """Never raises: if the engine is out of reach, the lifeline is cut all the same."""
+        with suppress(DockerException, OSError):
+            remove_container(self._api, self.id)
+        if self._lifeline:
+            self._lifeline.close()
+
+
+def remove_container(api: docker.APIClient, container: str) -> None:
+    """Returns once it is gone, whoever removes it."""
+    try:
+        api.remove_container(container, v=True, force=True)
+    except NotFound:
+        pass
+    except APIError as error:
+        if error.status_code != 409:
+            raise
+        api.post(endpoint(api, f"/containers/{container}/wait?condition=removed"), timeout=PATIENCE)

@@ -1,0 +1,124 @@
+"""Talking to the engine: calls that honour a deadline, and the raw streams of an exec or an attach."""
+
+import selectors
+import socket
+import ssl
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import docker
+import requests
+from docker.errors import create_api_error_from_http_exception
+
+from loopbox.base.deadline import Deadline, in_background
+from loopbox.base.errors import SandboxError
+from loopbox.sandbox.shell.channel import PATIENCE, SHELL, Piece
+
+from .errors import engine_errors
+
+T = TypeVar("T")
+_HEADER = struct.Struct(">BxxxL")
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_CHUNK = 256 * 1024
+
+
+def ask(doing: str, request: Callable[[], T], deadline: Deadline) -> T:
+    """For requests that leave nothing behind if they are abandoned."""
+    with engine_errors(doing):
+        return deadline.result(in_background(request))
+
+
+def endpoint(api: docker.APIClient, path: str) -> str:
+    return f"{api.base_url}/v{api.api_version}{path}"
+
+
+class Hijacked:
+    """A connection that the engine has turned into a process's streams."""
+
+    def __init__(self, api: docker.APIClient, path: str, body: dict[str, Any] | None = None) -> None:
+        self.ended = False
+        upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+        self._response = api.post(endpoint(api, path), json=body, headers=upgrade, stream=True, timeout=PATIENCE)
+        try:
+            self._response.raise_for_status()
+        except requests.HTTPError as error:
+            create_api_error_from_http_exception(error)
+        raw: Any = self._response.raw
+        reader = raw._fp.fp
+        self._socket: socket.socket = reader.raw._sock
+        self._socket.setblocking(False)
+        self._incoming = bytearray()
+        # The HTTP layer may have read past the headers.
+        with suppress(*_NOT_NOW):
+            self._incoming += reader.read1() or b""
+        self._outgoing = bytearray()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._socket, selectors.EVENT_READ)
+
+    def send(self, data: bytes) -> None:
+        self._outgoing += data
+        self._flush()
+
+    def receive(self, seconds: float) -> list[Piece]:
+        if self.ended:
+            return []
+        if pieces := self._frames():
+            return pieces
+        self._selector.modify(self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if self._outgoing else 0))
+        self._selector.select(seconds)
+        self._flush()
+        try:
+            data = self._socket.recv(_CHUNK)
+        except _NOT_NOW:
+            return []
+        except OSError:
+            data = b""
+        self.ended = not data
+        self._incoming += data
+        return self._frames()
+
+    def close(self) -> None:
+        self.ended = True
+        self._selector.close()
+        self._response.close()
+        self._socket.close()
+
+    def _flush(self) -> None:
+        try:
+            while self._outgoing:
+                del self._outgoing[: self._socket.send(self._outgoing[:_CHUNK])]
+        except _NOT_NOW:
+            pass
+        except OSError:
+            self._outgoing.clear()  # the other side is gone, as reading will show
+
+    def _frames(self) -> list[Piece]:
+        pieces: list[Piece] = []
+        while len(self._incoming) >= _HEADER.size:
+            kind, size = _HEADER.unpack_from(self._incoming)
+            end = _HEADER.size + size
+            if len(self._incoming) < end:
+                break
+            pieces.append(("stdout" if kind == 1 else "stderr", bytes(self._incoming[_HEADER.size : end])))
+            del self._incoming[:end]
+        return pieces
+
+
+class Exec(Hijacked):
+    """A `SHELL` in a container. Abandoned, it ends by itself when its stdin closes."""
+
+    def __init__(self, api: docker.APIClient, container: str, user: str) -> None:
+        self._api = api
+        self._id = api.exec_create(container, SHELL, stdin=True, user=user)["Id"]
+        super().__init__(api, f"/exec/{self._id}/start", {"Detach": False, "Tty": False})
+
+    def exit_code(self, deadline: Deadline) -> int:
+        patience = Deadline(PATIENCE)
+        while not patience.over:
+            state = ask("read a command's exit code", lambda: self._api.exec_inspect(self._id), deadline)
+            if not state["Running"] and state["ExitCode"] is not None:
+                return int(state["ExitCode"])
+            deadline.sleep(0.005)
+        raise SandboxError("The engine closed a command's output but gives no exit code. Check the engine's log.")

@@ -1,0 +1,1 @@
+"""Commands in a box, through one long-lived shell. Every engine builds on this."""

@@ -1,0 +1,143 @@
+"""Fetch from a git URL into a clone that all runs share.
+
+The server is asked every time, unless a full commit id is already there. Nothing prompts. A login in the URL goes
+to git through its environment, and appears in no file, command line or message.
+"""
+
+import hashlib
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+from loopbox.workspaces.git import Git, GitError, users_environment
+from loopbox.workspaces.store.objects import init_bare
+
+_URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.-]*)://(?:(?P<login>[^/]*)@)?(?P<host>[^/]*)(?P<path>.*)", re.DOTALL)
+_SCP = re.compile(r"(\w[\w.-]*@[\w.\[\]-]+|\w[\w-]*(\.[\w-]+)+):")
+_COMMIT = re.compile("[0-9a-f]{40}")
+_HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LOOPBOX_GIT_USER" "$LOOPBOX_GIT_PASSWORD"; }; f'
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location) or (_SCP.match(location) and not Path(location).exists()))
+
+
+def without_login(location: str) -> str:
+    """The form of a location that may be stored and shown. An ssh user's name is no secret, and stays."""
+    url = _URL.match(location)
+    if not url:
+        return location
+    login, _, rest = location[url.end("scheme") + 3 :].rpartition("@")
+    if not url["login"] and not re.match(r"[^/\[]*:(?!\d*/)", login):  # Else a password with a bare slash in it.
+        return location
+    if url["login"]:
+        login, rest = url["login"], url["host"] + url["path"]
+    user = login.partition(":")[0] + "@" if "ssh" in url["scheme"] else ""
+    return f"{url['scheme']}://{user}{rest}"
+
+
+def submodule_url(parent: str, given: str) -> str:
+    if given.startswith(("./", "../")):
+        url = parent.rstrip("/")
+        for name in given.split("/"):
+            if name == "..":
+                url = re.sub(r"(?<![:/])/[^/]*$|(?<=:)[^/:]*$", "", url)
+            elif name not in (".", ""):
+                url += name if url.endswith(":") else f"/{name}"
+        return url
+    if parent.startswith("file:") or (is_url(given) and not given.lower().startswith("file:")):
+        return given
+    raise InputError(
+        f"{without_login(parent)} has a submodule on this machine's disk ({one_line(given)}), which loopbox does "
+        "not read for a remote repository. Clone it yourself and give --repo the folder."
+    )
+
+
+def fetch(url: str, ref: str | None, deadline: Deadline, *, history: bool = False) -> tuple[Git, str]:
+    """A clone that has the commit at `ref`, and its id. With `history`, it has the commit's ancestors too."""
+    ref = ref or "HEAD"
+    folder = folders.cache() / "clones" / _digest(without_login(url))
+    with folders.locked(folder.with_suffix(".lock"), deadline):
+        for whole in (True,) if history else (False, True):
+            clone = Git(folder / ("whole" if whole else "tips"))
+            if not (clone.directory / "HEAD").exists():
+                init_bare(clone.directory)
+            for stale in clone.directory.rglob("*.lock"):  # Left by a fetch that was killed.
+                stale.unlink()
+            if commit := _fetch(clone, url, ref, whole, deadline):
+                return clone, commit
+    raise InputError(f"{without_login(url)} has no branch, tag or commit {one_line(ref)!r}. Check --ref.")
+
+
+def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> str | None:
+    kept = f"refs/fetched/{_digest(ref)}"
+    if _COMMIT.fullmatch(ref) and (commit := clone.commit(kept, deadline)):
+        return commit
+    command = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+    if re.fullmatch(r"[^\s~^:?*\[\\]+", ref) and "@{" not in ref:
+        try:
+            _ask(clone, url, (*command, *([] if whole else ["--depth=1"])), f"+{ref}:{kept}", deadline=deadline)
+            return clone.commit(kept, deadline)
+        except GitError as error:
+            if not re.search("remote ref|not our ref|unadvertised|shallow|invalid refspec", error.said):
+                raise _unreachable(url, error) from None
+    if not whole:
+        return None
+    try:  # A short id, or something like main~2: only a whole clone can tell what it means.
+        specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        _ask(clone, url, (*command, "--prune", "--update-head-ok"), *specs, deadline=deadline)
+    except GitError as error:
+        raise _unreachable(url, error) from None
+    if relative := re.fullmatch(r"HEAD([~^].*)", ref):
+        return clone.commit(f"{_fetch(clone, url, 'HEAD', whole, deadline)}{relative[1]}", deadline)
+    return clone.commit(ref, deadline)
+
+
+def advertised(url: str, ref: str | None, deadline: Deadline) -> str:
+    """Text that changes when `ref` moves on the server. Fetches nothing."""
+    if ref and _COMMIT.fullmatch(ref):
+        return ref
+    name = re.split("[~^]", ref or "HEAD")[0]
+    try:
+        found = _ask(Git(Path("/nonexistent")), url, ("ls-remote",), name, deadline=deadline)
+    except GitError as error:
+        raise _unreachable(url, error) from None
+    return f"{ref} {found.decode(errors='replace')}"
+
+
+def _ask(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> bytes:
+    env = users_environment() | {
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_ASKPASS": "",
+        "SSH_ASKPASS_REQUIRE": "never",
+        "GCM_INTERACTIVE": "never",
+        "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+    }
+    settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
+    if (parts := _URL.match(url)) and parts["login"] and parts["scheme"].startswith("http"):
+        user, _, password = parts["login"].partition(":")
+        env |= {"LOOPBOX_GIT_USER": unquote(user), "LOOPBOX_GIT_PASSWORD": unquote(password)}
+        if password or len(user) >= 20:  # A token. The user's own helpers would save it.
+            settings += [("credential.helper", ""), (f"credential.{parts['scheme']}://{parts['host']}.helper", _HELPER)]
+        else:
+            settings += [("credential.username", unquote(user))]
+    first = int(count) if (count := env.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
+    for number, (key, value) in enumerate(settings, first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    env["GIT_CONFIG_COUNT"] = str(first + len(settings))
+    return Git(clone.directory, env)(*command, "--", without_login(url), *refs, deadline=deadline)
+
+
+def _unreachable(url: str, error: GitError) -> InputError:
+    return InputError(
+        f"Cannot fetch {one_line(without_login(url), 300)}: {error.said} Check the address. loopbox never asks for "
+        "a password: a private repository needs a credential helper, an ssh agent or a token in the URL."
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:24]
