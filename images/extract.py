@@ -6,14 +6,17 @@ along: its settings could point the host's git anywhere, and its history may hol
 
 import posixpath
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.sandbox.box import Engine
 from loopbox.sandbox.docker.errors import engine_errors
-from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, stays_inside
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.source import Origin, Source
+from loopbox.workspaces.store.objects import init_bare
+from loopbox.workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, remove_tree, stays_inside
 
 from .docker import api_of, archive_of
 
@@ -69,3 +72,11 @@ def unpack(archive: tarfile.TarFile, into: Path, deadline: Deadline, max_files: 
                         tree.write(name, blob)
             elif member.isreg() and (file := archive.extractfile(member)):
                 tree.write(name, Blob.from_file(file, member.size, PROGRAM if member.mode & 0o100 else FILE))
+
+
+def record_extracted(folder: Path, source: Source, baseline: Path, deadline: Deadline) -> Origin:
+    """Record as a run's baseline what `extract_project` put in `folder`."""
+    init_bare(folder / ".git")  # Or a repository around loopbox's home would be taken for the project's.
+    remove_tree(baseline)
+    _, origin = Baseline.record(replace(source, location=str(folder)), baseline, deadline)
+    return replace(origin, root=None)

@@ -73,10 +73,3 @@ class Judgement(_Value):
     """For the user: a flag that would help."""
     signature: str = ""
     """Equal when the same checks failed the same way."""
-
-
-class Review(_Value):
-    """A change that a person should look at."""
-
-    path: str
-    why: str

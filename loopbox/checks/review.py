@@ -11,7 +11,8 @@ from loopbox.workspaces.tree import LINK, PROGRAM
 
 from .globs import Globs
 from .judges import Judges
-from .results import Judgement, Review
+from .notes import Review
+from .results import Judgement
 from .spec import Check
 
 _VERBS = {"added": "adds", "modified": "changes", "deleted": "deletes"}

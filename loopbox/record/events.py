@@ -16,7 +16,8 @@ from loopbox.agent.events import LoopEvent
 from loopbox.agent.plan import Planned
 from loopbox.agent.stops import Stop
 from loopbox.base.text import encodable
-from loopbox.checks.results import Judgement, Review
+from loopbox.checks.notes import Review
+from loopbox.checks.results import Judgement
 from loopbox.checks.spec import Check
 from loopbox.sandbox.policy import Decision
 from loopbox.workspaces.source import Origin
@@ -97,6 +98,8 @@ class Saved:
     removed: int
     left_out: tuple[str, ...]
     review: tuple[Review, ...]
+    secret_spans: tuple[tuple[int, int], ...] = ()
+    """The bytes of the patch that are the value of a --secret."""
 
 
 @dataclass(frozen=True)

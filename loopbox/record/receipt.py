@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict
 
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Reason
 from loopbox.base.text import encodable
-from loopbox.checks.results import Review, Verdict
+from loopbox.checks.notes import Review
+from loopbox.checks.results import Verdict
 
 
 class _Value(BaseModel):

@@ -4,9 +4,11 @@ from loopbox.agent.loop import Objection
 from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
+from loopbox.base.secrets import Masker
 from loopbox.base.text import count, one_line
 from loopbox.checks.checker import Checker
-from loopbox.checks.results import Judgement, Review
+from loopbox.checks.notes import HOLDS_SECRET
+from loopbox.checks.results import Judgement
 from loopbox.checks.review import review
 from loopbox.images.auto import suggest_setup
 from loopbox.images.resolve import HOST
@@ -91,11 +93,11 @@ class FinishLine:
         notes = review(
             patch, self._stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before
         )
-        if any(value.encode(errors="surrogateescape") in patch.data for value in run.secrets.values()):
-            notes = (*notes, Review(path="patch.diff", why="holds the value of a --secret"))
+        if spans := Masker(run.secrets.values()).spans(patch.data):
+            notes = (*notes, HOLDS_SECRET)
             run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
         run.folder.save_patch(patch.data)
-        run.emit_last(Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes))
+        run.emit_last(Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes, spans))
 
     def _announce(self, text: str) -> None:
         if self._run.inputs.checks:

@@ -1,7 +1,6 @@
 """Values that go into a box on purpose, and keys that never do. Neither may reach a trace or a model."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
@@ -9,13 +8,11 @@ from loopbox.agent.events import Prompted, Returned
 from loopbox.agent.model import Remark
 from loopbox.agent.models.endpoint import key_values
 from loopbox.base.errors import InputError
-from loopbox.checks.results import Review
+from loopbox.base.secrets import Masker
 from loopbox.record.events import Event, Resumed, Saved, Started, Stopped
 
-MASK = "***"
 _SHORTEST_KEY = 12
 """Shorter keys are the dummies that local servers take, such as `none`. Masking those would garble results."""
-_SHORTEST_LINE = 8
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:
@@ -39,14 +36,12 @@ def masked(event: Event, mask: Callable[[str], str]) -> Event:
             return replace(event, job={**event.job, "task": mask(event.job["task"])}, inputs=inputs)
         case Saved():
             changed, left_out = tuple(map(mask, event.files_changed)), tuple(map(mask, event.left_out))
-            review = tuple(Review(path=mask(note.path), why=mask(note.why)) for note in event.review)
+            review = tuple(
+                note.model_copy(update={"path": mask(note.path), "why": mask(note.why)}) for note in event.review
+            )
             return replace(event, files_changed=changed, left_out=left_out, review=review)
     return event
 
 
-def masker(secrets: Mapping[str, str]) -> Callable[[str], str]:
-    values = {value.strip() for value in secrets.values()} | {key for key in key_values() if len(key) >= _SHORTEST_KEY}
-    # A value of several lines, such as a private key, may be printed a line at a time.
-    values |= {line.strip() for value in values for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
-    pattern = "|".join(map(re.escape, sorted(values - {""}, key=len, reverse=True)))
-    return (lambda text: re.sub(pattern, MASK, text)) if pattern else str
+def masker(secrets: Mapping[str, str]) -> Masker:
+    return Masker([*secrets.values(), *(key for key in key_values() if len(key) >= _SHORTEST_KEY)])

@@ -13,7 +13,7 @@ from typing import Literal
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
 from loopbox.images.auto import choose_setup
-from loopbox.images.extract import extract_project
+from loopbox.images.extract import extract_project, record_extracted
 from loopbox.images.recipe import DEFAULT
 from loopbox.images.resolve import resolve_image
 from loopbox.images.setup import set_up
@@ -23,7 +23,6 @@ from loopbox.sandbox.engines import connect
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Origin, Source
-from loopbox.workspaces.store.objects import init_bare
 from loopbox.workspaces.tree import remove_tree
 
 from .allowance import Allowance
@@ -93,13 +92,13 @@ def _unpack(run: Run, engine: Engine) -> Path:
     assert job.repo_in_image
     image = resolve_image(engine, job.image, run.stopper, run.busy)
     run.busy(f"copying {job.repo_in_image} out of the image")
+    source = replace(source_of(job, run.inputs), location=job.repo_in_image)
     extract_project(
-        engine, image, job.repo_in_image, folder, run.stopper, max_files=job.max_files, max_bytes=job.max_source_size
+        engine, image, source.location, folder, run.stopper, max_files=job.max_files, max_bytes=job.max_source_size
     )
     if not run.ledger.origin:
-        init_bare(folder / ".git")  # Or a repository around loopbox's home would be taken for the project's.
-        origin = _record(run, replace(source_of(job, run.inputs), location=str(folder)))
-        run.emit(Copied(Origin(f"{job.image}:{job.repo_in_image}", None, "", origin.commit)))
+        origin = record_extracted(folder, source, run.folder.baseline, Deadline(job.max_seconds, run.stopper))
+        run.emit(Copied(replace(origin, location=f"{job.image}:{job.repo_in_image}")))
     Baseline(run.folder.baseline).collect(folder, made, run.stopper)
     remove_tree(folder)
     return made

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.messages import Call
-from loopbox.agent.tools.gate import Gate, danger
+from loopbox.agent.tools.danger import danger
+from loopbox.agent.tools.gate import Gate
 from loopbox.base.deadline import Deadline
 
 HELD = [
