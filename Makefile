@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # The tests start hundreds of Pythons, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-image lint format bench soak
+.PHONY: demo test test-all lint format bench soak
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -16,11 +16,9 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/pytest -q -n 4 --dist worksteal --durations 15 $(ARGS)
 
-test-live: .venv/dev
-	$(BIN)/pytest -q -m live tests/live $(ARGS)
-
-test-image: .venv/dev
-	$(BIN)/pytest -q -m live tests/images/test_runner_image.py $(ARGS)
+# The slow tests each keep a core busy, or wait on a clock.
+test-all: test
+	$(BIN)/pytest -q -n 2 --dist loadfile --durations 15 -m slow $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ def docker(*args, env=None):
     return done.stdout
 
 
-@pytest.mark.live
+@pytest.mark.slow
 def test_the_demo_passes_from_inside_the_runners_image(shipped):
     engine = docker("context", "inspect", "--format", "{{.Endpoints.docker.Host}}").strip()
     if not engine.startswith("unix://"):

@@ -15,7 +15,7 @@ from tests.live.servers import NAME, WINDOW
 from tests.support.cli import loopbox
 from tests.support.repos import make_repo
 
-pytestmark = pytest.mark.live
+pytestmark = pytest.mark.slow
 
 SERVERS = ("llama.cpp", "Ollama")
 GREEDY = {"temperature": 0}

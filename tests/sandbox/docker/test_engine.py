@@ -168,7 +168,7 @@ def test_another_caller_can_delete_all_that_is_left(on_busybox):
     """As uid 1234 if the tests run as root, and otherwise as whoever runs them."""
     script = """
 import shutil, encodings.idna, netrc
-from loopbox.sandbox import channel
+from loopbox.sandbox.shell import channel
 channel._supervisor()
 if os.getuid() == 0:
     os.chown(folder.parent, 1234, 1234)
@@ -197,7 +197,7 @@ engine.close()
 
 def test_sigkill_leaves_nothing_in_the_engine(on_busybox, api, folder):
     script = """
-from loopbox.sandbox.container import Container, bare_config
+from loopbox.sandbox.docker.container import Container, bare_config
 never_started = Container(engine.api, bare_config(place.image, engine.labels(run_id)))
 with place.open(folder, run_id=run_id) as mounted:
     engine._may_mount = lambda identity: False

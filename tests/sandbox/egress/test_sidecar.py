@@ -83,7 +83,7 @@ def test_an_image_without_python_borrows_a_relay(on_busybox, on_docker, folder):
 
 HOLD = """
 import sys, pathlib
-from loopbox.deadline import Deadline
+from loopbox.base.deadline import Deadline
 from loopbox.sandbox.engines import connect
 from loopbox.sandbox.policy import Egress, Policy
 with connect("docker").open(pathlib.Path(sys.argv[1]), Policy(*sys.argv[2:], network=Egress()), Deadline()):
