@@ -35,6 +35,8 @@ class Source:
     """Paths on the host that stay out, tracked or not."""
     max_files: int = 200_000
     max_bytes: int = 5 * 1024**3
+    private: tuple[Path, ...] = ()
+    """Files on the host that are withheld as credentials are, even if they are tracked."""
 
     def __repr__(self) -> str:
         return f"Source({without_login(self.location)!r}, ref={self.ref!r})"
@@ -48,6 +50,8 @@ class Origin:
     prefix: str
     """The way from `root` to the folder that was copied, without a last slash."""
     commit: str | None
+    withheld: tuple[str, ...] = ()
+    """The first paths that were left out to keep them from the model. A folder's ends in a slash."""
 
 
 def check_source(source: Source) -> None:
