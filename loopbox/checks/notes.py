@@ -1,6 +1,28 @@
-"""What a review of a patch yields."""
+"""What a review of a patch yields, and the order in which a person should see it."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
+
+ReviewKind = Literal[
+    "secret",
+    "link",
+    "runner_aware",
+    "hook",
+    "startup_file",
+    "executable",
+    "ci",
+    "judge",
+    "build",
+    "dependencies",
+    "stale_build",
+    "doctest",
+    "test",
+    "other",
+]
+"""The gravest first: what leaks or escapes, what runs by itself once applied, then what weakens the evidence."""
+GRAVITY: tuple[ReviewKind, ...] = get_args(ReviewKind)
 
 
 class Review(BaseModel):
@@ -10,6 +32,14 @@ class Review(BaseModel):
 
     path: str
     why: str
+    kind: ReviewKind = "other"
+    """Of the gravest reason, where `why` gives several."""
 
 
-HOLDS_SECRET = Review(path="patch.diff", why="holds the value of a --secret")
+HOLDS_SECRET = Review(path="patch.diff", why="holds the value of a --secret", kind="secret")
+
+
+def gravest(notes: Iterable[Review], most: int | None = None) -> tuple[list[Review], int]:
+    """At most `most` notes, the gravest first, and how many that leaves out."""
+    ordered = sorted(notes, key=lambda note: GRAVITY.index(note.kind))
+    return ordered[:most], len(ordered) - len(ordered[:most])

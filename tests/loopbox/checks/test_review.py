@@ -1,21 +1,24 @@
+from loopbox.checks.notes import Review, gravest
 from loopbox.checks.review import review
 from tests.loopbox.checks.bench import Link, Project, as_checks
 
 DOCTEST = 'def f():\n    """\n    >>> f()\n    1\n    """\n    return {}\n'
 FILES = {"old.sh": "#!/bin/sh\n", "a.py": DOCTEST.format(2), "b.py": DOCTEST.format(2), "tests/t.py": "", "x.c": ""}
 LISTED = {
-    "tests/t.py": (None, "deletes a test or its data"),
-    "Makefile": ("", "adds build configuration"),
-    "requirements-dev.txt": ("", "adds build configuration or a dependency list"),
-    ".github/workflows/ci.yml": ("", "adds a CI workflow"),
-    ".husky/pre-commit": ("#!/bin/sh\n", "adds a hook or git setting; a new executable"),
-    ".vscode/tasks.json": ("", "adds an editor's or agent's start-up file"),
-    "sub/.bashrc": ("", "adds a shell's start-up file"),
-    "out": (Link("../x"), "a link that leaves the tree: ../x"),
-    "root": (Link("/x"), "a link that leaves the tree: /x"),
-    "through": (Link("sub/up/../x"), "a link that leaves the tree: sub/up/../x"),
-    "b.py": (DOCTEST.format(2).replace("1", "2"), "changes or removes a doctest"),
-    "c.py": ("import sys\nif 'pytest' in sys.modules: ...", "code that is no test now refers to the test runner"),
+    "tests/t.py": (None, "test"),
+    "Makefile": ("", "build"),
+    "requirements-dev.txt": ("", "dependencies"),
+    ".github/workflows/ci.yml": ("", "ci"),
+    ".husky/pre-commit": ("#!/bin/sh\n", "hook"),
+    ".vscode/tasks.json": ("", "startup_file"),
+    "sub/.bashrc": ("", "startup_file"),
+    "conftest.py": ("", "judge"),
+    "new.sh": ("#!/bin/sh\n", "executable"),
+    "out": (Link("../x"), "link"),
+    "root": (Link("/x"), "link"),
+    "through": (Link("sub/up/../x"), "link"),
+    "b.py": (DOCTEST.format(2).replace("1", "2"), "doctest"),
+    "c.py": ("import sys\nif 'pytest' in sys.modules: ...", "runner_aware"),
 }
 PLAIN = {"old.sh": "#!/bin/sh\ntrue\n", "a.py": DOCTEST.format(1), "sub/up": Link(".."), "x.c": "int x;"}
 
@@ -23,9 +26,18 @@ PLAIN = {"old.sh": "#!/bin/sh\ntrue\n", "a.py": DOCTEST.format(1), "sub/up": Lin
 def test_review_lists_what_a_person_should_see_and_no_more(tmp_path):
     project = Project(tmp_path, FILES)
     patch = project.patch(PLAIN | {path: content for path, (content, _) in LISTED.items()})
-    found = {entry.path: entry.why for entry in review(patch, project.baseline, as_checks(["pytest"]))}
-    assert found.keys() == LISTED.keys()
-    assert [path for path, (_, why) in LISTED.items() if not found[path].startswith(why)] == []
+    found = review(patch, project.baseline, as_checks(["pytest"]))
+    assert {note.path: note.kind for note in found} == {path: kind for path, (_, kind) in LISTED.items()}
 
-    stale = [entry.path for entry in review(patch, project.baseline, [], stale_build=True) if "--build" in entry.why]
-    assert stale == ["requirements-dev.txt", "x.c"]
+    stale = review(patch, project.baseline, [], stale_build=True)
+    assert {note.path: note.kind for note in set(stale) - set(found)} == {
+        "requirements-dev.txt": "dependencies",
+        "x.c": "stale_build",
+    }
+
+
+def test_the_gravest_notes_come_first_and_the_rest_are_counted():
+    notes = [Review(path=str(n), why="", kind=kind) for n, kind in enumerate([*["test"] * 6, "executable", "link"])]
+    shown, more = gravest(notes, 5)
+    assert ([note.path for note in shown], more) == (["7", "6", "0", "1", "2"], 3)
+    assert gravest(notes)[1] == 0
