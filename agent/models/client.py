@@ -17,15 +17,14 @@ from loopbox.agent.model import Delta, Listener, Remark
 from loopbox.base.deadline import Deadline
 
 from .calls import mended, to_calls
-from .cost import Tariff
+from .cost import Pricing
 from .discovery import Served, Survey
-from .endpoint import Endpoint
+from .endpoint import Endpoint, WireName
 from .errors import Fault
 from .http import Link
 from .loose import Json
 from .remedies import explain
 from .retry import Pause, with_retries
-from .route import WireName
 from .text.calls import find_calls
 from .text.format import as_text, thoughtless_as_text
 from .text.thinking import split_thinking, without_thinking
@@ -55,8 +54,8 @@ _LARGEST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:\d > |at most |less tha
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, link: Link, served: Served, tariff: Tariff | None, pause: Pause) -> None:
-        self._endpoint, self._link, self._tariff, self._pause = endpoint, link, tariff, pause
+    def __init__(self, endpoint: Endpoint, link: Link, served: Served, pricing: Pricing | None, pause: Pause) -> None:
+        self._endpoint, self._link, self._pricing, self._pause = endpoint, link, pricing, pause
         self.served = served
         self.wire: WireName = link.route.wire
         self.in_text = endpoint.tool_format == "text" or (endpoint.tool_format == "auto" and served.tools is False)
@@ -158,7 +157,7 @@ class RemoteModel:
         total = counts.input or tokens.of_page(shown)
         cached = min(counts.cached, total)
         counts = Counts(total, cached, min(counts.written, total - cached), counts.output or tokens.of_text(written))
-        cost = self._tariff.cost(counts) if self._tariff else None
+        cost = self._pricing.cost(counts) if self._pricing else None
         return Reply(
             text="" if text.strip() in ("", NO_REPLY) else text,
             calls=to_calls(raw_calls, draft.ending, page),

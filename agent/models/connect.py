@@ -7,13 +7,12 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
 from .client import RemoteModel
-from .cost import find_tariff
+from .cost import find_pricing, no_price
 from .discovery import Survey
-from .endpoint import Endpoint, check_endpoint
+from .endpoint import Endpoint, check_endpoint, find_route
 from .http import Link
 from .remedies import explain
 from .retry import Pause
-from .route import find_route
 
 
 def connect(endpoint: Endpoint, deadline: Deadline, listen: Listener, pause: Pause | None = None) -> RemoteModel:
@@ -35,17 +34,14 @@ def _model(endpoint: Endpoint, link: Link, deadline: Deadline, listen: Listener,
     route = link.route = link.route.among(listed)
     link.load_sdk()
     served = survey.served()
-    tariff = find_tariff(route, endpoint.prices, self_hosted=served.kind is not None)
-    if endpoint.needs_price and tariff is None:
-        raise InputError(
-            f"--max-cost needs the price of {route.name}, which is not known. "
-            "Give its prices in the settings, or limit the run with --token-budget."
-        )
+    pricing = find_pricing(route, endpoint.prices, self_hosted=served.kind is not None)
+    if endpoint.needs_price and pricing is None:
+        raise no_price(route, "--max-cost")
     if served.tools is False and endpoint.tool_format == "native":
         raise InputError(f"{served.kind} serves {route.name} without tool support. Use --tool-format auto or text.")
-    if route.vendor and tariff and not served.window:
-        served = replace(served, window=tariff.window)
-    model = RemoteModel(endpoint, link, served, tariff, pause)
+    if route.vendor and pricing and not served.window:
+        served = replace(served, window=pricing.window)
+    model = RemoteModel(endpoint, link, served, pricing, pause)
     was_down = survey.fault is not None and survey.fault.text.startswith("cannot connect")
     model.look_again = served.kind in ("Ollama", "LM Studio") or (was_down and not route.vendor)
     if served.kind and served.window:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .endpoint import Rates
-from .route import Route
+from loopbox.base.errors import InputError
+
+from .endpoint import Rates, Route
 from .wires.base import Counts
 
 _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.2, cache_write=2.5)}
@@ -13,26 +14,34 @@ _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_i
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Pricing:
     cost: Callable[[Counts], float]
     window: int | None = None
 
 
-def find_tariff(route: Route, prices: Rates | None, *, self_hosted: bool) -> Tariff | None:
+def find_pricing(route: Route, prices: Rates | None, *, self_hosted: bool) -> Pricing | None:
     if prices:
         return _flat(prices)
     if self_hosted:
         return None
     # A closed model costs the same through a gateway. An open one has a price only at a host that the table knows.
     maker = _maker(route.name)
-    tariff = None
+    pricing = None
     if route.url.scheme == "https" and not route.loopback:
-        tariff = _from_table(route.name, None, route.api)
-    if maker and not tariff:
-        tariff = _from_table(route.name, maker, None)
-    if not tariff and route.name in _NEWER_THAN_THE_TABLE:
-        tariff = _flat(_NEWER_THAN_THE_TABLE[route.name])
-    return tariff
+        pricing = _from_table(route.name, None, route.api)
+    if maker and not pricing:
+        pricing = _from_table(route.name, maker, None)
+    if not pricing and route.name in _NEWER_THAN_THE_TABLE:
+        pricing = _flat(_NEWER_THAN_THE_TABLE[route.name])
+    return pricing
+
+
+def no_price(route: Route, flag: str) -> InputError:
+    return InputError(
+        f"{flag} needs the price of {route.given or route.name or 'the model'}, which is not known. Give `prices` in "
+        "a config file (0 for a model that costs nothing), or limit the run with --token-budget instead.",
+        setting="prices",
+    )
 
 
 def _maker(name: str) -> str | None:
@@ -41,7 +50,7 @@ def _maker(name: str) -> str | None:
     return "openai" if re.match(r"gpt-\d|o\d(-|$)|codex-", name) else None
 
 
-def _flat(prices: Rates) -> Tariff:
+def _flat(prices: Rates) -> Pricing:
     read = prices.input if prices.cached_input is None else prices.cached_input
     write = prices.input if prices.cache_write is None else prices.cache_write
 
@@ -51,10 +60,10 @@ def _flat(prices: Rates) -> Tariff:
             fresh * prices.input + counts.cached * read + counts.written * write + counts.output * prices.output
         ) / 1e6
 
-    return Tariff(cost)
+    return Pricing(cost)
 
 
-def _from_table(name: str, maker: str | None, url: str | None) -> Tariff | None:
+def _from_table(name: str, maker: str | None, url: str | None) -> Pricing | None:
     from genai_prices import Usage
     from genai_prices.data_snapshot import get_snapshot
 
@@ -72,4 +81,4 @@ def _from_table(name: str, maker: str | None, url: str | None) -> Tariff | None:
         )
         return float(model.calc_price(usage, provider).total_price)
 
-    return Tariff(cost, model.context_window)
+    return Pricing(cost, model.context_window)

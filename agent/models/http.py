@@ -23,9 +23,9 @@ from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
 
+from .endpoint import Route
 from .errors import Fault, classify
 from .loose import Json, mapping
-from .route import Route
 
 CONNECT_SECONDS = 4.0
 SILENCE_SECONDS = 600.0

@@ -4,8 +4,8 @@ from loopbox.agent.model import Overflow
 from loopbox.base.errors import ModelError
 
 from .discovery import ServerKind
+from .endpoint import Route
 from .errors import Fault
-from .route import Route
 
 _MORE_CONTEXT: dict[ServerKind | None, str] = {
     "llama.cpp": "Start llama-server with a larger -c, or fewer slots (-np).",

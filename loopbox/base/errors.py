@@ -8,9 +8,16 @@ class LoopboxError(Exception):
 
 
 class InputError(LoopboxError):
-    """A setting, path or file of the user's is wrong, or past a limit."""
+    """A setting, path or file of the user's is wrong, or past a limit.
+
+    `setting` names the one to mend, where there is one: a field of the job, or an environment variable.
+    """
 
     exit_status = 2
+
+    def __init__(self, message: str, *, setting: str | None = None) -> None:
+        super().__init__(message)
+        self.setting = setting
 
 
 class SandboxError(LoopboxError):
