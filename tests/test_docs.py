@@ -9,6 +9,7 @@ from loopbox.cli.main import COMMANDS
 from loopbox.cli.options import default_text
 from loopbox.record.receipt import Checks, Receipt, Usage
 from loopbox.settings.job import SETTINGS
+from loopbox.settings.traits import Trait
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -17,7 +18,11 @@ REFERENCE = ROOT / "docs" / "reference.md"
 
 def row(name):
     setting = SETTINGS[name]
-    form = f"--{name.replace('_', '-')} {setting.metavar}".strip() if setting.flag and name != "task" else name
+    form = (
+        f"--{name.replace('_', '-')} {setting.metavar}".strip()
+        if not setting.has(Trait.NO_FLAG) and name != "task"
+        else name
+    )
     return "| " + " | ".join([f"`{form}`".replace("|", r"\|"), default_text(name), setting.help]) + " |"
 
 

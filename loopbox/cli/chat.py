@@ -2,10 +2,13 @@ from typing import Annotated
 
 import typer
 
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
+
 from .options import EVERY, AsJson, ConfigFile, Flags, with_settings
 
 
-@with_settings([name for name in EVERY if name not in ("generate", "max_iters", "skip_if_passing")])
+@with_settings([name for name in EVERY if name not in having(Trait.UNATTENDED)])
 def command(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(help="A first instruction.")] = None,

@@ -8,8 +8,10 @@ from typing import Annotated, Literal
 import typer
 
 from loopbox.base import folders
+from loopbox.settings.job import SETTINGS, having
+from loopbox.settings.traits import Trait
 
-from .options import AsJson, Flags, in_group, with_settings
+from .options import AsJson, Flags, with_settings
 from .screen import Screen
 
 _SAMPLES = Path(__file__).parent.parent / "workspaces" / "samples"
@@ -21,7 +23,7 @@ _TASKS = {
 }
 
 
-@with_settings((*(name for name in in_group("Model") if name not in ("plan", "generate")), "engine", "max_turns"))
+@with_settings((*having(Trait.ENDPOINT | Trait.ENGINE), "max_turns"))
 def command(
     flags: Flags,
     sample: Annotated[
@@ -45,8 +47,8 @@ def command(
             "The model is scripted (pass --model for a real one). The box, the commands and the checks are real."
         )
     # The user's own settings for checks, hooks and images are about other projects.
-    usable = (*in_group("Model", "Limits"), "engine", "runtime")
-    options = {name: value for name, value in layered(flags).items() if name in usable and name != "generate"}
+    usable = [name for name, one in SETTINGS.items() if one.has(Trait.ENDPOINT | Trait.ENGINE) or one.group == "Limits"]
+    options = {name: value for name, value in layered(flags).items() if name in usable}
     for name in [sample] if sample else ["bill-split"] if as_json else _TASKS:
         screen.line((f"\n{name}: ", "bold"), _TASKS[name])
         plan = _SAMPLES / f"{name}.plan.json" if scripted else None

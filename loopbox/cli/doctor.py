@@ -3,16 +3,14 @@ import sys
 
 import typer
 
-from .options import AsJson, ConfigFile, Flags, in_group, with_settings
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
+
+from .options import AsJson, ConfigFile, Flags, with_settings
 from .screen import Screen
 
-_TRIED = (
-    *(name for name in in_group("Model") if name not in ("plan", "generate", "context_budget")),
-    *("image", "engine", "runtime", "user", "shell_init"),
-)
 
-
-@with_settings(_TRIED)
+@with_settings(having(Trait.ENDPOINT | Trait.BOX))
 def command(flags: Flags, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Try the engine, the image and the model, and say how to mend what fails.
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any, get_origin
 import typer
 
 from loopbox.base.units import size_text
-from loopbox.settings.job import SETTINGS, Job
+from loopbox.settings.job import SETTINGS, Job, having
+from loopbox.settings.traits import Trait
 
 Flags = dict[str, Any]
 """The settings that were given on the command line, as typed. `Job` validates them."""
@@ -25,28 +26,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 AsEvents = Annotated[bool, typer.Option("--events", help="Stream the events on stdout as JSON Lines.")]
 
 EVERY = tuple(name for name in SETTINGS if name != "task")
-
-
-def in_group(*groups: str) -> tuple[str, ...]:
-    return tuple(name for name in EVERY if SETTINGS[name].group in groups)
-
-
-WITHOUT_A_MODEL = (
-    *("repo", "ref", "include", "repo_in_image", "check", "checks_file", "check_timeout"),
-    *in_group("Box"),
-    *("max_seconds", "max_files", "max_source_size", "max_workspace_size", "min_free_disk"),
-)
+WITHOUT_A_MODEL = having(Trait.PROJECT | Trait.BOX | Trait.CHECKS)
 
 
 def with_settings(names: Collection[str]) -> Callable[[Command], Command]:
     """Give a command a flag for each of these settings. Those that were used arrive in its parameter `flags`."""
-    chosen = [name for name, setting in SETTINGS.items() if name in names and setting.flag]
+    chosen = [name for name, setting in SETTINGS.items() if name in names and not setting.has(Trait.NO_FLAG)]
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def command(**given: Any) -> None:
             values = {name: given.pop(name) for name in chosen}
-            function(**given, flags={name: value for name, value in values.items() if value or value == ""})
+            function(**given, flags={name: value for name, value in values.items() if value not in (None, [], ())})
 
         own = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "flags"]
         parameters = [*own, *map(_parameter, chosen)]
@@ -66,12 +57,12 @@ def default_text(name: str) -> str:
 def _parameter(name: str) -> inspect.Parameter:
     setting, annotation = SETTINGS[name], Job.model_fields[name].annotation
     kind: Any = bool if annotation is bool else list[str] if get_origin(annotation) in (tuple, dict) else str
+    flag = name.replace("_", "-")
     option = typer.Option(
-        f"--{name.replace('_', '-')}",
+        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
         metavar=setting.metavar or None,
         help=setting.help + (" Repeatable." if kind == list[str] else ""),
         show_default=default_text(name) or False,
         rich_help_panel=setting.group,
     )
-    default = False if kind is bool else None
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopbox.base.text import count
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
 
 from .options import AsJson, Flags, RunName, with_settings
 from .screen import Screen
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 _TRUST = "Give it what the run names on this machine: secrets, hidden tests, network. Without this, they are listed."
 
 
-@with_settings(("image", "engine", "runtime", "secret", "allow_host", "network", "host_settings", "max_seconds"))
+@with_settings(having(Trait.BOX))
 def command(
     flags: Flags,
     run: RunName = "last",
@@ -37,7 +39,7 @@ def command(
 
     folder = find_run(run)
     # Of the user's standing settings, only these are about the machine rather than about a project.
-    machine = {name: value for name, value in layered({}).items() if name in ("engine", "runtime")}
+    machine = {name: value for name, value in layered({}).items() if name in having(Trait.ENGINE)}
     with at_terminal() as caller:
         outcome = replay(folder, {**machine, **normalised(flags, Path.cwd())}, caller, trust=trust)
     _tell(Screen(sys.stderr if as_json else sys.stdout), outcome)

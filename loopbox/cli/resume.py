@@ -2,16 +2,13 @@ from typing import Annotated
 
 import typer
 
-from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, in_group, with_settings
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
 
-# What was copied, how it is set up and how it is judged cannot change in the middle of a run.
-_MAY_CHANGE = (
-    *in_group("Model", "Limits"),
-    *("gate", "on_green", "hooks", "unprotect", "memory", "cpus", "pids", "allow_host"),
-)
+from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, with_settings
 
 
-@with_settings(_MAY_CHANGE)
+@with_settings(having(Trait.RESUMABLE))
 def command(
     flags: Flags,
     run: RunName,
@@ -28,13 +25,14 @@ def command(
 
     from loopbox.record.store import find_run
     from loopbox.runner.lifecycle import resume_run
-    from loopbox.settings.config import layered, normalised, overlaid, read_config
+    from loopbox.settings.config import layered, normalised, overlaid
+    from loopbox.settings.sources import read_config
 
     from .attend import attend
 
     folder = find_run(run)
     given = overlaid(read_config(config) if config else {}, normalised(flags, Path.cwd()))
-    changes = {name: value for name, value in given.items() if name in _MAY_CHANGE}
+    changes = {name: value for name, value in given.items() if name in having(Trait.RESUMABLE)}
     changes["extra_headers"] = layered({}, config).get("extra_headers", {})  # They may be keys, so no run stores them.
     status = attend(
         lambda caller: resume_run(folder, changes, instruction, caller), as_json=as_json, as_events=as_events

@@ -4,10 +4,13 @@ from typing import Annotated
 
 import typer
 
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
+
 from .options import WITHOUT_A_MODEL, AsEvents, AsJson, ConfigFile, Flags, with_settings
 
 
-@with_settings((*WITHOUT_A_MODEL, "protect", "unprotect", "on_green", "max_patch_size"))
+@with_settings((*WITHOUT_A_MODEL, *having(Trait.PATCH)))
 def command(
     flags: Flags,
     patch: Annotated[Path | None, typer.Option(metavar="FILE", help='The patch to judge. "-" reads stdin.')] = None,

@@ -8,6 +8,8 @@ from loopbox.agent.events import Called, Opened, Returned
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.agent.transcript import Transcript, clipped
 from loopbox.checks.results import Judgement, Verdict
+from loopbox.settings.job import having
+from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
 
 from .events import Checked, Connected, Copied, Entry, Greened, Prepared, Resumed, Saved, Started, Stopped
@@ -16,8 +18,6 @@ from .receipt import CheckOutcome, Checks, Receipt, Step, Usage
 PATCH_FILE = "patch.diff"
 KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
 _LONGEST_ARGUMENT = 500
-_BOX_SETTINGS = ("memory", "cpus", "pids", "allow_host")
-"""Those that a resume may change, and that may change how a check ends."""
 
 
 class Ledger:
@@ -66,9 +66,9 @@ class Ledger:
         if old is None or old[: self.played] != new[: min(self.played, len(old))]:
             self._plan_began = self.transcript.total_turns
         changed = {name for name, value in event.job.items() if self.started.job.get(name, value) != value}
-        if changed & {*_BOX_SETTINGS, "unprotect"}:
+        if changed.intersection(having(Trait.AFFECTS_CHECKS | Trait.AFFECTS_VERDICT)):
             self.latest = None
-        if changed & {*_BOX_SETTINGS}:
+        if changed.intersection(having(Trait.AFFECTS_CHECKS)):
             self.before = None
         self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs), None
 

@@ -81,6 +81,11 @@ class Receipt(_Value):
     usage: Usage
 
     @property
+    def succeeded(self) -> bool:
+        """The run went to its end, and its patch passed. One that stopped short can be `passed` and yet half done."""
+        return self.verdict == "passed" and self.stopped_because in FINISHED
+
+    @property
     def exit_status(self) -> int:
         if self.stopped_because == "interrupted":
             return 130

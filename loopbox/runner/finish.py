@@ -42,7 +42,7 @@ class FinishLine:
             self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
             if not self._stage.prepared.setup:
                 failures = "\n".join(result.output for result in judgement.results if not result.passed)
-                tried_auto, on_host = self._run.job.setup == "auto", self._stage.prepared.image == HOST
+                tried_auto, on_host = "auto" in self._run.job.setup, self._stage.prepared.image == HOST
                 if advice := suggest_setup(failures, tried_auto=tried_auto, on_host=on_host):
                     self._run.emit(Remark(advice))
         assert self._run.ledger.before

@@ -17,7 +17,7 @@ from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import cut, one_line, readable
 from loopbox.record.events import Greened
 from loopbox.record.ledger import PATCH_FILE
-from loopbox.settings.job import Hooks, HostCommand
+from loopbox.settings.values import Hooks, HostCommand
 
 from .run import Run
 

@@ -38,7 +38,9 @@ def reread_inputs(job: Job, started: Started, changed: Collection[str], own_mode
 
 def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Source:
     exclude = (*hidden_paths(inputs.checks, job.checks_file), *exclude)
-    return Source(job.repo, job.ref, job.include, exclude, job.max_files, job.max_source_size)
+    return Source(
+        job.repo, job.ref, job.include, exclude, job.max_files, job.max_source_size, private=job.private_files
+    )
 
 
 def endpoint_of(job: Job) -> endpoint.Endpoint:

@@ -4,7 +4,7 @@ A resumed or replayed run goes the same way, but finds its source recorded and i
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -107,13 +107,14 @@ def _unpack(run: Run, engine: Engine) -> Path:
 def _wanted(run: Run, baseline: Baseline) -> Prepared:
     """The image, set-up and build that the job names, with `auto` worked out."""
     job = run.job
-    if job.setup != "auto":
-        return Prepared(job.image or DEFAULT, job.setup, job.build)
+    if "auto" not in job.setup:
+        return Prepared(job.image or DEFAULT, _in_order(job.setup), job.build)
     tree = scratch_name(run)
     baseline.checkout(tree, deadline=run.stopper)
     chosen = choose_setup(tree, check_commands=[check.command for check in run.inputs.checks])
     remove_tree(tree)
-    wanted = Prepared(job.image or chosen.image or DEFAULT, chosen.setup, job.build or chosen.build)
+    setup = _in_order([chosen.setup if command == "auto" else command for command in job.setup])
+    wanted = Prepared(job.image or chosen.image or DEFAULT, setup, job.build or chosen.build)
     flags = [f"\n  --{name} {shlex.quote(value)}" for name, value in vars(wanted).items() if value]
     run.emit(Remark(f"--setup auto: {chosen.why}{''.join(flags)}"))
     return wanted
@@ -144,3 +145,9 @@ def _network(run: Run, engine: Engine, *, any_public: bool = False) -> Literal["
         return job.network
     relay = resolve_image(engine, DEFAULT, run.stopper, run.busy)
     return Egress(job.allow_host, not job.allow_host, job.host_settings, run.emit, relay_image=relay)
+
+
+def _in_order(commands: Sequence[str | None]) -> str | None:
+    """One script that runs each command in a shell of its own, and stops at the first that fails."""
+    given = [command for command in commands if command]
+    return given[0] if len(given) == 1 else " && ".join(f"({command}\n)" for command in given) or None

@@ -1,31 +1,32 @@
-"""From flags, variables and config files to one Job.
-
-Flags win over `LOOPBOX_*` variables, those over `--config`, and that over the user's own file. Nothing is read from
-the repository or the current folder.
-"""
+"""From settings as they are given to one Job, and back to what a run may keep of it."""
 
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import platformdirs
 from pydantic import ValidationError
 
+from loopbox.agent.models.endpoint import same_server, storable_url
 from loopbox.base.errors import InputError
 from loopbox.workspaces.source import is_url, without_login
 
 from . import documents
-from .job import SETTINGS, Hooks, Job, Prices, as_pairs
+from .job import SETTINGS, Job, Settings, having
+from .traits import Trait
+from .values import Hooks, Prices, as_pairs
 
 Options = dict[str, Any]
+"""Some settings, by name."""
+S = TypeVar("S", bound=Settings)
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret"}
 _INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields)
-_MERGED = ("hooks", "env", "extra_body", "extra_headers")
-_IN_THE_MODELS_PLACE = ("plan", "generate")
+_MERGED = having(Trait.MERGED)
+_AGENTS = {"plan", "generate"}
+"""Each takes the model's place."""
 
 
 def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
@@ -33,51 +34,54 @@ def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
 
 
 def layered(flags: Mapping[str, Any], config: Path | None = None) -> Options:
-    """Every setting that was given anywhere, not yet validated."""
-    options: Options = {}
-    files = [read_config(path) for path in (user_config(), config) if path]
-    for layer in (*files, _from_variables(), normalised(flags, Path.cwd())):
-        options = overlaid(options, layer)
-    return options
+    """Every setting that the user gave anywhere: in flags, variables, `config` or their own config file."""
+    from .sources import read_layers  # pydantic-settings is slow to import, and many commands read no settings.
 
-
-def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
-    """`over` wins key by key, also inside mappings. Naming a model, plan or generator cancels a plan or generator."""
-    chooses = any(key in over for key in ("model", *_IN_THE_MODELS_PLACE))
-    options = {key: value for key, value in under.items() if not (chooses and key in _IN_THE_MODELS_PLACE)}
-    for key, value in over.items():
-        below = options.get(key)
-        options[key] = (
-            {**below, **value} if key in _MERGED and isinstance(below, dict) and isinstance(value, dict) else value
-        )
-    return options
+    return read_layers(normalised(flags, Path.cwd()), config)
 
 
 def make_job(options: Mapping[str, Any], where: str = "") -> Job:
+    return validated(Job, options if "repo" in options else {"repo": os.getcwd(), **options}, where)
+
+
+def validated(model: type[S], options: Mapping[str, Any], where: str = "") -> S:
     try:
-        return Job.model_validate(options if "repo" in options else {"repo": os.getcwd(), **options})
+        return model.model_validate(options)
     except ValidationError as error:
-        raise InputError(f"{where}{documents.explain(error, _INNER_KEYS)}") from None
+        raise explained(error, where) from None
 
 
-def user_config() -> Path | None:
-    folder = platformdirs.user_config_path("loopbox")
-    found = [path for suffix in ("toml", "yaml", "yml", "json") if (path := folder / f"config.{suffix}").exists()]
-    if len(found) > 1:
-        raise InputError(f"Both {found[0]} and {found[1].name} exist. Keep one.")
-    return found[0] if found else None
+def explained(error: ValidationError, where: str = "") -> InputError:
+    return InputError(f"{where}{documents.explain(error, _INNER_KEYS)}")
 
 
-def read_config(path: Path) -> Options:
-    data = documents.load(path, "config file") or {}
-    if not isinstance(data, dict):
-        raise InputError(f"The config file {path} should map settings to values, such as `max_turns = 40`.")
-    options = normalised(data, path.absolute().parent, f"{path}: ")
-    for name, value in options.items():
-        _validate(name, value, f"{path}: ")
-    if isinstance(options.get("extra_body"), dict) and path.suffix.lower() in (".yaml", ".yml"):
-        options["extra_body"] = typed(options["extra_body"])
-    return options
+def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
+    """`over` wins key by key, also inside the mappings that are merged."""
+    left = still_in_force(under, over)
+    return {**left, **over, **{name: {**left[name], **over[name]} for name in left.keys() & over.keys()}}
+
+
+def still_in_force(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
+    """What `over` leaves of `under`. Naming a model, a plan or a command cancels a plan or a command."""
+    cancelled = _AGENTS if over.keys() & {"model", *_AGENTS} else set()
+    left = {name: value for name, value in under.items() if name not in over and name not in cancelled}
+    for name in _MERGED:
+        if isinstance(under.get(name), dict) and isinstance(over.get(name), dict):
+            left[name] = {key: value for key, value in under[name].items() if key not in over[name]}
+    return left
+
+
+def changed(options: Mapping[str, Any], changes: Mapping[str, Any]) -> Options:
+    """Like `overlaid`, but a model of another provider gets nothing that was meant for the old one's server."""
+    if moves_server(options, changes):
+        options = {name: value for name, value in options.items() if name not in having(Trait.ONE_SERVER)}
+    return overlaid(options, changes)
+
+
+def moves_server(options: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
+    return bool(changes.get("model")) and not same_server(
+        options.get("model"), options.get("base_url"), changes["model"]
+    )
 
 
 def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Options:
@@ -90,7 +94,7 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
             raise InputError(f"{where}{documents.unknown_key(str(key), SETTINGS)}")
         if name in options:
             raise InputError(f"{where}`{name}` is given twice. Keep one.")
-        if isinstance(value, bool) and Job.model_fields[name].annotation is not bool:
+        if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
             raise InputError(
                 f"{where}`{name}` takes a value ({SETTINGS[name].metavar or 'a mapping'}), not true or false."
             )
@@ -101,12 +105,19 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
     return options
 
 
-def storable(job: Job) -> Options:
-    """The job as the trace keeps it: without headers or URL credentials, which may be keys."""
-    options = job.model_dump(mode="json", exclude={"extra_headers"})
-    for name in ("repo", "base_url"):
-        options[name] = options[name] and without_login(options[name])
-    return options
+def storable(settings: Settings) -> Options:
+    """As a trace keeps them: without headers, or any part of an address that may be a key."""
+    options = settings.model_dump(mode="json", include=SETTINGS.keys() - having(Trait.NEVER_STORED))
+    return {
+        **options,
+        "repo": without_login(settings.repo),
+        "base_url": settings.base_url and storable_url(settings.base_url),
+    }
+
+
+def holds_key(settings: Settings) -> bool:
+    """Whether storing them would lose anything."""
+    return validated(Settings, storable(settings)).model_dump(mode="json") != settings.model_dump(mode="json")
 
 
 def _anchored(name: str, value: Any, folder: Path) -> Any:
@@ -119,7 +130,7 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
             return as_pairs(value)
     if name == "on_green":
         return _in_folder(value, folder)
-    if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].path or name == "image"):
+    if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].has(Trait.PATH) or name == "image"):
         return value
     text = os.fspath(value)
     if name == "repo" and is_url(text):
@@ -137,25 +148,6 @@ def _in_folder(command: Any, folder: Path) -> Any:
         return [_in_folder(item, folder) for item in command]
     given = {"cmd": command} if isinstance(command, str) else command
     return {**given, "cwd": str(folder / str(given.get("cwd") or ""))} if isinstance(given, dict) else given
-
-
-def _from_variables() -> Options:
-    options: Options = {}
-    for name, setting in SETTINGS.items():
-        variable = f"LOOPBOX_{name.upper()}"
-        if setting.flag and (value := os.environ.get(variable)):
-            _validate(name, value, f"{variable}: ")
-            options[name] = value
-    return normalised(options, Path.cwd())
-
-
-def _validate(name: str, value: Any, where: str) -> None:
-    """One value alone, so that the error can say which file or variable it came from."""
-    try:
-        Job.model_validate({name: value})
-    except ValidationError as error:
-        if error.errors()[0]["loc"]:  # A fault without a place is about several settings, and others may follow.
-            raise InputError(f"{where}{documents.explain(error, _INNER_KEYS)}") from None
 
 
 def typed(value: Any) -> Any:

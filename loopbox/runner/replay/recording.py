@@ -22,6 +22,7 @@ from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
 from loopbox.settings.config import Options, make_job
 from loopbox.settings.job import SETTINGS, Job
+from loopbox.settings.traits import Trait
 from loopbox.workspaces.store.objects import init_bare, write_commit
 from loopbox.workspaces.store.snapshot import PACK, Snapshot
 from loopbox.workspaces.tree import LINK, Tree, stays_inside
@@ -121,7 +122,10 @@ def _between_calls(event: object) -> list[Action]:
 
 def job_for_replay(ledger: Ledger, given: Options, *, trust: bool) -> Job:
     """`given` holds the user's own settings. Each takes the place of the run's, and so needs no further word."""
-    unused = {name for name, setting in SETTINGS.items() if setting.host or setting.path} - {"repo", *_NEEDS_TRUST}
+    unused = {name for name, setting in SETTINGS.items() if setting.has(Trait.HOST | Trait.PATH)} - {
+        "repo",
+        *_NEEDS_TRUST,
+    }
     stored = {name: value for name, value in ledger.started.job.items() if name not in unused}
     recorded = make_job(stored, "The run's settings cannot be read: ")
     # A run that was resumed, or a chat, had its time more than once.

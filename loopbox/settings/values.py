@@ -1,0 +1,90 @@
+"""The types of settings, each as lenient as people write it."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from loopbox.base.units import Seconds
+
+
+def _listed(value: object) -> object:
+    return () if value is None else [value] if isinstance(value, str | dict) else value
+
+
+def as_pairs(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {name: str(item).lower() if isinstance(item, bool) else item for name, item in value.items()}
+    items = _listed(value)
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) and "=" in item for item in items):
+        raise ValueError("should be NAME=VALUE. To pass on a variable of the host, use --secret NAME")
+    return dict(item.split("=", 1) for item in items)
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("should be only the name of a variable, such as NPM_TOKEN")
+    return name
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("should not hold a NUL character")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_no_nul)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Variables = Annotated[tuple[Variable, ...], BeforeValidator(_listed)]
+Environment = Annotated[dict[Variable, Text], BeforeValidator(as_pairs)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class HostCommand(Value):
+    """Shell code that runs on the host, in `cwd`: the folder of the config file that gave it."""
+
+    cmd: Text
+    cwd: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        return {"cmd": value} if isinstance(value, str) else value
+
+
+HostCommands = Annotated[tuple[HostCommand, ...], BeforeValidator(_listed)]
+
+
+class Hooks(Value):
+    before_tool: HostCommands = ()
+    after_tool: HostCommands = ()
+    stop: HostCommands = ()
+    timeout: Seconds = 60
+
+
+class Prices(Value):
+    """US dollars per million tokens."""
+
+    input: Amount
+    output: Amount
+    cached_input: Amount | None = None
+    cache_write: Amount | None = None
+
+
+def is_image_name(image: str | None) -> bool:
+    """False for whatever could be taken for the path of a Dockerfile."""
+    if not image:
+        return True
+    named = re.search("(docker|container)file", image, re.IGNORECASE)
+    return not image.startswith((".", "/", "~")) and not (named and (os.path.exists(image) or image != image.lower()))
