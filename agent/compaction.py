@@ -67,22 +67,23 @@ def fold(messages: Sequence[Message]) -> str:
     """Notes made without a model: the earlier notes, then a line for each call and how it went."""
     lines: list[str] = []
     for message in messages:
-        if isinstance(message, Prompt) and message.text.startswith(_PREFACE):
-            lines.append(message.text.removeprefix(_PREFACE).partition("\n\n## Files touched")[0].strip())
+        if isinstance(message, Prompt) and message.gist is not None:
+            lines.append(message.gist)
         else:
             lines.extend(one_line(line, 160) for line in _lines(message, 200))
     return "\n".join(lines)
 
 
-def notes(summary: str, touched: Sequence[str], last_check: str, instructions: Sequence[str], room: int) -> str:
-    """The summary, with the facts that loopbox knows better than any model. At most `room` tokens."""
+def notes(gist: str, touched: Sequence[str], last_check: str, instructions: Sequence[str], room: int) -> Prompt:
+    """The gist, with the facts that loopbox knows better than any model. At most `room` tokens."""
     facts = [f"## Files touched\n{fitted(', '.join(touched), room // 8) or 'None by the file tools.'}"]
     if last_check:
         facts.append(f"## Last check result\n{fitted(last_check, room // 5)}")
     if instructions:
         facts.append("## Later instructions from the user\n" + fitted("\n\n".join(instructions), room // 3))
     left = room - sum(map(tokens.of_text, [_PREFACE, *facts])) - 4
-    return fitted("\n\n".join([_PREFACE, fitted(summary, left), *facts]), room)
+    gist = fitted(gist, left)
+    return Prompt(fitted("\n\n".join([_PREFACE, gist, *facts]), room), gist)
 
 
 def fitted(text: str, room: int) -> str:

@@ -29,10 +29,10 @@ class Budget:
     def tokens(self) -> int:
         return min(self.wanted, self.model.room or self.wanted)
 
-    @property
-    def result_limit(self) -> int:
-        """Characters in one tool result: about a fifth of the page at most."""
-        return max(500, min(MAX_RESULT, int(self.tokens * tokens.BYTES_PER_TOKEN / 5)))
+
+def result_limit(budget: int) -> int:
+    """Characters in one tool result: about a fifth of the page at most."""
+    return max(500, min(MAX_RESULT, int(budget * tokens.BYTES_PER_TOKEN / 5)))
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,11 @@ class Context:
         room = min(room, int(history * 0.7) if most is None else most)
         notes_room = min(_LONGEST_NOTES, int(room * 0.35))
         cut = compaction.choose_cut(messages, room - notes_room)
-        summary, usage = self._summary(len(messages) - cut.kept, focus, notes_room, budget)
-        if sum(map(tokens.of_message, compacted(messages, summary, cut.kept, cut.clip)[1:])) >= history and not usage:
+        notes, usage = self._summary(len(messages) - cut.kept, focus, notes_room, budget)
+        event = Compacted(notes.text, cut.kept, cut.clip, self._size(), usage, notes.gist or "")
+        if sum(map(tokens.of_message, compacted(messages, event)[1:])) >= history and not usage:
             return False
-        self.emit(Compacted(summary, cut.kept, cut.clip, self._size(), usage))
+        self.emit(event)
         return tokens.of_page(self.transcript.page()) < estimate
 
     def _shrink(self, overflow: Overflow) -> None:
@@ -81,10 +82,10 @@ class Context:
             remedy = "Nothing is left to compact: shorten the task, or serve the model with a larger window."
             raise ModelError(f"{overflow} {remedy}") from overflow
 
-    def _summary(self, end: int, focus: str, room: int, budget: int) -> tuple[str, Usage | None]:
+    def _summary(self, end: int, focus: str, room: int, budget: int) -> tuple[Prompt, Usage | None]:
         middle, transcript = self.transcript.messages[1:end], self.transcript
         if not middle:
-            return "", None
+            return Prompt(""), None
         text, usage = "", None
         if self.summarise and room >= 60 and any(isinstance(message, Reply) for message in middle):
             system = prompts.SUMMARISE.format(words=room // 3) + (f"\nDwell on: {focus}" if focus else "")

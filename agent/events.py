@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from loopbox.sandbox.box import Background
+
 from .messages import Call, Reply, ToolResult, ToolSpec, Usage
 from .model import Delta, Remark
 
@@ -21,6 +23,8 @@ class Opened:
 class Prompted:
     text: str
     by: Literal["user", "loopbox"] = "loopbox"
+    ended_jobs: tuple[Background, ...] = ()
+    """The background jobs whose end the text tells of."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Called:
 
     turn: int
     call: Call
+    changes: bool = True
+    """Whether its tool can change the workspace."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Compacted:
     tokens_before: int
     usage: Usage | None
     """Of the request for the summary, if one was answered."""
+    gist: str = ""
+    """`summary` without the facts that loopbox adds to each one anew."""
 
 
 @dataclass(frozen=True)

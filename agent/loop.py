@@ -4,25 +4,16 @@ Every step is emitted before it is acted on, and `emit` applies it to the transc
 its own. A stop is a returned value. Only a deadline or a failure of the model or the box raises.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import prompts
 from .context import Context
-from .events import Called, Emit, Prompted, Replied, Returned
-from .messages import Call, Reply, ToolResult
+from .events import Emit, Prompted, Replied
+from .messages import Reply
+from .steps import Objection, Steps
 from .stops import Rules, Stop
 from .tools.toolbox import Toolbox
 from .transcript import Transcript
-
-
-@dataclass(frozen=True)
-class Objection:
-    """Why the model may not finish yet, and the stop if it has had its last try."""
-
-    text: str
-    stop: Stop | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +24,7 @@ class Loop:
     rules: Rules
     emit: Emit
     may_finish: Callable[[], Objection | None] = lambda: None
-    news: Callable[[], Stop | str | None] = lambda: None
+    news: Callable[[], Stop | Prompted | None] = lambda: None
 
     def run(self) -> Stop:
         reply = self.transcript.unfinished
@@ -54,36 +45,19 @@ class Loop:
 
     def _act(self, reply: Reply) -> Stop | None:
         if reply.calls:
-            stop = None
-            while self.transcript.unanswered and not stop:
-                call = self.transcript.unanswered[0]
-                stop = self.rules.before_call(call) or self._call(call)
-            return stop
+            return Steps(self.transcript, self.tools, self.rules, self.emit, self.may_finish).run()
         if reply.ending != "complete" or not reply.text.strip():
             return self._tell(self.rules.on_unusable(reply))
         if objection := self.may_finish():
             return self._tell(objection.text) or objection.stop
         return Stop("answered", reply.text.strip())
 
-    def _call(self, call: Call) -> Stop | None:
-        turn, start = self.transcript.total_turns, time.monotonic()
-        self.emit(Called(turn, call))
-        result = self.tools.run(call)
-        if result.ok and self.tools.finishes(call):
-            objection = self.may_finish()
-            stop = objection.stop if objection else Stop("done", result.text)
-            result = ToolResult(call.id, objection.text if objection else prompts.ACCEPTED)
-        else:
-            stop = self.rules.after_call(call, result)
-        self.emit(Returned(turn, result, round(time.monotonic() - start, 3)))
-        return stop
-
     def _observe(self) -> Stop | None:
         return self._tell(self.news()) or self._tell(self.rules.after_turn())
 
-    def _tell(self, word: Stop | str | None) -> Stop | None:
+    def _tell(self, word: Stop | Prompted | str | None) -> Stop | None:
         """Pass words on to the model, and a stop back to the caller."""
-        if isinstance(word, str):
-            self.emit(Prompted(word))
-            return None
-        return word
+        if word is None or isinstance(word, Stop):
+            return word
+        self.emit(Prompted(word) if isinstance(word, str) else word)
+        return None

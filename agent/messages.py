@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from loopbox.sandbox.box import Background
+
 
 @dataclass(frozen=True)
 class Call:
@@ -38,6 +40,8 @@ class Prompt:
     """Words for the model, from the user or from loopbox."""
 
     text: str
+    gist: str | None = None
+    """Of notes that stand for earlier turns: the part that tells of those turns."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +55,26 @@ class Reply:
     """Dropped when history is rewritten: thinking is bound to what came before it."""
 
 
+ResultKind = Literal["ran", "timed_out", "accepted", "objected", "error", "blocked", "half_done", "not_run"]
+"""A command that exits with 1 `ran`. `accepted` and `objected` answer a request to finish."""
+_CARRIED_OUT: tuple[ResultKind, ...] = ("ran", "timed_out", "accepted", "objected")
+
+
 @dataclass(frozen=True)
 class ToolResult:
+    """`text` is for the model. Code reads the other fields."""
+
     call_id: str
     text: str
-    ok: bool = True
-    """False if the call could not run. A command that exits with 1 did run."""
+    kind: ResultKind = "ran"
     exit_code: int | None = None
+    job: Background | None = None
+    """The background job that the call started."""
+    ok: bool = field(init=False, default=True)
+    """False if the call could not run. A field, so that a trace shows it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ok", self.kind in _CARRIED_OUT)
 
 
 Message = Prompt | Reply | ToolResult

@@ -3,6 +3,7 @@
 The system prompt holds nothing that changes during a run, such as a date: that would defeat prompt caches.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loopbox.base.text import count
@@ -20,6 +21,7 @@ HALF_DONE = (
     "Look at the current state before you repeat it."
 )
 NOT_RUN = "Not run: the run was interrupted, and a call before this one is possibly half done. Repeat it if needed."
+STOPPED = "Not run: the work was stopped before this call."
 OVERTAKEN = "Not run: the user has given a new instruction."
 
 SUMMARISE = """\
@@ -83,3 +85,7 @@ def system(situation: Situation) -> str:
 
 def turns_low(left: int) -> str:
     return f"You have {count(left, 'turn')} left. Finish the most important change and call done."
+
+
+def tools_gone(names: Sequence[str]) -> str:
+    return f"These tools are gone, so do not call them: {', '.join(names)}."

@@ -12,12 +12,17 @@ def settle(transcript: Transcript, emit: Emit, instruction: str | None = None) -
     A call that had started never runs again. Calls that had not are left for the loop to run, unless they follow
     a half-done one, which they may depend on, or the user has said something new.
     """
-    half_done = transcript.running
-    if half_done or instruction:
-        for call in list(transcript.unanswered):
-            text = prompts.HALF_DONE if call == half_done else prompts.NOT_RUN if half_done else prompts.OVERTAKEN
-            emit(Returned(transcript.total_turns, ToolResult(call.id, text, ok=False)))
+    if transcript.running or instruction:
+        abandon_calls(transcript, emit, prompts.NOT_RUN if transcript.running else prompts.OVERTAKEN)
     if instruction:
         emit(Prompted(instruction, by="user"))
     elif (reply := transcript.unfinished) and reply.ending == "refused" and not reply.calls:
         emit(Prompted(prompts.GO_ON))
+
+
+def abandon_calls(transcript: Transcript, emit: Emit, why: str) -> None:
+    """Give every call that is still open a result, without running it."""
+    if half_done := transcript.running:
+        emit(Returned(transcript.total_turns, ToolResult(half_done.id, prompts.HALF_DONE, "half_done")))
+    for call in list(transcript.unanswered):
+        emit(Returned(transcript.total_turns, ToolResult(call.id, why, "not_run")))

@@ -144,8 +144,8 @@ class Rules:
         if limits.token_budget is not None and tokens >= limits.token_budget:
             used = f"{tokens:,} tokens of {limits.token_budget:,} are used."
             return Stop("budget", f"{used} Resume with a higher --token-budget.")
-        if limits.max_cost is not None and (usage.cost_usd or 0) >= limits.max_cost:
-            used = f"${usage.cost_usd or 0:.4f} of ${limits.max_cost:g} is spent."
+        if limits.max_cost is not None and self._transcript.priced_cost >= limits.max_cost:
+            used = f"${self._transcript.priced_cost:.4f} of ${limits.max_cost:g} is spent."
             return Stop("budget", f"{used} Resume with a higher --max-cost.")
         return None
 

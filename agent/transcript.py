@@ -23,8 +23,11 @@ class Transcript:
         self.conversations = 0
         self.total_turns = 0
         self.calls = 0
+        self.changing_calls = 0
         self.compactions = 0
         self.usage = Usage(cost_usd=0)
+        self.priced_cost = 0.0
+        """Of the requests that had a price. `usage` has no cost once one of them had none."""
         self.touched: dict[str, None] = {}
         self.counted: tuple[int, Usage] | None = None
         """The last reply's place in `messages`, with the server's count of what came before it."""
@@ -59,9 +62,10 @@ class Transcript:
                 self.unanswered = list(reply.calls)
                 self.turns, self.total_turns = self.turns + 1, turn
                 self._spend(reply.usage)
-            case Called(_, call):
+            case Called(_, call, changes):
                 self.running = call
                 self.calls += 1
+                self.changing_calls += changes
             case Returned(_, result):
                 call = self.unanswered.pop(0)
                 if result.ok and call.tool in ("write_file", "edit_file"):
@@ -69,7 +73,7 @@ class Transcript:
                 self.messages.append(result)
                 self.running = None
             case Compacted():
-                self.messages, self.counted = compacted(self.messages, event.summary, event.kept, event.clip), None
+                self.messages, self.counted = compacted(self.messages, event), None
                 self.compactions += 1
                 self._spend(event.usage or Usage(cost_usd=0))
             case Undone() if self._marks:
@@ -78,6 +82,7 @@ class Transcript:
 
     def _spend(self, more: Usage) -> None:
         spent = self.usage
+        self.priced_cost += more.cost_usd or 0
         self.usage = Usage(
             spent.input_tokens + more.input_tokens,
             spent.cached_tokens + more.cached_tokens,
@@ -87,9 +92,9 @@ class Transcript:
         )
 
 
-def compacted(messages: list[Message], summary: str, kept: int, clip: int | None) -> list[Message]:
-    recent = [rewritten(message, clip) for message in messages[len(messages) - kept :]]
-    return [messages[0], *([Prompt(summary)] if summary else []), *recent]
+def compacted(messages: list[Message], event: Compacted) -> list[Message]:
+    recent = [rewritten(message, event.clip) for message in messages[len(messages) - event.kept :]]
+    return [messages[0], *([Prompt(event.summary, event.gist)] if event.summary else []), *recent]
 
 
 def rewritten(message: Message, clip: int | None) -> Message:

@@ -2,21 +2,19 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from loopbox.agent.events import Prompted
 from loopbox.agent.messages import Call
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import count, cut, visible
-from loopbox.sandbox.box import KEEP, Box, Output, Result
+from loopbox.sandbox.box import KEEP, Background, Box, Output, Result
 
-from . import notices
 from .editing import edit
-from .toolbox import CannotRun, Outcome, Tool, tool
-
-ON_BOX = ("read_file", "write_file", "edit_file", "run_command")
-CHANGE_NOTHING = ("read_file", "done")
-"""Any other tool may change the workspace, a user's own included."""
+from .sources import ToolSource
+from .tool import CannotRun, Outcome, tool
 
 LARGEST_EDIT = 10_000_000
 _FILE_TIMEOUT = 60
@@ -32,26 +30,34 @@ exec 3<"$p"
 echo $(wc -lc <"$p") $(tail -c 1 "$p" | wc -l) $(head -c 8000 "$p" | LC_ALL=C tr -cd '\\000' | wc -c) >&2
 window <&3
 """
+# The content goes to a new file, which takes the old one's place only once it is whole.
 _WRITE = """
 [ ! -e "$p" ] || [ -f "$p" ] || { echo "not a regular file" >&2; exit 1; }
-mkdir -p "${p%/*}/" && cat >"$p"
+[ ! -e "$p" ] || [ -w "$p" ] || { echo "not writable" >&2; exit 1; }
+if [ -L "$p" ]; then p=$(readlink -f "$p" && echo x) || { echo "a broken link" >&2; exit 1; }; p=${p%?x}; fi
+new="${p%/*}/.loopbox-writing-$$"
+trap 'rm -f "$new"' EXIT
+mkdir -p "${p%/*}/" && cat >"$new" && [ $(wc -c <"$new") -eq "$size" ] || { echo "nothing was changed" >&2; exit 1; }
+[ ! -e "$p" ] || chmod "$(stat -c %a "$p")" "$new" && mv -f "$new" "$p"
 """
 
 
 @dataclass(frozen=True)
 class BoxTools:
-    box: Box
-    deadline: Deadline
+    box: Callable[[], Box]
+    """The box may be replaced between calls."""
     command_timeout: float
     limit: Callable[[], int]
     mask: Callable[[str], str] = str
 
-    def all(self, *, read_only: bool = False) -> list[Tool]:
+    def source(self, *, read_only: bool = False) -> ToolSource:
+        reader = replace(tool(self.read_file), changes=False)
         writers = [] if read_only else [tool(self.write_file), tool(self.edit_file)]
-        return [tool(self.read_file), *writers, tool(self.run_command), replace(tool(done), finishes=True)]
+        return nullcontext([reader, *writers, tool(self.run_command), DONE])
 
     def read_file(
         self,
+        deadline: Deadline,
         path: str,
         offset: Annotated[int, "First line, from 1"] = 1,
         limit: Annotated[int | None, "Most lines to show"] = None,
@@ -61,7 +67,7 @@ class BoxTools:
             raise CannotRun("offset and limit must be 1 or more.")
         first, room = max(1, offset), self.limit() - 150
         window = f"window() {{ tail -n +{first} | head -n {min(limit or room, room)} | head -c {KEEP}; }}"
-        result = self._on_file(path, window + _READ, allowed=(0, _IS_FOLDER))
+        result = self._on_file(deadline, path, window + _READ, allowed=(0, _IS_FOLDER))
         figures = [int(word) for word in result.stderr.text(200).split() if word.isdigit()]
         total = figures[-1] if figures else 0
         if result.exit_code == 0 and len(figures) == 4:
@@ -72,28 +78,31 @@ class BoxTools:
         text = self.mask((result.stdout.head + result.stdout.tail).decode("utf-8-sig", errors="replace"))
         return _excerpt(visible(text.replace("\r\n", "\n")), first, total, room) if total else f"{path} is empty."
 
-    def write_file(self, path: str, content: str) -> str:
+    def write_file(self, deadline: Deadline, path: str, content: str) -> str:
         """Create a file, or replace all of its content."""
-        self._on_file(path, _WRITE, stdin=content.encode())
+        self._write(deadline, path, content.encode())
         return f"Wrote {count(len(content.encode()), 'byte')} to {path}."
 
     def edit_file(
         self,
+        deadline: Deadline,
         path: str,
         old: Annotated[str, "Exact text, with enough context to be unique"],
         new: str,
         replace_all: bool = False,
     ) -> str:
         """Replace a piece of text in a file."""
-        read = self._on_file(path, f'{_REGULAR}head -c {LARGEST_EDIT + 1} "$p"', keep=LARGEST_EDIT + 2).stdout
+        script = f'{_REGULAR}head -c {LARGEST_EDIT + 1} "$p"'
+        read = self._on_file(deadline, path, script, keep=LARGEST_EDIT + 2).stdout
         if read.size > LARGEST_EDIT:
             raise CannotRun(f"{path} is over {LARGEST_EDIT:,} bytes. Edit it with a command.")
         data, lines = edit(read.head + read.tail, old, new, replace_all)
-        self._on_file(path, _WRITE, stdin=data)
+        self._write(deadline, path, data)
         return f"Edited {path} at line {lines[0]}" + (f" and {len(lines) - 1} more." if lines[1:] else ".")
 
     def run_command(
         self,
+        deadline: Deadline,
         cmd: str,
         timeout: Annotated[float | None, "Seconds"] = None,
         background: Annotated[bool, "Return at once; you are told when it ends"] = False,
@@ -102,22 +111,28 @@ class BoxTools:
         if "\0" in cmd or not cmd.strip():
             raise CannotRun("cmd is empty or holds a NUL character.")
         if background:
-            return Outcome(notices.job_started(self.box.start(cmd, deadline=self.deadline)))
+            job = self.box().start(cmd, deadline=deadline)
+            started = f"Started background job {job.id}, with its output in {job.log}. You will be told when it ends."
+            return Outcome(f"{started} To stop it: kill -- -{job.id}", job=self._brief(job))
         seconds = min(timeout, 1e6) if timeout and timeout > 0 else self.command_timeout
-        return self.shown(self.box.run(cmd, timeout=seconds, deadline=self.deadline), seconds)
+        return self._shown(self.box().run(cmd, timeout=seconds, deadline=deadline), seconds)
 
-    def ended_jobs(self) -> str | None:
-        news = []
-        for job in self.box.ended(deadline=self.deadline):
+    def ended_jobs(self, deadline: Deadline) -> Prompted | None:
+        """News for the model of the background jobs that have ended since it was last told."""
+        news, jobs = [], tuple(map(self._brief, self.box().ended(deadline=deadline)))
+        for job in jobs:
             script = f"tail -c 4000 {shlex.quote(job.log)}"
-            tail = self.box.run(script, timeout=_FILE_TIMEOUT, deadline=self.deadline, bare=True)
-            news.append(notices.job_ended(job, self._text(tail.stdout, self.limit() // 4)))
-        return cut("\n\n".join(news), self.limit()) or None
+            tail = self.box().run(script, timeout=_FILE_TIMEOUT, deadline=deadline, bare=True)
+            news.append(f"{job_ending(job)}. The end of {job.log}:\n{self._text(tail.stdout, self.limit() // 4)}")
+        return Prompted(cut("\n\n".join(news), self.limit()), ended_jobs=jobs) if jobs else None
 
-    def shown(self, result: Result, timeout: float) -> Outcome:
+    def _brief(self, job: Background) -> Background:
+        return replace(job, command=cut(self.mask(job.command), 100))
+
+    def _shown(self, result: Result, timeout: float) -> Outcome:
         lines = [f"exit code: {result.exit_code}"]
         if result.timed_out:
-            lines.append(notices.timed_out(timeout))
+            lines.append(f"timed out after {timeout:g} s and was killed; pass a longer timeout, or use background")
         if result.out_of_memory:
             lines.append("out of memory: killed at the container's limit")
         if result.replaced:
@@ -128,7 +143,8 @@ class BoxTools:
         # A flood on one stream must not push out the one line on the other.
         stderr = self._text(result.stderr, room - min(result.stdout.size, room // 2))
         stdout = self._text(result.stdout, room - len(stderr))
-        return Outcome("\n".join([*lines, "--- stdout ---", stdout, "--- stderr ---", stderr]), result.exit_code)
+        text = "\n".join([*lines, "--- stdout ---", stdout, "--- stderr ---", stderr])
+        return Outcome(text, "timed_out" if result.timed_out else "ran", result.exit_code)
 
     def _text(self, output: Output, limit: int) -> str:
         """Masked before it is cut, so that no cut leaves half a secret."""
@@ -137,15 +153,18 @@ class BoxTools:
         size = output.size + len(head) + len(tail) - len(output.head) - len(output.tail)
         return Output(head, tail, size).text(limit).rstrip("\n")
 
+    def _write(self, deadline: Deadline, path: str, data: bytes) -> None:
+        self._on_file(deadline, path, f"size={len(data)}{_WRITE}", stdin=data)
+
     def _on_file(
-        self, path: str, script: str, *, stdin: bytes = b"", keep: int = KEEP, allowed: tuple[int, ...] = (0,)
+        self, deadline: Deadline, path: str, script: str, *, stdin: bytes = b"", keep: int = KEEP, allowed: tuple[int, ...] = (0,)
     ) -> Result:
         if "\0" in path or not path:
             raise CannotRun("path is empty or holds a NUL character.")
         script = f"p={shlex.quote(path if path.startswith('/') else f'./{path}')}\n{script}"
         for _ in range(2):  # Reading a file or writing all of it is safe to repeat in a new container.
-            result = self.box.run(
-                script, timeout=_FILE_TIMEOUT, deadline=self.deadline, stdin=stdin, keep=keep, bare=True
+            result = self.box().run(
+                script, timeout=_FILE_TIMEOUT, deadline=deadline, stdin=stdin, keep=keep, bare=True
             )
             if not result.replaced:
                 break
@@ -157,6 +176,13 @@ class BoxTools:
 def done(summary: Annotated[str, "What you changed and how you know it works"] = "") -> str:
     """Finish the task. The checks then run, and you are told if they fail."""
     return summary
+
+
+DONE = replace(tool(done), changes=False, finishes=True)
+
+
+def job_ending(job: Background) -> str:
+    return f"Background job {job.id} ({job.command}) ended with exit code {job.exit_code}"
 
 
 def subject(call: Call) -> str:
@@ -182,4 +208,4 @@ def _excerpt(text: str, first: int, total: int, room: int) -> str:
         return text
     if last < total:
         note += f" For the rest, use offset={last + 1}."
-    return notices.excerpt(text.removesuffix("\n"), first, last, total, note)
+    return text.removesuffix("\n") + f"\n[lines {first}-{last} of {total}.{note}]"

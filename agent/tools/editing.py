@@ -5,7 +5,7 @@ import re
 
 from loopbox.base.text import cut, visible
 
-from .toolbox import CannotRun
+from .tool import CannotRun
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _SEARCHED = 20_000

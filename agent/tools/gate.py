@@ -10,8 +10,8 @@ from typing import Literal
 from loopbox.agent.messages import Call
 from loopbox.base.deadline import Deadline
 
-from .box import CHANGE_NOTHING
 from .danger import danger
+from .tool import Tool
 
 Mode = Literal["ask", "all", "off"]
 Confirm = Callable[[Call, str, Deadline], bool]
@@ -25,8 +25,8 @@ class Gate:
     confirm: Confirm | None
     deadline: Deadline
 
-    def __call__(self, call: Call) -> str | None:
-        if self.mode == "off" or call.tool in CHANGE_NOTHING:
+    def __call__(self, tool: Tool, call: Call) -> str | None:
+        if self.mode == "off" or not tool.changes:
             return None
         why = danger(call.args["cmd"], self.workdir) if call.tool == "run_command" else None
         if why is None and self.mode == "all":

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
-from loopbox.agent.events import Prompted, Replied, Returned
+from loopbox.agent.events import Prompted, Replied
 from loopbox.agent.model import Delta
-from loopbox.agent.prompts import HALF_DONE
-from loopbox.agent.tools.notices import read_jobs_ended
+from loopbox.agent.tools.box import job_ending
 from loopbox.base.text import one_line
 from loopbox.record.events import Entry
 
@@ -69,12 +67,10 @@ class ChatView(View):
             self._streamed = False
             if self._working:
                 self._spinner.enter_context(self.spinning())
-        if isinstance(event, Returned) and event.result.text == HALF_DONE:  # Those words are for the model.
-            entry = Entry(entry.at, replace(event, result=replace(event.result, text="killed")))
         super().__call__(entry)
-        if isinstance(event, Prompted) and event.by == "loopbox":
-            for ended in read_jobs_ended(event.text).values():
-                self.line((one_line(ended, 200), "yellow"))
+        if isinstance(event, Prompted):
+            for job in event.ended_jobs:
+                self.line((one_line(job_ending(job), 200), "yellow"))
 
     def plain_reply(self, turn: int, text: str) -> None:
         """It is on the screen in full."""

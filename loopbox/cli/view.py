@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 from loopbox.agent.events import Called, Compacted, Replied, Returned
 from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
-from loopbox.agent.prompts import ACCEPTED
 from loopbox.agent.tools.box import subject
-from loopbox.agent.tools.notices import has_timed_out
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import count, cut, one_line
 from loopbox.checks.results import Judgement
@@ -123,7 +121,7 @@ class View:
             case Returned(turn, result) if self._call:
                 call, self._call = self._call, None
                 name = (f"{one_line(call.tool, 30)} ", "cyan")
-                self._step(turn, name, one_line(subject(call), 70), _outcome(call, result))
+                self._step(turn, name, one_line(subject(call), 70), _outcome(result))
                 self.waiting("waiting for the model")
             case Compacted(tokens_before=before):
                 self.line((f"compacted {before:,} tokens of history", "dim"))
@@ -141,10 +139,10 @@ class View:
         self.line((f"{turn:>2} ", "bold"), *parts, (f"  [{self._tokens:,} tokens]", "dim"))
 
 
-def _outcome(call: Call, result: ToolResult) -> Part:
+def _outcome(result: ToolResult) -> Part:
     if not result.ok:
-        return f" -> {one_line(result.text, 80)}", "red"
+        return f" -> {'killed' if result.kind == 'half_done' else one_line(result.text, 80)}", "red"
     if result.exit_code is not None:
-        late = ", timed out" if has_timed_out(result) else ""
+        late = ", timed out" if result.kind == "timed_out" else ""
         return f" -> exit {result.exit_code}{late}", "red" if result.exit_code else "green"
-    return (" -> not yet", "red") if call.tool == "done" and result.text != ACCEPTED else ""
+    return (" -> not yet", "red") if result.kind == "objected" else ""

@@ -1,18 +1,19 @@
 """Everything that happens in a run, as one stream. The terminal, the trace, the receipt and reports all read it.
 
-An event's line in the trace is its fields, with its class's name in lower case as `type`. These names are format 1:
-add events and optional fields, but rename nothing.
+An event's line in the trace is its fields, with its tag in `TAGS` as `type`. Tags and field names are format 1: add
+events and optional fields, but change none that is there.
 """
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from loopbox.agent.events import LoopEvent
+from loopbox.agent.events import Called, Compacted, LoopEvent, Opened, Prompted, Replied, Returned, Undone
+from loopbox.agent.model import Delta, Remark
 from loopbox.agent.plan import Planned
 from loopbox.agent.stops import Stop
 from loopbox.base.text import encodable
@@ -21,6 +22,8 @@ from loopbox.checks.results import Judgement
 from loopbox.checks.spec import Check
 from loopbox.sandbox.policy import Decision
 from loopbox.workspaces.source import Origin
+
+from . import format1
 
 FORMAT = 1
 Kind = Literal["run", "verify", "chat", "trial"]
@@ -44,12 +47,15 @@ class Started:
     inputs: Inputs
     version: str
     format: int = FORMAT
+    seal: str | None = None
+    """Shows that this user started the run, in this very folder. See `runner/provenance.py`."""
 
 
 @dataclass(frozen=True)
 class Resumed:
     job: dict[str, Any]
     inputs: Inputs
+    seal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,17 +114,39 @@ class Stopped:
 
 
 @dataclass(frozen=True)
-class Greened:
+class OnGreenStarted:
     """`--on-green` was started for this patch, and will not be again."""
 
     patch: str
 
 
-RunEvent = Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | Greened
+RunEvent = Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | OnGreenStarted
 Event = LoopEvent | RunEvent
 Listen = Callable[[Event], None]
 
-_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+TAGS: dict[type[Event], str] = {
+    Started: "started",
+    Resumed: "resumed",
+    Copied: "copied",
+    Prepared: "prepared",
+    Connected: "connected",
+    Busy: "busy",
+    Decision: "decision",
+    Checked: "checked",
+    Opened: "opened",
+    Prompted: "prompted",
+    Delta: "delta",
+    Replied: "replied",
+    Called: "called",
+    Returned: "returned",
+    Compacted: "compacted",
+    Undone: "undone",
+    Remark: "remark",
+    Saved: "saved",
+    Stopped: "stopped",
+    OnGreenStarted: "greened",
+}
+_TYPES = {tag: kind for kind, tag in TAGS.items()}
 
 
 @dataclass(frozen=True)
@@ -129,17 +157,17 @@ class Entry:
 
 
 def to_line(entry: Entry) -> str:
-    fields = {"type": type(entry.event).__name__.lower(), "at": round(entry.at, 3), **vars(entry.event)}
+    fields = {"type": TAGS[type(entry.event)], "at": round(entry.at, 3), **vars(entry.event)}
     return encodable(json.dumps(fields, ensure_ascii=False, default=_plain, separators=(",", ":"))).translate(_RAW)
 
 
 def from_line(line: bytes) -> Entry | None:
     """None for a type that only a later version knows. ValueError if the line is no event."""
     try:
-        fields = json.loads(line)
+        fields = format1.event(json.loads(line))
         kind = fields["type"] if fields["type"] in _TYPES else None
         at = float(fields["at"])
-    except (TypeError, KeyError, RecursionError, OverflowError) as error:
+    except (TypeError, KeyError, AttributeError, RecursionError, OverflowError) as error:
         raise ValueError("not an event") from error
     if not 0 <= at < 1e11:
         raise ValueError("not a time")

@@ -12,7 +12,7 @@ from loopbox.settings.job import having
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
 
-from .events import Checked, Connected, Copied, Entry, Greened, Prepared, Resumed, Saved, Started, Stopped
+from .events import Checked, Connected, Copied, Entry, OnGreenStarted, Prepared, Resumed, Saved, Started, Stopped
 from .receipt import CheckOutcome, Checks, Receipt, Step, Usage
 
 PATCH_FILE = "patch.diff"
@@ -22,7 +22,7 @@ _LONGEST_ARGUMENT = 500
 
 class Ledger:
     started: Started
-    """Set by the first event. Its job and inputs are those of the latest resume."""
+    """Set by the first event. Its job, inputs and seal are those of the latest resume."""
 
     def __init__(self) -> None:
         self.transcript = Transcript()
@@ -70,7 +70,7 @@ class Ledger:
             self.latest = None
         if changed.intersection(having(Trait.AFFECTS_CHECKS)):
             self.before = None
-        self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs), None
+        self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs, seal=event.seal), None
 
     def _note(self, event: object) -> None:
         match event:
@@ -88,7 +88,7 @@ class Ledger:
                 self.saved = event
             case Stopped(stop):
                 self.stop = stop
-            case Greened(patch):
+            case OnGreenStarted(patch):
                 self.greened = patch
 
     @property

@@ -3,14 +3,16 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Reason
 from loopbox.base.text import encodable
 from loopbox.checks.notes import Review
 from loopbox.checks.results import Verdict
+
+from . import format1
 
 
 class _Value(BaseModel):
@@ -77,7 +79,7 @@ class Receipt(_Value):
     lines_added: int = 0
     lines_removed: int = 0
     left_out: list[str] = []
-    review: list[Review] = []
+    review: list[Annotated[Review, BeforeValidator(format1.review)]] = []
     usage: Usage
 
     @property

@@ -15,7 +15,7 @@ from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import cut, one_line, readable
-from loopbox.record.events import Greened
+from loopbox.record.events import OnGreenStarted
 from loopbox.record.ledger import PATCH_FILE
 from loopbox.settings.values import Hooks, HostCommand
 
@@ -109,7 +109,7 @@ def on_green(run: Run) -> None:
     ledger, command = run.ledger, run.job.on_green
     if not command or not ledger.saved or ledger.verdict != "passed" or ledger.greened == ledger.saved.patch:
         return
-    run.emit(Greened(ledger.saved.patch))
+    run.emit(OnGreenStarted(ledger.saved.patch))
     variables = {
         "LOOPBOX_RUN_ID": run.id,
         "LOOPBOX_RUN_DIR": str(run.folder.path),

@@ -17,7 +17,7 @@ from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.base import folders
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError
-from loopbox.record.events import Entry, Greened, Listen, Stopped
+from loopbox.record.events import Entry, OnGreenStarted, Listen, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.runner.finish import FinishLine
@@ -183,7 +183,7 @@ class _Watch:
             nonlocal lasting, greened
             if isinstance(event, Stopped):
                 lasting = event.stop.lasting
-            elif isinstance(event, Greened):
+            elif isinstance(event, OnGreenStarted):
                 greened = self._is_still(state)  # If the user has edited meanwhile, that deserves a run.
 
         with self._observer.following() as listen:
