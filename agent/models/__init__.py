@@ -1,1 +1,1 @@
-"""One file per wire, and what the wires share."""
+"""Models behind a server. `endpoint` says which, and `client.connect` gives one that is ready to ask."""

@@ -8,7 +8,7 @@ from typing import Any
 from loopbox.agent.messages import Call, Page, Reply
 from loopbox.base.text import encodable
 
-from .loose import Json, at, mapping, mappings
+from .loose_json import Json, at, mapping, mappings
 from .wires.base import Ending, RawCall
 
 CUT_OFF = (

@@ -5,78 +5,87 @@ once, so between adjustments every request extends the last, and asking always e
 """
 
 import json
-import re
-from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import get_args
 
 from loopbox.agent import tokens
 from loopbox.agent.messages import Native, Page, Reply, ToolResult, Usage
 from loopbox.agent.model import Delta, Listener, Remark
 from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
 
 from .calls import mended, to_calls
-from .cost import Pricing
-from .discovery import Served, Survey
-from .endpoint import Endpoint, WireName
-from .errors import Fault
-from .http import Link
-from .loose import Json
-from .remedies import explain
+from .cost import find_pricing, no_price
+from .discovery import NO_ANSWER, Discovery
+from .endpoint import Endpoint, WireName, check_endpoint, find_route
+from .errors import OptionalPart, RequestFailure, explain
+from .http import Connection
 from .retry import Pause, with_retries
-from .text.calls import find_calls
+from .text.finding import find_calls
 from .text.format import as_text, thoughtless_as_text
 from .text.thinking import split_thinking, without_thinking
 from .window import LARGEST_CAP, TruncationWatch, output_cap, usual_window
-from .wires import anthropic, chat, responses
-from .wires.base import NO_REPLY, Counts, Draft, RequestOptions, Wire
+from .wires import load_wire
+from .wires.base import NO_REPLY, RawReply, RequestOptions, TokenCounts, send_encodable
 
-_WIRES: dict[WireName, Wire] = {"anthropic": anthropic, "chat": chat, "responses": responses}
-_OPTIONAL = {
-    "stream_options": r"stream_options|include_usage",
-    "cache_control": r"cache_control",
-    "max_tokens": r"max_tokens.{0,80}use .?max_completion_tokens",
-    "include": r"encrypted content is not supported|parameter:? .?include\b",
-    "system": r"system (role|messages?|prompts?) (is |are )?not supported",
-}
-_STALE_THINKING = re.compile(
-    r"signature|thinking.{0,3} block|encrypted.content .{0,80}(verified|decrypted)"
-    r"|reasoning(_content|_details|.? item)",
-    re.I,
-)
-_MISSING_THINKING = re.compile(
-    r"missing.{0,10}(reasoning_content|thought_signature)|reasoning_content.{0,40}(missing|must be passed back)"
-    r"|must start with a thinking block",
-    re.I,
-)
-_LARGEST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:\d > |at most |less than or equal to .?|is \[1, )(\d{1,9})")
+
+def connect(endpoint: Endpoint, deadline: Deadline, listen: Listener, pause: Pause | None = None) -> "RemoteModel":
+    """A model that is ready to ask. No token is spent here. Raises InputError, ModelError or Cancelled."""
+    check_endpoint(endpoint)
+    connection = Connection(find_route(endpoint.model, endpoint.base_url), endpoint.extra_headers)
+    try:
+        return RemoteModel(endpoint, connection, deadline, listen, pause or Pause())
+    except BaseException:
+        connection.close()
+        raise
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, link: Link, served: Served, pricing: Pricing | None, pause: Pause) -> None:
-        self._endpoint, self._link, self._pricing, self._pause = endpoint, link, pricing, pause
-        self.served = served
-        self.wire: WireName = link.route.wire
-        self.in_text = endpoint.tool_format == "text" or (endpoint.tool_format == "auto" and served.tools is False)
-        self.look_again = False
+    """Made by `connect`."""
+
+    def __init__(
+        self, endpoint: Endpoint, connection: Connection, deadline: Deadline, listen: Listener, pause: Pause
+    ) -> None:
+        self._endpoint, self._connection, self._pause = endpoint, connection, pause
+        discovery = Discovery(connection, deadline, listen)
+        listed = discovery.models()
+        if not connection.route.name and discovery.failure and discovery.failure.kind in (*NO_ANSWER, "tls", "key"):
+            raise explain(discovery.failure, connection.route, None)
+        route = connection.route = connection.route.among(listed)
+        self._use_wire(route.wire)
+        self.server = server = discovery.server()
+        self._pricing = find_pricing(route, endpoint.prices, self_hosted=server.kind is not None)
+        if endpoint.needs_price and self._pricing is None:
+            raise no_price(route, "--max-cost")
+        if server.tools is False and endpoint.tool_format == "native":
+            raise InputError(
+                f"{server.kind} serves {route.name} without tool support. Use --tool-format auto or text.",
+                setting="tool_format",
+            )
+        if route.vendor and self._pricing and not server.window:
+            self.server = replace(server, window=self._pricing.window)
+        self.in_text = endpoint.tool_format == "text" or server.tools is False
+        was_down = discovery.failure is not None and discovery.failure.kind in ("unreachable", "tls")
+        self._look_again = server.kind in ("Ollama", "LM Studio") or (was_down and not route.vendor)
         """The server could not tell its window yet, and may once it has answered."""
         self._without: frozenset[str] = frozenset()
         self._stale: list[Native] = []
         self._needs_thinking = False
         self._truncation = TruncationWatch()
+        self._announce(listen)
 
     @property
     def name(self) -> str:
-        return self._link.route.given or self._link.route.name
+        return self._connection.route.given or self._connection.route.name
 
     @property
     def window(self) -> int | None:
-        return min(filter(None, (self._endpoint.context_window, self.served.window)), default=None)
+        return min(filter(None, (self._endpoint.context_window, self.server.window)), default=None)
 
     @property
     def cap(self) -> int | None:
-        return output_cap(self.window, self._endpoint.max_output_tokens, self.served.max_output)
+        return output_cap(self.window, self._endpoint.max_output_tokens, self.server.max_output)
 
     @property
     def room(self) -> int | None:
@@ -86,32 +95,42 @@ class RemoteModel:
         while True:
             try:
                 return with_retries(lambda: self._attempt(page, deadline, listen), deadline, listen, self._pause)
-            except Fault as fault:
-                change = self._adjust(fault, page)
+            except RequestFailure as failure:
+                change = self._adjust(failure, page)
                 if change is None:
-                    raise explain(fault, self._link.route, self.served.kind) from None
+                    raise explain(failure, self._connection.route, self.server.kind) from None
                 listen(Remark(change))
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
+
+    def _use_wire(self, name: WireName) -> None:
+        self.wire, self._wire = name, load_wire(name)
+        self._send = self._wire.sender(self._connection)
+
+    def _announce(self, listen: Listener) -> None:
+        server, name = self.server, self._connection.route.name
+        if server.kind and server.window:
+            listen(Remark(f"{server.kind} serves {name} with a context window of {server.window:,} tokens."))
+        if server.tools is False and self._endpoint.tool_format == "auto":
+            listen(Remark("The model's template has no tool support; describing the tools in the prompt instead."))
+        if self._endpoint.max_output_tokens and self.cap != self._endpoint.max_output_tokens:
+            listen(Remark(f"--max-output-tokens is more than this model has room for; using {self.cap:,}."))
 
     def _attempt(self, page: Page, deadline: Deadline, listen: Listener) -> Reply:
-        shown, wire = self._shown(page), _WIRES[self.wire]
-        body = _merged(wire.request(shown, self._options(page)), self._endpoint.extra_body)
-        try:
-            with closing(self._link.stream(wire.PATH, body, deadline)) as events:
-                draft = wire.read(events, without_thinking(lambda text: listen(Delta(mended(text)))))
-        except Fault as fault:
-            fault.text = self._link.masked(fault.text)
-            raise
-        if self.look_again:
-            self.look_again = False
-            survey = Survey(self._link, deadline, listen)
-            survey.models()
-            if (found := survey.served()).window:
-                self.served = found
-        self._check_whole(shown, draft.counts.input)
-        return self._reply(draft, page, shown)
+        shown = self._shown(page)
+        body = self._wire.request(shown, self._options(page))
+        say = without_thinking(lambda text: listen(Delta(mended(text))))
+        send = partial(send_encodable, self._send, body, self._endpoint.extra_body)
+        raw = self._connection.stream(send, partial(self._wire.read, say=say), deadline)
+        if self._look_again:
+            self._look_again = False
+            discovery = Discovery(self._connection, deadline, listen)
+            discovery.models()
+            if (found := discovery.server()).window:
+                self.server = found
+        self._check_whole(shown, raw.counts.input)
+        return self._reply(raw, page, shown)
 
     def _shown(self, page: Page) -> Page:
         # Servers refuse calls in the history of a request that declares no tools.
@@ -126,7 +145,7 @@ class RemoteModel:
         return thoughtless_as_text(page) if self._needs_thinking else page
 
     def _options(self, page: Page) -> RequestOptions:
-        route, cap = self._link.route, self.cap
+        route, cap = self._connection.route, self.cap
         if self.wire == "anthropic":
             cap = cap or (LARGEST_CAP if route.name.startswith("claude-") else 8192)
         elif route.vendor and not self._endpoint.max_output_tokens:
@@ -136,87 +155,77 @@ class RemoteModel:
         return RequestOptions(route.name, cap, self._endpoint.effort, without)
 
     def _check_whole(self, shown: Page, count: int) -> None:
-        kind = self.served.kind
-        if not count or self._link.route.vendor or kind in ("llama.cpp", "vLLM"):
+        kind = self.server.kind
+        if not count or self._connection.route.vendor or kind in ("llama.cpp", "vLLM"):
             return
-        if self._truncation.lost_text(shown, count, self.served.window if kind else None):
+        if self._truncation.lost_text(shown, count, self.server.window if kind else None):
             estimate = tokens.of_page(shown)
-            fault = Fault("overflow", f"silent truncation: about {estimate:,} tokens sent, {count:,} read")
-            fault.window = self.served.window if kind and self.served.window else usual_window(count)
-            fault.tokens = max(estimate, (fault.window or count) + 1)
-            raise fault
+            failure = RequestFailure("overflow", f"silent truncation: about {estimate:,} tokens sent, {count:,} read")
+            failure.window = self.server.window if kind and self.server.window else usual_window(count)
+            failure.tokens = max(estimate, (failure.window or count) + 1)
+            raise failure
 
-    def _reply(self, draft: Draft, page: Page, shown: Page) -> Reply:
-        thought, text = split_thinking(mended(draft.text))
-        raw_calls, blocks = draft.calls, draft.blocks
-        if page.tools and not raw_calls and draft.ending == "complete":
+    def _reply(self, raw: RawReply, page: Page, shown: Page) -> Reply:
+        thought, text = split_thinking(mended(raw.text))
+        raw_calls, blocks = raw.calls, raw.blocks
+        if page.tools and not raw_calls and raw.ending == "complete":
             text, raw_calls = find_calls(text, {tool.name for tool in page.tools}, any_name=self.in_text)
             blocks = [] if raw_calls else blocks
-        counts = draft.counts
-        written = draft.text + draft.reasoning + "".join(c.name + json.dumps(c.arguments) for c in draft.calls)
+        counts = raw.counts
+        written = raw.text + raw.reasoning + "".join(c.name + json.dumps(c.arguments) for c in raw.calls)
         total = counts.input or tokens.of_page(shown)
         cached = min(counts.cached, total)
-        counts = Counts(total, cached, min(counts.written, total - cached), counts.output or tokens.of_text(written))
+        counts = TokenCounts(
+            total, cached, min(counts.written, total - cached), counts.output or tokens.of_text(written)
+        )
         cost = self._pricing.cost(counts) if self._pricing else None
         return Reply(
             text="" if text.strip() in ("", NO_REPLY) else text,
-            calls=to_calls(raw_calls, draft.ending, page),
-            reasoning="\n".join(filter(None, (mended(draft.reasoning), thought))),
-            ending=draft.ending,
-            usage=Usage(counts.input, counts.cached, counts.output, cost, estimated=not draft.counts.input),
+            calls=to_calls(raw_calls, raw.ending, page),
+            reasoning="\n".join(filter(None, (mended(raw.reasoning), thought))),
+            ending=raw.ending,
+            usage=Usage(counts.input, counts.cached, counts.output, cost, estimated=not raw.counts.input),
             native=Native(self.wire, tuple(blocks)) if blocks else None,
         )
 
-    def _adjust(self, fault: Fault, page: Page) -> str | None:
+    def _adjust(self, failure: RequestFailure, page: Page) -> str | None:
         """Change what is sent so that the server may take it, and say how. None if nothing would help."""
-        if fault.kind == "overflow":
-            return self._learn_window(fault, page)
-        if fault.kind == "no_tools" and self._endpoint.tool_format == "auto" and not self.in_text:
+        if failure.kind == "overflow":
+            return self._learn_window(failure, page)
+        if failure.kind == "no_tools" and self._endpoint.tool_format == "auto" and not self.in_text:
             self.in_text = True
-            return f"The server cannot take tools ({fault.text}); describing them in the prompt instead."
-        if fault.kind != "rejected":
+            return f"The server cannot take tools ({failure.text}); describing them in the prompt instead."
+        if failure.kind not in ("rejected", "not_found"):
             return None
-        if self.wire == "chat" and re.search(r"tools with reasoning_effort|v1/responses", fault.text):
-            self.wire = "responses"
+        if self.wire == "chat" and "needs_responses" in failure.hints:
+            self._use_wire("responses")
             return "This model takes tools only on the Responses API; switching to it."
-        for part, refusal in _OPTIONAL.items():
-            if part not in self._without and re.search(refusal, fault.text, re.I):
+        for part in get_args(OptionalPart):
+            if part in failure.hints and part not in self._without:
                 self._without |= {part}
                 return f"The server does not take `{part}`; asking without it."
-        if (match := _LARGEST_OUTPUT.search(fault.text)) and 0 < int(match[1]) < (self._options(page).cap or 0):
-            self.served = replace(self.served, max_output=int(match[1]))
-            return f"The model writes at most {int(match[1]):,} tokens a reply; asking for no more."
-        return self._adjust_thinking(fault, page)
+        if failure.max_output and failure.max_output < (self._options(page).cap or 0):
+            self.server = replace(self.server, max_output=failure.max_output)
+            return f"The model writes at most {failure.max_output:,} tokens a reply; asking for no more."
+        return self._adjust_thinking(failure, page)
 
-    def _adjust_thinking(self, fault: Fault, page: Page) -> str | None:
-        if not self._needs_thinking and _MISSING_THINKING.search(fault.text):
+    def _adjust_thinking(self, failure: RequestFailure, page: Page) -> str | None:
+        if not self._needs_thinking and "missing_thinking" in failure.hints:
             self._needs_thinking = True
             return "The server takes calls only with their thinking; showing those that have lost it as text."
         natives = [m.native for m in self._shown(page).messages if isinstance(m, Reply) and m.native]
-        if natives and _STALE_THINKING.search(fault.text):
+        if natives and "stale_thinking" in failure.hints:
             self._stale += natives
             return "The server no longer accepts the model's earlier thinking; going on without it."
         return None
 
-    def _learn_window(self, fault: Fault, page: Page) -> str | None:
+    def _learn_window(self, failure: RequestFailure, page: Page) -> str | None:
         asked = self._options(page).cap
-        if fault.window:
-            self.served = replace(self.served, window=fault.window)
+        if failure.window:
+            self.server = replace(self.server, window=failure.window)
         cap = self._options(page).cap
         # Where the cap counts against the window, a smaller one may be all that is needed.
-        fits = fault.tokens and max(fault.tokens, tokens.of_page(self._shown(page))) <= (self.room or 0)
+        fits = failure.tokens and max(failure.tokens, tokens.of_page(self._shown(page))) <= (self.room or 0)
         if fits and asked and cap and cap < asked:
             return f"The context window is {self.window:,} tokens; asking for replies of at most {cap:,}."
         return None
-
-
-def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
-    """The user's fields win, at any depth, and a null removes one."""
-    for key, value in extra.items():
-        if value is None:
-            body.pop(key, None)
-        elif isinstance(value, Mapping) and isinstance(body.get(key), dict):
-            body[key] = _merged(dict(body[key]), value)
-        else:
-            body[key] = value
-    return body

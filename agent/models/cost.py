@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loopbox.base.errors import InputError
 
 from .endpoint import Rates, Route
-from .wires.base import Counts
+from .wires.base import TokenCounts
 
 _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.2, cache_write=2.5)}
 """Used only while the installed table lacks the name. The cache prices are Anthropic's usual multiples."""
@@ -15,7 +15,7 @@ _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_i
 
 @dataclass(frozen=True)
 class Pricing:
-    cost: Callable[[Counts], float]
+    cost: Callable[[TokenCounts], float]
     window: int | None = None
 
 
@@ -54,7 +54,7 @@ def _flat(prices: Rates) -> Pricing:
     read = prices.input if prices.cached_input is None else prices.cached_input
     write = prices.input if prices.cache_write is None else prices.cache_write
 
-    def cost(counts: Counts) -> float:
+    def cost(counts: TokenCounts) -> float:
         fresh = counts.input - counts.cached - counts.written
         return (
             fresh * prices.input + counts.cached * read + counts.written * write + counts.output * prices.output
@@ -72,7 +72,7 @@ def _from_table(name: str, maker: str | None, url: str | None) -> Pricing | None
     except LookupError:
         return None
 
-    def cost(counts: Counts) -> float:
+    def cost(counts: TokenCounts) -> float:
         usage = Usage(
             input_tokens=counts.input,
             cache_read_tokens=counts.cached,

@@ -15,8 +15,11 @@ from urllib.parse import SplitResult, urlsplit
 from loopbox.base.errors import InputError
 from loopbox.base.secrets import MASK
 
+from .headers import check_headers, vendor_headers
+
 ToolFormat = Literal["auto", "native", "text"]
 WireName = Literal["anthropic", "chat", "responses"]
+ServerKind = Literal["llama.cpp", "Ollama", "vLLM", "LM Studio"]
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 KEY_VARIABLES = ("LOOPBOX_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OPENAI_ADMIN_KEY")
@@ -70,10 +73,12 @@ class Route:
     url: SplitResult = field(repr=False)
     key: str = field(repr=False)
     key_variable: str
+    headers: Mapping[str, str] = field(repr=False)
+    """From the vendor's variables."""
 
     @property
     def ambient(self) -> bool:
-        """The vendor's variables chose the address, so the SDK's other variables apply too."""
+        """The vendor's variables chose the address, and the user did not."""
         return self.key_variable != "LOOPBOX_API_KEY"
 
     @property
@@ -120,15 +125,7 @@ class Route:
 def check_endpoint(endpoint: Endpoint) -> None:
     """Raise InputError for whatever can be seen to be wrong without asking the server."""
     find_route(endpoint.model, endpoint.base_url)
-    for name, value in endpoint.extra_headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise InputError(
-                "The name of an extra header may hold only letters, digits and hyphens.", setting="extra_headers"
-            )
-        if not (value.isascii() and value.isprintable()):
-            raise InputError(
-                f"The value of the extra header {name} must be one line of plain ASCII.", setting="extra_headers"
-            )
+    check_headers(endpoint.extra_headers, "extra_headers")
     for name in _OWN_FIELDS:
         if name in endpoint.extra_body:
             raise InputError(
@@ -179,6 +176,11 @@ def storable_url(base_url: str) -> str:
     return url._replace(netloc=f"{MASK}@{host}" if login else host, query=query, fragment="").geturl()
 
 
+def private_parameters(query: str) -> list[str]:
+    """Each NAME=VALUE that may hold a key."""
+    return [parameter for parameter in query.split("&") if parameter and not _PUBLIC_PARAMETER.fullmatch(parameter)]
+
+
 def _storable_parameter(parameter: str) -> str:
     if _PUBLIC_PARAMETER.fullmatch(parameter):
         return parameter
@@ -205,15 +207,17 @@ def find_route(model: str | None, base_url: str | None) -> Route:
     wire = PREFIXES.get(prefix, "chat" if base_url else "anthropic")
     if base_url or prefix == "ollama":
         url = _address(base_url, "base_url") if base_url else _ollama_address()
-        variable = "LOOPBOX_API_KEY"
+        variable, headers = "LOOPBOX_API_KEY", {}
     else:
-        url, variable = _vendor_address("ANTHROPIC" if wire == "anthropic" else "OPENAI", given)
+        vendor = "ANTHROPIC" if wire == "anthropic" else "OPENAI"
+        url, variable = _vendor_address(vendor, given)
+        headers = vendor_headers(vendor)
     key = _variable(variable)
     if not (key.isascii() and key.isprintable()):
         raise InputError(
             f"{variable} holds a line break or a character that no key has. Copy the key again.", setting=variable
         )
-    route = Route(wire, name, given, url, key, variable)
+    route = Route(wire, name, given, url, key, variable, headers)
     if route.vendor and not key:
         raise InputError(
             f"{route.base} needs a key, and a --base-url is sent only LOOPBOX_API_KEY. Set that.", setting=variable

@@ -1,4 +1,7 @@
-"""What a failed request means. Few servers have codes for what matters, so their words are matched too."""
+"""What a failed request means, and what the user can do about it.
+
+Few servers have codes for what matters, so their words are matched, here and nowhere else.
+"""
 
 import json
 import math
@@ -8,9 +11,15 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from .loose import at, number, string
+from loopbox.agent.model import Overflow
+from loopbox.base.errors import FailureKind, ModelError
 
-Kind = Literal["transient", "busy", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "rejected"]
+from .endpoint import Route, ServerKind
+from .loose_json import at, number, string
+
+OptionalPart = Literal["stream_options", "cache_control", "max_tokens", "include", "system"]
+Hint = Literal[OptionalPart, "needs_responses", "missing_thinking", "stale_thinking", "loading"]
+"""What a server's words suggest doing differently. An optional part of a request is one that it refuses."""
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|input is too long|maximum context length"
@@ -42,26 +51,50 @@ _NO_TOOLS = re.compile(
 )
 _BUSY = re.compile(r"overloaded|rate_limit|loading model|slow_down", re.I)
 _OUR_FAULT = re.compile(r"failed to parse tool call arguments|jinja|invalid_request|invalid_prompt", re.I)
+_HINTS: dict[Hint, str] = {
+    "stream_options": r"stream_options|include_usage",
+    "cache_control": r"cache_control",
+    "max_tokens": r"max_tokens.{0,80}use .?max_completion_tokens",
+    "include": r"encrypted content is not supported|parameter:? .?include\b",
+    "system": r"system (role|messages?|prompts?) (is |are )?not supported",
+    "needs_responses": r"tools with reasoning_effort|v1/responses",
+    "missing_thinking": r"missing.{0,10}(reasoning_content|thought_signature)"
+    r"|reasoning_content.{0,40}(missing|must be passed back)|must start with a thinking block",
+    "stale_thinking": r"signature|thinking.{0,3} block|encrypted.content .{0,80}(verified|decrypted)"
+    r"|reasoning(_content|_details|.? item)",
+    "loading": r"loading model",
+}
+_LARGEST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:\d > |at most |less than or equal to .?|is \[1, )(\d{1,9})")
+
+_MORE_CONTEXT: dict[ServerKind | None, str] = {
+    "llama.cpp": "Start llama-server with a larger -c, or fewer slots (-np).",
+    "Ollama": "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or set num_ctx in the model's Modelfile.",
+    "vLLM": "Start vLLM with a larger --max-model-len.",
+    "LM Studio": "Load the model in LM Studio with a larger context length.",
+    None: "Lower --context-budget, or give the server a larger context window (Ollama: OLLAMA_CONTEXT_LENGTH).",
+}
 
 
-class Fault(Exception):
+class RequestFailure(Exception):
     """One attempt failed. Never leaves this package: it ends as a retry, an adjustment or a ModelError."""
 
-    def __init__(self, kind: Kind, text: str, *, status: int | None = None, wait: float | None = None) -> None:
-        super().__init__(text)
+    def __init__(self, kind: FailureKind, text: str, *, wait: float | None = None) -> None:
+        super().__init__(kind)
         self.kind = kind
         self.text = text
-        self.status = status
+        """For the user to read. Nothing is decided by it."""
         self.wait = wait
+        self.hints: frozenset[Hint] = frozenset()
+        self.max_output: int | None = None
         self.window: int | None = None
         self.tokens: int | None = None
 
 
-def ended_early() -> Fault:
-    return Fault("transient", "the reply ended early")
+def ended_early() -> RequestFailure:
+    return RequestFailure("transient", "the reply ended early")
 
 
-def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -> Fault:
+def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -> RequestFailure:
     """`status` is 200 for an error inside a stream."""
     error = at(body, "error") or body
     whole = (error if isinstance(error, str) else json.dumps(error))[:8000]
@@ -74,14 +107,55 @@ def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -
     if 300 <= status < 400:
         message = f"a redirect to {headers.get('location', 'another address').partition('?')[0]}"
     text = message if status == 200 else f"HTTP {status}" + (f": {message}" if error else "")
-    fault = Fault(_kind(status, whole, headers), text, status=status, wait=_wait(headers))
-    if fault.kind == "overflow":
-        fault.window = number(error, "n_ctx") or _first(_WINDOW, message)
-        fault.tokens = number(error, "n_prompt_tokens") or _first(_TOKENS, message)
-    return fault
+    failure = RequestFailure(_kind(status, whole, headers), text, wait=_wait(headers))
+    # Further on, a server may quote the request, which has all the words that a hint is known by.
+    opening = " ".join(message[:4000].split())[:500]
+    failure.hints = frozenset(hint for hint, words in _HINTS.items() if re.search(words, opening, re.I))
+    failure.max_output = _first(_LARGEST_OUTPUT, opening)
+    if failure.kind == "overflow":
+        failure.window = number(error, "n_ctx") or _first(_WINDOW, message)
+        failure.tokens = number(error, "n_prompt_tokens") or _first(_TOKENS, message)
+    return failure
 
 
-def _kind(status: int, text: str, headers: Mapping[str, str]) -> Kind:
+def explain(failure: RequestFailure, route: Route, server: ServerKind | None) -> ModelError:
+    """For a request that failed for good."""
+    said = failure.text.rstrip(".")
+    if failure.kind == "overflow":
+        message = f"The conversation does not fit the model's context window ({said}). {_MORE_CONTEXT[server]}"
+        return Overflow(message, window=failure.window, tokens=failure.tokens)
+    what, remedy = _advice(failure.kind, route, server)
+    return ModelError(
+        f"The model's server at {route.base} {what} ({said}). {remedy}",
+        kind=failure.kind,
+        lasting=failure.kind in ("key", "quota", "no_tools", "tls"),
+    )
+
+
+def _advice(kind: FailureKind, route: Route, server: ServerKind | None) -> tuple[str, str]:
+    match kind:
+        case "key" if route.key:
+            return "refused the key", f"Check {route.key_variable}."
+        case "key":
+            return "wants a key", f"Set {route.key_variable}."
+        case "quota":
+            return "says the quota is spent", "Add credit, then resume."
+        case "no_tools":
+            return "cannot take tools", "Use --tool-format text."
+        case "unreachable" | "silent":
+            return "does not answer", "Check that it is running, and the address."
+        case "tls":
+            remedy = "Use http:// if it has no TLS, or name its certificate authority's file in SSL_CERT_FILE."
+            return "cannot be trusted", remedy
+        case "transient" | "busy":
+            return "kept failing", "Check the server, or resume later."
+        case "not_found":
+            pull = f"Run `ollama pull {route.name}`, or check" if server == "Ollama" else "Check"
+            return "has no such model or path", f"{pull} the name {route.name!r} and the address."
+    return "refused the request", "Check the address and the model's settings."
+
+
+def _kind(status: int, text: str, headers: Mapping[str, str]) -> FailureKind:
     if status == 402 or _QUOTA.search(text):
         return "quota"
     if status in (401, 403) or (status == 200 and "authentication_error" in text):
@@ -90,6 +164,8 @@ def _kind(status: int, text: str, headers: Mapping[str, str]) -> Kind:
         return "overflow"
     if _NO_TOOLS.search(text):
         return "no_tools"
+    if status == 404:
+        return "not_found"
     if headers.get("x-should-retry") == "false":
         return "rejected"
     passing = status in (200, 408, 409, 425) or (status >= 500 and status != 501)

@@ -1,4 +1,4 @@
-"""Trying again. This is the only place that does: the SDKs' own retries are off."""
+"""Trying again. This is the only place that does: the SDK's own retries are off."""
 
 import random
 import threading
@@ -10,14 +10,14 @@ from loopbox.agent.model import Listener, Remark
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import ModelError
 
-from .errors import Fault
+from .errors import RequestFailure
 
 T = TypeVar("T")
 
 FIRST_WAIT = 0.4
 LONGEST_BACKOFF = 20.0
 LONGEST_WAIT = 3600.0
-ATTEMPTS = {"transient": 6, "unreachable": 6, "busy": 9}
+ATTEMPTS = {"transient": 6, "silent": 6, "unreachable": 6, "busy": 9}
 UNREACHABLE_SECONDS = 7.0
 """An address that swallows packets costs a connect timeout on each attempt, so attempts alone are no bound."""
 
@@ -40,31 +40,31 @@ class Pause:
 
 
 def with_retries(attempt: Callable[[], T], deadline: Deadline, listen: Listener, pause: Pause) -> T:
-    """The first result of `attempt`, or its last Fault."""
+    """The first result of `attempt`, or its last RequestFailure."""
     import tenacity
 
-    def fault_of(state: tenacity.RetryCallState) -> Fault:
+    def failure_of(state: tenacity.RetryCallState) -> RequestFailure:
         error = state.outcome and state.outcome.exception()
-        assert isinstance(error, Fault)
+        assert isinstance(error, RequestFailure)
         return error
 
     def wait(state: tenacity.RetryCallState) -> float:
-        fault = fault_of(state)
-        if fault.wait is not None:
-            _check_wait(fault.wait, fault, deadline)
-            return fault.wait + random.uniform(0, FIRST_WAIT / 2)
+        failure = failure_of(state)
+        if failure.wait is not None:
+            _check_wait(failure.wait, failure, deadline)
+            return failure.wait + random.uniform(0, FIRST_WAIT / 2)
         return min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
     connecting = 0.0
 
     def stop(state: tenacity.RetryCallState) -> bool:
-        return state.attempt_number >= ATTEMPTS[fault_of(state).kind] or connecting > UNREACHABLE_SECONDS
+        return state.attempt_number >= ATTEMPTS[failure_of(state).kind] or connecting > UNREACHABLE_SECONDS
 
     def announce(state: tenacity.RetryCallState) -> None:
-        fault, seconds = fault_of(state), state.upcoming_sleep
-        if fault.kind == "busy":
+        failure, seconds = failure_of(state), state.upcoming_sleep
+        if failure.kind == "busy":
             pause.hold(seconds)
-        listen(Remark(f"The request failed ({fault.text}); retrying in {seconds:.1f} s.", wait=seconds))
+        listen(Remark(f"The request failed ({failure.text}); retrying in {seconds:.1f} s.", wait=seconds))
 
     def once() -> T:
         nonlocal connecting
@@ -72,12 +72,12 @@ def with_retries(attempt: Callable[[], T], deadline: Deadline, listen: Listener,
         start = time.monotonic()
         try:
             return attempt()
-        except Fault as fault:
-            connecting += time.monotonic() - start if fault.kind == "unreachable" else 0
+        except RequestFailure as failure:
+            connecting += time.monotonic() - start if failure.kind == "unreachable" else 0
             raise
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Fault) and error.kind in ATTEMPTS),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, RequestFailure) and error.kind in ATTEMPTS),
         wait=wait,
         stop=stop,
         before_sleep=announce,
@@ -86,10 +86,11 @@ def with_retries(attempt: Callable[[], T], deadline: Deadline, listen: Listener,
     )(once)
 
 
-def _check_wait(seconds: float, fault: Fault, deadline: Deadline) -> None:
+def _check_wait(seconds: float, failure: RequestFailure, deadline: Deadline) -> None:
     if seconds > min(deadline.remaining, LONGEST_WAIT):
         raise ModelError(
-            f"The model's server asks for a wait of {seconds:,.0f} s, longer than this run can wait ({fault.text}). "
+            f"The model's server asks for a wait of {seconds:,.0f} s, longer than this run can wait ({failure.text}). "
             "Resume later" + (", or raise --max-seconds." if seconds <= LONGEST_WAIT else "."),
+            kind=failure.kind,
             lasting=True,
         )

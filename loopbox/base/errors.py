@@ -1,5 +1,12 @@
 """The exception tree. Every message says what happened and what to do about it."""
 
+from typing import Literal
+
+FailureKind = Literal[
+    "transient", "busy", "silent", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "not_found", "rejected"
+]
+"""Why a request to a model failed."""
+
 
 class LoopboxError(Exception):
     """Something that loopbox can explain. The command line prints the message and no traceback."""
@@ -31,10 +38,11 @@ class SetupError(LoopboxError):
 class ModelError(LoopboxError):
     """The endpoint failed after retries, or the model gave nothing usable.
 
-    `lasting` marks a fault that every other job on this endpoint would meet too: a wrong key, a spent quota,
-    a wait longer than the run may take.
+    `kind` is None where no request failed. `lasting` marks a failure that every other job on this endpoint would
+    meet too: a wrong key, a spent quota, a wait longer than the run may take.
     """
 
-    def __init__(self, message: str, *, lasting: bool = False) -> None:
+    def __init__(self, message: str, *, kind: FailureKind | None = None, lasting: bool = False) -> None:
         super().__init__(message)
+        self.kind = kind
         self.lasting = lasting

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from loopbox.agent.models.route import PREFIXES
+from loopbox.agent.models.endpoint import PREFIXES
 from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.base.errors import InputError
 from loopbox.record.receipt import Receipt

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from loopbox.agent.messages import Page, Prompt, ToolResult
 from loopbox.agent.model import Listener, Model
-from loopbox.agent.models.connect import connect as connect_model
-from loopbox.agent.models.endpoint import check_endpoint
+from loopbox.agent.models.client import connect as connect_model
+from loopbox.agent.models.endpoint import KEY_VARIABLES
 from loopbox.agent.tools.toolbox import tool
 from loopbox.base.deadline import Cancelled, Deadline
-from loopbox.base.errors import LoopboxError, ModelError, SandboxError
+from loopbox.base.errors import InputError, LoopboxError, ModelError, SandboxError
 from loopbox.base.text import one_line
 from loopbox.runner.inputs import endpoint_of
 from loopbox.runner.run import Caller
@@ -47,11 +47,16 @@ def examine(job: Job, caller: Caller, listen: Listener) -> Iterator[Finding]:
                 else:
                     subject = step
         except LoopboxError as error:
-            refused_key = isinstance(error, ModelError) and error.lasting and "key" in str(error).lower()
-            yield Finding("key" if refused_key else subject, False, str(error))
+            yield Finding("key" if _about_the_key(error) else subject, False, str(error))
         except Cancelled:
             caller.deadline.check()
             yield Finding(subject, False, "It did not answer in time. Check that it is running and not overloaded.")
+
+
+def _about_the_key(error: LoopboxError) -> bool:
+    if isinstance(error, InputError):
+        return error.setting in KEY_VARIABLES
+    return isinstance(error, ModelError) and error.kind == "key"
 
 
 def _box(job: Job, caller: Caller) -> Trial:
@@ -85,8 +90,6 @@ def _box(job: Job, caller: Caller) -> Trial:
 
 
 def _model(job: Job, deadline: Deadline, listen: Listener) -> Trial:
-    yield "key"
-    check_endpoint(endpoint_of(job))
     yield "endpoint"
     with closing(connect_model(endpoint_of(job), deadline, listen)) as model:
         page = Page("Use the tools you are given.", (tool(run_command).spec,), (Prompt("Run the command `date`."),))

@@ -62,7 +62,7 @@ def model_for(run: Run) -> Iterator[GetModel]:
         return
 
     def connect() -> Model:
-        from loopbox.agent.models.connect import connect
+        from loopbox.agent.models.client import connect
 
         return connect(endpoint_of(job), Deadline(job.max_seconds, wanted), run.emit, run.caller.pause)
 

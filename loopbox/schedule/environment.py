@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopbox.agent.models.route import KEY_VARIABLES
+from loopbox.agent.models.endpoint import KEY_VARIABLES
 from loopbox.base import folders
 from loopbox.base.errors import InputError
 from loopbox.runner.inputs import read_inputs

@@ -9,7 +9,7 @@ import pytest
 from loopbox.agent.context import Budget, Context
 from loopbox.agent.events import Opened
 from loopbox.agent.loop import Loop, Objection
-from loopbox.agent.models.connect import connect
+from loopbox.agent.models.client import connect
 from loopbox.agent.models.endpoint import Endpoint
 from loopbox.agent.stops import Limits, Rules
 from loopbox.agent.tools.box import done

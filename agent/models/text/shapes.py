@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopbox.agent.models.calls import plain_name
-from loopbox.agent.models.loose import string
+from loopbox.agent.models.loose_json import string
 from loopbox.agent.models.wires.base import RawCall
 
 BROKEN = "{"

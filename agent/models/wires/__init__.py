@@ -1,1 +1,26 @@
 """One file for each protocol that a model server may speak."""
+
+import gc
+import importlib
+import threading
+
+from loopbox.agent.models.endpoint import WireName
+
+from .base import Wire
+
+_IMPORTING = threading.Lock()
+
+
+def load_wire(name: WireName) -> Wire:
+    """Imported only when needed, since Anthropic's SDK takes a second or two.
+
+    It makes thousands of classes and no garbage, and collecting meanwhile would take a quarter of the time.
+    """
+    with _IMPORTING:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return importlib.import_module(f"{__name__}.{name}")
+        finally:
+            if collecting:
+                gc.enable()

@@ -1,18 +1,34 @@
-"""The Anthropic Messages wire. Thinking and unknown blocks go back in their places, unchanged."""
+"""The Anthropic Messages wire, through the SDK. Thinking and unknown blocks go back in their places, unchanged."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
+
+import anthropic
+import httpx2
+from anthropic.types import CacheControlEphemeralParam, MessageParam, TextBlockParam, ToolResultBlockParam
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
 from loopbox.agent.messages import Page, Prompt, Reply, ToolResult
-from loopbox.agent.models.errors import Fault, ended_early
-from loopbox.agent.models.loose import Json, mapping, mappings, number, string
+from loopbox.agent.models.errors import RequestFailure, ended_early
+from loopbox.agent.models.http import Connection
+from loopbox.agent.models.loose_json import Json, mapping, mappings, number, string
 
-from .base import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
+from .base import (
+    NO_REPLY,
+    Ending,
+    RawCall,
+    RawReply,
+    RequestOptions,
+    Send,
+    TokenCounts,
+    filled,
+    merged,
+    native_blocks,
+    tool_name,
+)
 
-PATH = "/messages"
-
-_MARKER = {"type": "ephemeral"}
+_MARKER: CacheControlEphemeralParam = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
 _STREAMED = ("text", "thinking", "signature", "partial_json")
 _ENDINGS: dict[str, Ending] = {
@@ -23,34 +39,62 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def request(page: Page, options: RequestOptions) -> Json:
-    messages: list[Json] = []
+def sender(connection: Connection) -> Send:
+    # Given no key, the SDK would look for one in the environment and on disk. The stand-in is never sent.
+    client = anthropic.Anthropic(
+        base_url=connection.route.root,
+        api_key=connection.route.key or "none",
+        http_client=connection.http,
+        timeout=connection.http.timeout,
+        max_retries=0,
+        open_telemetry=False,
+    )
+    connection.wire_headers["anthropic-version"] = str(client.default_headers["anthropic-version"])
+
+    def send(params: MessageCreateParamsStreaming, extra: Mapping[str, Any]) -> httpx2.Response:
+        whole = merged(params, extra)
+        extra_body = {name: whole.get(name, anthropic.omit) for name in extra}
+        try:
+            # The events are left unread: the SDK's reader skips those without a name, and sets no limit on size.
+            return client.messages.create(**params, extra_body=extra_body).response
+        except anthropic.APIStatusError as error:
+            return error.response
+
+    return send
+
+
+def request(page: Page, options: RequestOptions) -> MessageCreateParamsStreaming:
+    turns: list[Json] = []
     for message in page.messages:
         if isinstance(message, Reply):
-            messages.append({"role": "assistant", "content": _assistant(message)})
-        elif messages and messages[-1]["role"] == "user":
-            messages[-1]["content"].append(_user(message))
+            turns.append({"role": "assistant", "content": _assistant(message)})
+        elif turns and turns[-1]["role"] == "user":
+            turns[-1]["content"].append(_user(message))
         else:
-            messages.append({"role": "user", "content": [_user(message)]})
-    body: Json = {"model": options.model, "max_tokens": options.cap, "stream": True, "messages": messages}
-    if page.system.strip():
-        body["system"] = [{"type": "text", "text": page.system}]
+            turns.append({"role": "user", "content": [_user(message)]})
+    assert options.cap, "this wire needs a cap"
+    # The cast lets through kinds of block that are newer than the SDK.
+    messages = cast(list[MessageParam], turns)
+    params = MessageCreateParamsStreaming(model=options.model, max_tokens=options.cap, stream=True, messages=messages)
+    system = [TextBlockParam(type="text", text=page.system)] if page.system.strip() else []
+    if system:
+        params["system"] = system
     if page.tools:
-        body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in page.tools]
+        params["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in page.tools]
     if options.effort:
-        body["output_config"] = {"effort": options.effort}
+        params["output_config"] = {"effort": cast(Any, options.effort)}  # The levels are the model's own.
     if "cache_control" not in options.without:
         # The end of the last request is marked too: the cache looks back only so many blocks from a marker.
-        ends = [message["content"][-1] for message in messages[-3:] if message["role"] == "user"]
-        for block in (*body.get("system", ()), *ends):
+        ends = [turn["content"][-1] for turn in turns[-3:] if turn["role"] == "user"]
+        for block in (*system, *ends):
             block["cache_control"] = _MARKER
-    return body
+    return params
 
 
-def _user(message: Prompt | ToolResult) -> Json:
+def _user(message: Prompt | ToolResult) -> TextBlockParam | ToolResultBlockParam:
     if isinstance(message, Prompt):
         return {"type": "text", "text": filled(message.text)}
-    block = {"type": "tool_result", "tool_use_id": message.call_id, "content": filled(message.text)}
+    block = ToolResultBlockParam(type="tool_result", tool_use_id=message.call_id, content=filled(message.text))
     return block if message.ok else {**block, "is_error": True}
 
 
@@ -70,7 +114,7 @@ def _assistant(reply: Reply) -> list[Json]:
     return content
 
 
-def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
+def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     blocks: dict[int, Json] = {}
     pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
     usage: Json = {}
@@ -91,11 +135,11 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
     if not stop:
         raise ended_early()
     if stop == "model_context_window_exceeded":
-        raise Fault("overflow", "the context window filled up during the reply")
-    return _draft(blocks, pieces, usage, stop)
+        raise RequestFailure("overflow", "the context window filled up during the reply")
+    return _raw_reply(blocks, pieces, usage, stop)
 
 
-def _draft(blocks: dict[int, Json], pieces: dict[tuple[int, str], list[str]], usage: Json, stop: str) -> Draft:
+def _raw_reply(blocks: dict[int, Json], pieces: dict[tuple[int, str], list[str]], usage: Json, stop: str) -> RawReply:
     calls = []
     for index, block in blocks.items():
         for key in ("text", "thinking", "signature"):
@@ -108,12 +152,12 @@ def _draft(blocks: dict[int, Json], pieces: dict[tuple[int, str], list[str]], us
             block["input"] = {}  # The call holds the arguments, once they are known to be sound.
     content = [block for block in blocks.values() if string(block, "type")]
     cached, written = number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens")
-    return Draft(
+    return RawReply(
         text="".join(string(block, "text") for block in content if block["type"] == "text"),
         reasoning="\n".join(filter(None, (string(block, "thinking") for block in content))),
         calls=calls,
         ending=_ENDINGS.get(stop, "complete"),
-        counts=Counts(
+        counts=TokenCounts(
             number(usage, "input_tokens") + cached + written, cached, written, number(usage, "output_tokens")
         ),
         blocks=content,

@@ -1,18 +1,27 @@
-"""What a wire is: a pure function from a page to a request, and a reader of the events that come back."""
+"""What a wire is: a pure function from a page to a request, a way to send it, and a reader of what comes back."""
 
+import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from loopbox.agent.messages import Call, Page, Reply
-from loopbox.agent.models.loose import Json
+from loopbox.agent.models.loose_json import Json
+from loopbox.base.text import encodable
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from loopbox.agent.models.http import Connection
 
 NO_REPLY = "(no reply)"
 NO_TEXT = "(empty)"
 """Stand-ins: servers refuse empty messages, and some templates refuse two user turns in a row."""
 
 Ending = Literal["complete", "cut_off", "refused"]
+Send = Callable[[Any, Mapping[str, Any]], "httpx2.Response"]
+"""Takes what `request` made, and the user's extra fields. An error status is returned, not raised."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class RawCall:
 
 
 @dataclass(frozen=True)
-class Counts:
+class TokenCounts:
     """`input` is the whole prompt; `cached` and `written` are the parts read from and written to a cache."""
 
     input: int = 0
@@ -42,24 +51,45 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Draft:
+class RawReply:
     """A whole reply, as the server gave it."""
 
     text: str
     reasoning: str
     calls: list[RawCall]
     ending: Ending
-    counts: Counts
+    counts: TokenCounts
     blocks: list[Json]
 
 
 class Wire(Protocol):
-    PATH: str
+    def request(self, page: Page, options: RequestOptions) -> Mapping[str, Any]: ...
 
-    def request(self, page: Page, options: RequestOptions) -> Json: ...
+    def sender(self, connection: "Connection") -> Send: ...
 
-    def read(self, events: Iterable[Json], say: Callable[[str], None]) -> Draft:
-        """Raises Fault unless the stream came to a proper end. A server that cannot stream sends one event."""
+    def read(self, events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
+        """Raises RequestFailure unless the stream came to a proper end. A server that cannot stream sends one event."""
+
+
+def merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+    """The user's fields win, at any depth, and a null removes one."""
+    result = dict(body)
+    for key, value in extra.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(result.get(key), dict):
+            result[key] = merged(result[key], value)
+        else:
+            result[key] = value
+    return result
+
+
+def send_encodable(send: Send, body: Mapping[str, Any], extra: Mapping[str, Any]) -> "httpx2.Response":
+    """Lone surrogates are rare and slow to look for, so they are replaced only once encoding has failed."""
+    try:
+        return send(body, extra)
+    except UnicodeEncodeError:
+        return send(*json.loads(encodable(json.dumps([body, dict(extra)], ensure_ascii=False))))
 
 
 def native_blocks(reply: Reply, wire: str) -> tuple[Json, ...]:

@@ -5,12 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from loopbox.agent.messages import Page, Prompt, Reply
-from loopbox.agent.models.errors import Fault, ended_early
-from loopbox.agent.models.loose import Json, at, mapping, mappings, number, string
+from loopbox.agent.models.errors import RequestFailure, ended_early
+from loopbox.agent.models.http import Connection
+from loopbox.agent.models.loose_json import Json, at, mapping, mappings, number, string
 
-from .base import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
-
-PATH = "/chat/completions"
+from .base import (
+    NO_REPLY,
+    Ending,
+    RawCall,
+    RawReply,
+    RequestOptions,
+    Send,
+    TokenCounts,
+    filled,
+    merged,
+    native_blocks,
+    tool_name,
+)
 
 _REASONING = ("reasoning_content", "reasoning")
 _ENDINGS: dict[str, Ending] = {
@@ -19,6 +30,10 @@ _ENDINGS: dict[str, Ending] = {
     "model_length": "cut_off",
     "content_filter": "refused",
 }
+
+
+def sender(connection: Connection) -> Send:
+    return lambda body, extra: connection.post("/chat/completions", merged(body, extra))
 
 
 def request(page: Page, options: RequestOptions) -> Json:
@@ -66,7 +81,7 @@ def _assistant(reply: Reply) -> Json:
     return {**kept, "role": "assistant", "content": reply.text, "tool_calls": calls}
 
 
-def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
+def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     texts: dict[str, list[str]] = defaultdict(list)
     details: list[Json] = []
     calls = _Calls()
@@ -90,18 +105,18 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
     if not finish:
         raise ended_early()
     if finish in ("error", "abort", "insufficient_system_resource"):
-        raise Fault("transient", f"the server gave up on the reply ({finish})")
+        raise RequestFailure("transient", f"the server gave up on the reply ({finish})")
     joined = {key: "".join(pieces) for key, pieces in texts.items()}
     # Thinking models expect their reasoning back beside their calls, in the field that it came in.
     kept: Json = {key: joined[key] for key in _REASONING if joined[key]}
     if details:
         kept["reasoning_details"] = details
-    return Draft(
+    return RawReply(
         text=joined["content"] or joined["refusal"],
         reasoning=joined["reasoning_content"] or joined["reasoning"],
         calls=calls.finished(),
         ending="refused" if joined["refusal"] else _ENDINGS.get(finish, "complete"),
-        counts=Counts(
+        counts=TokenCounts(
             number(usage, "prompt_tokens"),
             number(usage, "prompt_tokens_details", "cached_tokens") or number(usage, "prompt_cache_hit_tokens"),
             number(usage, "prompt_tokens_details", "cache_write_tokens"),

@@ -5,11 +5,26 @@ from collections.abc import Callable, Iterable
 
 from loopbox.agent.messages import Page, Prompt, Reply
 from loopbox.agent.models.errors import classify, ended_early
-from loopbox.agent.models.loose import Json, mapping, mappings, number, string
+from loopbox.agent.models.http import Connection
+from loopbox.agent.models.loose_json import Json, mapping, mappings, number, string
 
-from .base import NO_REPLY, Counts, Draft, Ending, RawCall, RequestOptions, filled, native_blocks, tool_name
+from .base import (
+    NO_REPLY,
+    Ending,
+    RawCall,
+    RawReply,
+    RequestOptions,
+    Send,
+    TokenCounts,
+    filled,
+    merged,
+    native_blocks,
+    tool_name,
+)
 
-PATH = "/responses"
+
+def sender(connection: Connection) -> Send:
+    return lambda body, extra: connection.post("/responses", merged(body, extra))
 
 
 def request(page: Page, options: RequestOptions) -> Json:
@@ -70,7 +85,7 @@ def _can_go_back(blocks: tuple[Json, ...], reply: Reply) -> bool:
     )
 
 
-def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
+def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     done: list[Json] = []
     response: Json = {}
     for event in events:
@@ -87,10 +102,10 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> Draft:
         raise classify(200, response.get("error") or "the response failed")
     if response.get("status") not in ("completed", "incomplete"):
         raise ended_early()
-    return _draft([item for item in mappings(response, "output") or done if string(item, "type")], response)
+    return _raw_reply([item for item in mappings(response, "output") or done if string(item, "type")], response)
 
 
-def _draft(items: list[Json], response: Json) -> Draft:
+def _raw_reply(items: list[Json], response: Json) -> RawReply:
     def parts(kind: str, field: str) -> list[Json]:
         return [part for item in items if item["type"] == kind for part in mappings(item, field)]
 
@@ -100,12 +115,12 @@ def _draft(items: list[Json], response: Json) -> Draft:
         ending = "refused"
     calls = [item for item in items if item["type"] == "function_call"]
     usage = mapping(response, "usage")
-    return Draft(
+    return RawReply(
         text="\n".join(filter(None, (string(part, "text") for part in parts("message", "content")))) or refusal,
         reasoning="\n".join(string(p, "text") for p in parts("reasoning", "summary") + parts("reasoning", "content")),
         calls=[RawCall(string(call, "call_id"), string(call, "name"), call.get("arguments")) for call in calls],
         ending=ending,
-        counts=Counts(
+        counts=TokenCounts(
             number(usage, "input_tokens"),
             number(usage, "input_tokens_details", "cached_tokens"),
             number(usage, "input_tokens_details", "cache_write_tokens"),

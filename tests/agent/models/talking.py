@@ -4,7 +4,7 @@ import json
 
 from loopbox.agent.messages import Page, Prompt, ToolResult, ToolSpec
 from loopbox.agent.model import Delta, Remark
-from loopbox.agent.models.connect import connect
+from loopbox.agent.models.client import connect
 from loopbox.agent.models.endpoint import Endpoint
 from loopbox.base.deadline import Deadline
 from tests.support.server import Turn

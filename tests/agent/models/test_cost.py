@@ -4,7 +4,7 @@ import pytest
 
 from loopbox.agent.models.cost import find_pricing
 from loopbox.agent.models.endpoint import DEFAULT_MODEL, Rates, find_route
-from loopbox.agent.models.wires.base import Counts
+from loopbox.agent.models.wires.base import TokenCounts
 from loopbox.base.errors import InputError
 from tests.support.server import say
 
@@ -27,7 +27,7 @@ def test_vendors_are_priced_without_the_network(monkeypatch, model):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("used the network"))
     pricing = find_pricing(find_route(model, None), None, self_hosted=False)
-    assert pricing.cost(Counts(1000, 500, 100, 10)) > pricing.cost(Counts(1000, 900, 0, 10)) > 0
+    assert pricing.cost(TokenCounts(1000, 500, 100, 10)) > pricing.cost(TokenCounts(1000, 900, 0, 10)) > 0
 
 
 @pytest.mark.parametrize(("pose", "name"), [(None, "gpt-oss-20b"), (None, "claude-unheard-of"), ("vllm", "gpt-4o")])

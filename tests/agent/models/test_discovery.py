@@ -2,7 +2,7 @@ import pytest
 
 from loopbox.agent.messages import Prompt
 from loopbox.agent.model import Overflow
-from loopbox.agent.models.discovery import Served
+from loopbox.agent.models.discovery import ServerInfo
 from loopbox.base.errors import InputError, ModelError
 from tests.agent.models.talking import made
 from tests.support.server import Turn, fail, stall
@@ -29,7 +29,7 @@ def test_a_model_loaded_on_demand_tells_its_window_after_the_first_reply(serve, 
 
 def test_lm_studios_older_listing(serve, talk):
     listing = Turn(body={"data": [{"id": "scripted", "state": "loaded", "loaded_context_length": 4096}]})
-    assert talk(serve(pages={"/api/v0/models": listing})).model.served == Served("LM Studio", 4096)
+    assert talk(serve(pages={"/api/v0/models": listing})).model.server == ServerInfo("LM Studio", 4096)
 
 
 def test_a_llama_cpp_router_is_asked_about_the_model(serve, talk):
@@ -68,7 +68,7 @@ def test_the_users_figures_are_fitted_to_the_servers(serve, talk):
 def test_any_answer_to_discovery_is_tolerated(serve, talk, wire, page):
     chat = talk(serve(pages={"*": page}), wire)
     assert chat.ask().text == "Finished."
-    assert chat.model.served == Served()
+    assert chat.model.server == ServerInfo()
 
 
 def test_a_server_that_ignores_discovery_is_asked_only_once(serve, talk, monkeypatch):

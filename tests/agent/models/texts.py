@@ -4,7 +4,7 @@ import json
 
 from loopbox.agent.messages import Page, Prompt, Reply
 from loopbox.agent.models.calls import to_calls
-from loopbox.agent.models.text.calls import find_calls
+from loopbox.agent.models.text.finding import find_calls
 from loopbox.agent.models.text.thinking import split_thinking
 from tests.agent.models.talking import TOOLS
 
