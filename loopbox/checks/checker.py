@@ -14,7 +14,7 @@ from loopbox.workspaces.patch import Patch, listed
 
 from . import compare, feedback
 from .execute import Mask
-from .globs import Globs, unprotect_flags
+from .globs import unprotect_flags, users_globs
 from .judges import Judge, Judges
 from .lost_tests import LostTests, with_faults
 from .programs import named_like_a_check
@@ -39,12 +39,15 @@ class Checker:
         *,
         protect: Sequence[str] = (),
         unprotect: Sequence[str] = (),
+        roots: Sequence[str] = (),
         build: str | None = None,
         mask: Mask = lambda text: text,
     ) -> None:
         self._checks, self._mask = tuple(checks), mask
-        self._protect, self._unprotect = Globs(protect, "--protect"), Globs(unprotect, "--unprotect")
         self._judges = Judges(self._checks, baseline)
+        files = self._judges.paths if protect or unprotect else ()
+        self.protect = users_globs("protect", protect, files, roots)
+        self._unprotect = users_globs("unprotect", unprotect, files, roots)
         self._trial = Trial(self._checks, baseline, open_box, scratch, build, mask)
 
     def before(self, deadline: Deadline) -> Judgement:
@@ -72,14 +75,23 @@ class Checker:
             return failed if before.verdict == "failed" else before
 
         results, heading, advice = self._try(patch, before, deadline) if self._checks else ([], "", [])
-        if protected := [path for path in patch.paths if path in self._protect]:
-            why = f"the patch touches protected paths, which must stay as they were: {listed(protected)}"
-            results.append(CheckResult(id=PROTECT, passed=False, exit_code=None, why=self._mask(why)))
+        if protected := self._protected(patch):
+            results.append(protected)
         if not results:
             return Judgement(verdict="unchecked")
         if all(result.passed for result in results):
             return self._judgement("passed", results, before.results, "All checks pass.", advice=advice)
         return self._judgement("failed", results, before.results, heading or "The patch fails.", advice=advice)
+
+    def without_running(self, patch: Patch) -> Judgement | None:
+        """The judgement of a patch that fails whatever the checks would say. It opens no box."""
+        protected = self._protected(patch)
+        return self._judgement("failed", [protected], (), "The patch fails.") if protected else None
+
+    def _protected(self, patch: Patch) -> CheckResult | None:
+        paths = [path for path in patch.paths if path in self.protect]
+        why = f"the patch touches protected paths, which must stay as they were: {listed(paths)}"
+        return CheckResult(id=PROTECT, passed=False, exit_code=None, why=self._mask(why)) if paths else None
 
     def _try(self, patch: Patch, before: Judgement, deadline: Deadline) -> tuple[list[CheckResult], str, list[str]]:
         """The results that count, a heading for the model, and advice for the user."""
@@ -153,7 +165,7 @@ class Checker:
     ) -> Judgement:
         fixed = [compare.fixed(old.tests, new.tests) for old, new in zip(earlier, results, strict=False)]
         failing = [fault.test for result in results for fault in compare.own_faults(result.tests)]
-        commands = [self._mask(check.command) for check in self._checks]
+        by_id = {self._mask(check.id): self._mask(check.command) for check in self._checks}
         return Judgement(
             verdict=verdict,
             results=tuple(results),
@@ -161,7 +173,7 @@ class Checker:
             evidence="tests" if any(result.tests and result.tests.counted for result in results) else "exit_code",
             tests_fixed=tuple(dict.fromkeys(name for names in fixed for name in names)),
             tests_failing=tuple(dict.fromkeys(failing)),
-            feedback=feedback.for_model(self._mask(heading), results, [*commands, ""]),
+            feedback=feedback.for_model(self._mask(heading), results, [by_id.get(result.id, "") for result in results]),
             advice=self._mask("\n".join(filter(None, advice))) or None,
             signature=feedback.signature(results),
         )

@@ -30,6 +30,7 @@ class FinishLine:
             self._run.folder.scratch,
             protect=job.protect,
             unprotect=job.unprotect,
+            roots=(origin.location, stage.policy.workdir) if (origin := self._run.ledger.origin) else (),
             build=stage.prepared.build,
             mask=self._run.mask,
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from loopbox.agent.models import endpoint
 from loopbox.agent.plan import Planned, parse_plan
 from loopbox.base.errors import InputError
-from loopbox.checks.globs import Globs
+from loopbox.checks.globs import check_globs
 from loopbox.checks.spec import Check, hidden_paths, load_checks
 from loopbox.record.events import Inputs, Kind, Started
 from loopbox.settings import documents
@@ -65,8 +65,8 @@ def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
 
         for rule in job.allow_host:
             parse_rule(rule)
-    Globs(job.protect, "--protect")
-    Globs(job.unprotect, "--unprotect")
+    check_globs("protect", job.protect)
+    check_globs("unprotect", job.unprotect)
     for name in ("skip_if_passing", "check_after_edit"):
         if getattr(job, name) and not inputs.checks:
             raise InputError(f"--{name.replace('_', '-')} needs checks. Add --check or --checks-file.")

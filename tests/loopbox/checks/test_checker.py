@@ -69,6 +69,14 @@ def test_protect_holds_without_checks(tmp_path):
     assert judgements[4].model_dump_json()
 
 
+def test_a_protected_path_fails_a_patch_with_no_box(tmp_path):
+    project = Project(tmp_path, {"test_calc.py": "1", "calc.py": "1"})
+    checker = Checker(as_checks(["true"]), project.baseline, None, tmp_path / "scratch", protect=["test_calc.py"])
+    assert checker.without_running(project.patch({"calc.py": "2"})) is None
+    gutted = checker.without_running(project.patch({"test_calc.py": ""}))
+    assert (gutted.verdict, gutted.residual_failing) == ("failed", ("--protect",))
+
+
 def test_checks_never_run_against_a_stale_build(bench):
     bench = bench(
         {"source": "good", "built": "good", "x": ""},

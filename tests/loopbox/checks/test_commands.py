@@ -41,3 +41,18 @@ def test_hidden_tests_in_the_repository_stay_out_of_the_agents_copy(tmp_path, im
     patch = Path(receipt["dir"], receipt["patch"]).read_text()
     assert "+stats.py" in patch
     assert not any(word in patch for word in ("CANARY", "test_hidden", "checks.yaml"))
+
+
+def test_a_paths_own_name_protects_it(tmp_path, image):
+    files = {"calc.py": "", "pages/[slug].tsx": ""}
+    calls = [call("write_file", path=path, content="changed") for path in files]
+    flags = ("--protect", tmp_path / "repo/calc.py", "--protect", "pages/[slug].tsx", "--stall-limit", 1)
+    done, receipt = run(tmp_path, image, files, calls, *flags)
+    assert (done.returncode, receipt["verdict"], receipt["checks"]["residual_failing"]) == (1, "failed", ["--protect"])
+    assert all(path in receipt["checks"]["after"][0]["why"] for path in files)
+
+
+def test_a_protect_that_can_match_nothing_starts_no_run(tmp_path, image, home):
+    repo, plan = make_repo(tmp_path / "repo", {"a.py": "", "b.py": ""}), write_plan(tmp_path / "plan.json")
+    done = loopbox("run", "Fix it", "--repo", repo, "--plan", plan, "--image", image, "--protect", "a.py,b.py")
+    assert (done.returncode, list(home.glob("runs/*/"))) == (2, [])

@@ -1,5 +1,4 @@
 import json
-import shlex
 import tomllib
 from pathlib import Path
 
@@ -7,9 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.base.errors import InputError
 from loopbox.checks import judges
-from loopbox.checks.globs import Globs, unprotect_flags
 from loopbox.checks.programs import reach
 from loopbox.checks.sections import _toml_value, restore_ini, restore_toml
 from tests.loopbox.checks.bench import PYPROJECT, Link, Project, as_checks
@@ -133,18 +130,6 @@ WORDS = "sh -c -m make -C npm cd . env coverage run ' ; | ( a.sh $"
 def test_any_command_is_read_to_its_end(words):
     text = " ".join(["true;", *words])
     assert "true" in reach(as_checks([text]), lambda path: text.encode()).programs
-
-
-@given(st.lists(st.text("ab*?[]!#\\ '\"$é-", min_size=1), min_size=1, max_size=3).map("/".join))
-def test_the_advised_flag_frees_the_path(path):
-    _, glob = shlex.split(unprotect_flags([path]))
-    assert path in Globs([glob])
-
-
-@pytest.mark.parametrize("glob", ["", " ", "../a", "a\\"])
-def test_a_glob_that_can_match_nothing_is_refused(glob):
-    with pytest.raises(InputError, match=r"--protect .* can match nothing"):
-        Globs([glob], "--protect")
 
 
 def test_the_docs_list_every_glob():
