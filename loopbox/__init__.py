@@ -3,6 +3,7 @@
 Only what `__all__` lists is public. The names load on first use, so that the command line starts quickly.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_batch", "run_loop", "tool", "verify"]
+
+NEEDS_WSL = "loopbox does not run on Windows itself. Install it inside WSL 2, which `wsl --install` sets up."
 
 _HOMES = {
     "InputError": "base.errors",
@@ -34,6 +37,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'loopbox' has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise ImportError(NEEDS_WSL)
     return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
 

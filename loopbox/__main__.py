@@ -1,8 +1,14 @@
 import atexit
 import gc
+import sys
+
+from . import NEEDS_WSL
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        print(f"error: {NEEDS_WSL}", file=sys.stderr)
+        raise SystemExit(3)
     # Imports make many objects and no garbage. Collecting among them, at the start and again at the exit, would
     # take a third of a short run's time.
     gc.set_threshold(50_000)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from loopbox.base.errors import InputError
 from loopbox.base.signals import interruptible
@@ -35,8 +35,7 @@ def attend(start: Callable[[Caller], Receipt], *, as_json: bool = False, as_even
         raise InputError("--json and --events both write to stdout. Give one.")
     with at_terminal(as_events=as_events) as caller:
         receipt = start(caller)
-    with suppress(BrokenPipeError):
-        summarise(Screen(sys.stderr if as_json or as_events else sys.stdout), receipt)
+    summarise(Screen(sys.stderr if as_json or as_events else sys.stdout), receipt)
     if as_json:
         print(to_json(receipt))
     return receipt.exit_status

@@ -1,8 +1,7 @@
 """The entry point: the table of commands, and the one place where an error becomes a message and an exit status."""
 
-import io
-import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from loopbox.base.deadline import Cancelled
 from loopbox.base.errors import LoopboxError
 
 from .screen import Screen
+from .streams import prepare_streams
 
 # Each command is the function `command` in the module of its name. Help lists them in this order.
 GROUPS = {
@@ -59,16 +59,19 @@ def build(only: str | None = None) -> typer.Typer:
     return app
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    Screen(sys.stderr).line(("warning: ", "bold yellow"), str(message))
+
+
 def main() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # Closed by the caller. Its descriptor must not go to a run's files.
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # What goes to a program, such as JSON, is UTF-8 whatever the locale.
-            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+    prepare_streams()
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", UnicodeWarning)  # Said once for each file, whatever PYTHONWARNINGS holds.
     try:
-        build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")
+        try:
+            build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")
+        finally:
+            sys.stdout.flush()
     except LoopboxError as error:
         Screen(sys.stderr).line(("error: ", "bold red"), str(error))
         sys.exit(error.exit_status)
@@ -76,9 +79,6 @@ def main() -> None:
         late = isinstance(error, Cancelled) and error.cause == "max_seconds"
         Screen(sys.stderr).line("Out of time. Raise --max-seconds." if late else "Interrupted.")
         sys.exit(1 if late else 130)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except OSError as error:
         Screen(sys.stderr).line(("error: ", "bold red"), f"{error}. Check the path, its permissions and free space.")
         sys.exit(3)

@@ -9,6 +9,7 @@ from loopbox.base.text import one_line
 
 from .options import AsJson, RunName
 from .screen import Screen
+from .streams import reader_has_left
 
 if TYPE_CHECKING:
     from loopbox.agent.messages import Page
@@ -51,6 +52,8 @@ def command(
         for entry in follow(folder, Deadline()) if following else folder.entries():
             view(entry)
             _print_what_was_asked(progress, entry.event)
+            if reader_has_left(sys.stdout):
+                return
     receipt = folder.receipt()
     if as_json:
         screen.line(to_json(receipt))
