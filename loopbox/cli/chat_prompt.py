@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from loopbox.base.deadline import POLL, Cancelled, Deadline
+from loopbox.settings.documents import decode
 
 from .screen import Screen
 
@@ -93,7 +94,7 @@ class _Lines:
         if not self._pending:
             raise EOFError
         line, _, self._pending = self._pending.partition(b"\n")
-        text = line.decode("utf-8-sig", errors="replace").removesuffix("\r")
+        text = decode(line.removesuffix(b"\r"), "The line")
         if text.strip() and not typed:
             self._screen.line((PROMPT, "bold"), text[:2000])
         return text

@@ -100,6 +100,9 @@ class _Talk:
             self._stopper.check()
             self._view.screen.line(("Ctrl-D or /quit leaves.", "dim"))
             return True
+        except InputError as error:
+            self._view.screen.line(("error: ", "bold red"), str(error))
+            return True
         if line is None:
             if self._chat.wakeful:
                 self._converse(self._chat.work)

@@ -1,11 +1,8 @@
-import sys
 from typing import Annotated
 
 import typer
 
 from .options import EVERY, AsEvents, AsJson, ConfigFile, Flags, with_settings
-
-_MOST_STDIN = 64 * 1024**2
 
 
 @with_settings(EVERY)
@@ -22,10 +19,11 @@ def command(
     """
     from loopbox.runner.lifecycle import run_job
     from loopbox.settings.config import load_job
+    from loopbox.settings.documents import read_stdin
 
     from .attend import attend
 
     if task == "-":
-        task = sys.stdin.buffer.read(_MOST_STDIN).decode("utf-8-sig", errors="replace")
+        task = read_stdin("task")
     job = load_job({**flags, "task": task}, config)
     raise typer.Exit(attend(lambda caller: run_job(job, caller), as_json=as_json, as_events=as_events))

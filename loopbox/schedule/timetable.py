@@ -9,7 +9,7 @@ from typing import Any
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.settings import documents
-from loopbox.settings.config import Options, layered, make_job, normalised, overlaid, typed
+from loopbox.settings.config import Options, layered, make_job, normalised, overlaid
 from loopbox.settings.job import SETTINGS, Job
 
 from .cron import parse_time
@@ -100,8 +100,6 @@ def _settings(fields: object, file: Path) -> Options:
             raise InputError(documents.unknown_key(key, [*SETTINGS, *_OWN_KEYS]))
         options[key] = value
     options = normalised(options, file.parent)
-    if "extra_body" in options and file.suffix.lower() not in (".toml", ".json"):
-        options["extra_body"] = typed(options["extra_body"])
     for key in own.keys() & {"config", "env_file"}:
         if not isinstance(own[key], str):
             raise InputError(f"`{key}` should be the path of a file.")

@@ -148,14 +148,3 @@ def _in_folder(command: Any, folder: Path) -> Any:
         return [_in_folder(item, folder) for item in command]
     given = {"cmd": command} if isinstance(command, str) else command
     return {**given, "cwd": str(folder / str(given.get("cwd") or ""))} if isinstance(given, dict) else given
-
-
-def typed(value: Any) -> Any:
-    """YAML's scalars are read as text for a setting's type to convert. Request fields have no declared type."""
-    if isinstance(value, dict):
-        return {key: typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [typed(item) for item in value]
-    if isinstance(value, str) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", value):
-        return documents.parse(value, "value.json", "value")
-    return value

@@ -11,7 +11,19 @@ from loopbox.base.units import Seconds, Size
 
 from .traits import Setting
 from .traits import Trait as T
-from .values import Count, Environment, Hooks, HostCommand, Prices, Text, Texts, Value, Variables, is_image_name
+from .values import (
+    Count,
+    Environment,
+    Hooks,
+    HostCommand,
+    Prices,
+    RequestFields,
+    Text,
+    Texts,
+    Value,
+    Variables,
+    is_image_name,
+)
 
 _ASKING = T.CONTAINED | T.RESUMABLE | T.ENDPOINT
 _ADDRESS = T.HOST | T.CIRCUMSTANCE | T.RESUMABLE | T.ENDPOINT | T.ONE_SERVER
@@ -143,7 +155,7 @@ class Settings(Value):
         Setting("Your own prices.", "", "Model", _ASKING | T.ONE_SERVER | T.PRICE | T.CIRCUMSTANCE | T.NO_FLAG),
     ] = None
     extra_body: Annotated[
-        dict[str, Any], Setting("Extra request fields.", "", "Model", _ASKING | T.ONE_SERVER | T.NO_FLAG | T.MERGED)
+        RequestFields, Setting("Extra request fields.", "", "Model", _ASKING | T.ONE_SERVER | T.NO_FLAG | T.MERGED)
     ] = {}
     extra_headers: Annotated[
         dict[str, Text], Setting("Extra headers.", "", "Model", _ADDRESS | T.NO_FLAG | T.MERGED | T.NEVER_STORED)

@@ -19,7 +19,7 @@ from pydantic_settings import (
 from loopbox.base.errors import InputError
 
 from . import documents
-from .config import Options, explained, holds_key, normalised, still_in_force, typed, validated
+from .config import Options, explained, holds_key, normalised, still_in_force, validated
 from .job import SETTINGS, Settings
 from .traits import Trait
 
@@ -50,8 +50,6 @@ def read_config(path: Path) -> Options:
         raise InputError(f"The config file {path} should map settings to values, such as `max_turns = 40`.")
     options = normalised(data, path.absolute().parent, f"{path}: ")
     validated(Settings, options, f"{path}: ")  # Now, while an error can still name the file.
-    if isinstance(options.get("extra_body"), dict) and path.suffix.lower() in (".yaml", ".yml"):
-        options["extra_body"] = typed(options["extra_body"])
     return options
 
 

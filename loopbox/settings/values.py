@@ -4,11 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from loopbox.base.units import Seconds
+
+from .documents import typed
 
 
 def _listed(value: object) -> object:
@@ -41,6 +43,7 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(_listed)]
 Environment = Annotated[dict[Variable, Text], BeforeValidator(as_pairs)]
+RequestFields = Annotated[dict[str, Any], BeforeValidator(typed)]
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 

@@ -85,9 +85,8 @@ def _json_lines(text: str) -> Iterator[Row]:
         if (line := line.strip().lstrip("\ufeff")) and not line.startswith(("#", "//")):
             try:
                 yield Row(number, _flat_object(line) or documents.parse(line, "line.json", "line"))
-            except InputError as error:
-                problem = re.sub(r"^The line line\.json |(?<=JSON: )line 1[,:] ", "", str(error))
-                raise BadLine(number, f"this {problem}") from None
+            except documents.DocumentError as error:
+                raise BadLine(number, f"this {error.problem}") from None
 
 
 def _flat_object(line: str) -> Any:

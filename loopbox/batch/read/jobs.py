@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
-from loopbox.settings.config import Options, layered, make_job, normalised, overlaid, typed
+from loopbox.settings.config import Options, layered, make_job, normalised, overlaid
 from loopbox.settings.documents import explain
 from loopbox.settings.job import SETTINGS, Job
 
@@ -74,7 +74,6 @@ class JobList:
         rows = read_rows(source) if isinstance(source, Path) else Rows({}, limited(Row(None, job) for job in source))
         if not rows.jobs:
             raise InputError(f"{self.name} has no jobs. List a repository on each line, or see docs/batches.md.")
-        self._untyped = self.file is not None and self.file.suffix.lower() in (".yaml", ".yml")
         try:
             self.defaults = self._settings(self._keyed(rows.defaults))
             _check_each(self.defaults)
@@ -146,8 +145,6 @@ class JobList:
                     f"a batch file may not set `{name}`, which acts on the host or says where keys go. "
                     f"Give it {place}in a --config file."
                 )
-        if self._untyped and "extra_body" in options:
-            options["extra_body"] = typed(options["extra_body"])
         return options
 
 

@@ -1,58 +1,98 @@
-import codecs
 import json
 import os
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from loopbox.base.errors import InputError
-from loopbox.settings import documents, yaml_reader
+from loopbox.settings import documents
+from loopbox.settings.config import make_job
+from loopbox.settings.documents import yaml_reader
+from loopbox.settings.documents.limits import MAX_ITEMS
 
 
 @pytest.fixture(params=["libyaml", "pure Python"])
-def load(request, tmp_path, monkeypatch):
+def load(request, monkeypatch):
     if request.param == "pure Python":
         monkeypatch.setattr(yaml_reader, "_LOADER", yaml.SafeLoader)
+    return parse
 
-    def load(text, name="f.yaml"):
-        (tmp_path / name).write_text(text)
-        return documents.load(tmp_path / name, "test file")
 
-    return load
+def parse(text, name="f.yaml"):
+    return documents.parse(text, name, "test file")
+
+
+def refusal(read, *args, **options):
+    with pytest.raises(documents.DocumentError) as caught:
+        read(*args, **options)
+    return caught.value
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_reads_the_same_however_it_was_saved_and_a_guess_is_said(encoding, line_end, recwarn):
+    assert documents.decode(f"a: é{line_end}b: €{line_end}".encode(encoding), "It") == "a: é\nb: €\n"
+    is_guess = encoding in ("utf-16-le", "utf-16-be", "cp1252")
+    assert [said.category for said in recwarn] == [UnicodeWarning] * is_guess
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+@example("fix \x1b[31mred\x1b[0m ok\n")
+@example("```\n")
+@example("✓test")
+@example("Why does `charset=cp1252` break café?")
+def test_utf_8_is_never_taken_for_anything_else(text):
+    assert documents.decode(text.encode(), "It") == text
 
 
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be", "cp1252"]
+    "data",
+    [
+        "Исправь падающий тест в calc.py\n".encode("cp1251"),
+        "修复失败的测试".encode("gbk"),
+        "テストを直してください".encode("shift_jis"),
+        "Исправь тест".encode() + b"\xff",
+        b"Mend the test. " * 500 + "café".encode() + b" Keep the rest." * 500 + b"\xa0",
+        b"\x89PNG\r\n\x1a\n\0\0",
+        b"Mend the\0 test",
+        "Mend it".encode("utf-16")[:-1],
+    ],
+    ids=["cp1251", "GBK", "Shift JIS", "stray byte", "stray byte in a long text", "PNG", "NUL", "torn UTF-16"],
 )
-@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, line_end):
-    (tmp_path / "f").write_bytes(f"a: é{line_end}b: €{line_end}".encode(encoding))
-    assert documents.read_text(tmp_path / "f", "file") == "a: é\nb: €\n"
+def test_what_would_be_garbled_is_refused(data):
+    assert refusal(documents.decode, data, "It").kind == "encoding"
 
 
-def test_what_is_no_text_file(tmp_path):
-    (tmp_path / "png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
-    (tmp_path / "torn").write_bytes(codecs.BOM_UTF16_LE + b"a")
-    faults = {
-        "gone": "does not exist",
-        ".": "is a folder",
-        "png": "not a text",
-        "torn": "not a text",
-        "png/x": "cannot",
-    }
-    for name, fault in faults.items():
-        with pytest.raises(InputError, match=f"^The task file .* {fault}"):
-            documents.read_text(tmp_path / name, "task file")
+def test_a_stray_byte_is_located():
+    assert "line 3 has the byte 0xFF" in refusal(documents.decode, "é\n\n".encode() + b"a\xff", "It").problem
+
+
+@pytest.mark.parametrize("name", ["gone", ".", "file/x"])
+def test_a_path_that_is_no_file_is_named(tmp_path, name):
+    (tmp_path / "file").touch()
+    error = refusal(documents.read_text, tmp_path / name, "task file")
+    assert (error.kind, error.name) == ("unreadable", f"The task file {tmp_path / name}")
 
 
 def test_endless_and_silent_files_do_not_hang(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert documents.read_text(tmp_path / "pipe", "file") == ""
-    with pytest.raises(InputError, match=r"larger than 1 MB.*--more"):
-        documents.read_text("/dev/zero", "file", max_bytes=1024**2, setting="--more")
+    error = refusal(documents.read_text, "/dev/zero", "file", max_bytes=1024**2, setting="--more")
+    assert error.kind == "too_large"
+    assert "--more" in error.problem
+
+
+def test_request_fields_have_the_types_that_yaml_gives_them(load):
+    fields = load(
+        """{user: "12345", tag: !!str 1, think: False, "on": 'true', seed: 7, top_p: .5, mask: 0x1f, stop: [no, "1", ~],
+            deep: {7: TRUE, huge: 1e999}}"""
+    )
+    expected = {"user": "12345", "tag": "1", "think": False, "on": "true", "seed": 7, "top_p": 0.5, "mask": 31}
+    expected |= {"stop": ["no", "1", None], "deep": {"7": True, "huge": "1e999"}}
+    assert json.dumps(make_job({"extra_body": fields}).extra_body) == json.dumps(expected)
 
 
 def test_yaml_keeps_what_was_typed(load):
@@ -81,30 +121,32 @@ def test_the_format_is_told_from_the_content(load, text):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "fault"),
+    ("name", "text", "line", "names"),
     [
-        ("f.yaml", "a: 1\nb: 2\na: 3", "line 3: the key `a` is given twice"),
-        ("f.json", '{"a": {"b": "}"},\n "b": 1,\n "a": 3}', "line 3: the key `a` is given twice"),
-        ("f.toml", "a = 1\na = 2\n", "TOML: .*line 2"),
-        ("f.json", '{"a": 1,\n}', "JSON: line [12]"),
-        ("f.yaml", "a:\n\tb: 1", "line 2: .*not tabs"),
-        ("f.yaml", "a: 1\nb: 'open\n", "from line 2"),
-        ("f.yaml", "a: 1\nb: \x07", "line 2"),
-        ("f.yaml", "a: 1\n---\nb: 2", "line 3: a second document"),
-        ("f.yaml", "a: !!python/object/apply:os.getcwd []", "as a tag"),
-        ("f.yaml", "cmd: ! grep bad", "`!` as a tag. Put the value in quotes"),
-        ("f.yaml", "a: &a [*a]", "no finished anchor"),
-        ("f.yaml", "a: {{ name }}", "a key should be text"),
-        ("f.yaml", "```yaml\na: 1\n```", "Line 1 has a Markdown fence"),
-        ("f.toml", "a = 1\nb =\u00a02", "Line 2 has a no-break space"),
-        ("f.json", "[\n1,\n]", "Line 2 has a comma"),
-        ("f.json", "[\n// why\n]", "Line 2 has a comment"),
-        ("f.yaml", "<<: text", "takes a mapping"),
+        ("f.yaml", "a: 1\nb: 2\na: 3", 3, "`a`"),
+        ("f.json", '{"a": {"b": "}"},\n "b": 1,\n "a": 3}', 3, "`a`"),
+        ("f.toml", "a = 1\na = 2\n", 2, "TOML"),
+        ("f.json", '{"a": 1,\n "b"}', 2, "JSON"),
+        ("f.yaml", "a:\n\tb: 1", 2, "tabs"),
+        ("f.yaml", "a: 1\nb: 'open\n", 2, "YAML"),
+        ("f.yaml", "a: 1\nb: \x07", 2, "YAML"),
+        ("f.yaml", "a: 1\n---\nb: 2", 3, "`---`"),
+        ("f.yaml", "a: !!python/object/apply:os.getcwd []", 1, "python/object"),
+        ("f.yaml", "cmd: ! grep bad", 1, "`!`"),
+        ("f.yaml", "a: &a [*a]", 1, "*a"),
+        ("f.yaml", "a: {{ name }}", 1, "quotes"),
+        ("f.yaml", "```yaml\na: 1\n```", 1, "Markdown"),
+        ("f.toml", "a = 1\nb =\u00a02", 2, "no-break"),
+        ("f.json", "[\n1,\n]", 2, "comma"),
+        ("f.json", "[\n// why\n]", 2, "comment"),
+        ("f.yaml", "<<: text", 1, "`<<`"),
     ],
 )
-def test_a_fault_names_its_line(load, name, text, fault):
-    with pytest.raises(InputError, match=fault):
-        load(text, name)
+def test_a_fault_names_its_line_and_its_cause(load, name, text, line, names):
+    error = refusal(load, text, name)
+    assert error.kind == "syntax"
+    assert f"line {line}" in error.problem.lower()
+    assert names in error.problem
 
 
 @pytest.mark.parametrize("name", ["f.yaml", "f.json", "f.toml"])
@@ -114,31 +156,52 @@ def test_nesting_is_limited(load, name, monkeypatch):
         return load(f"a = {lists}" if name == "f.toml" else f'{{"a": {lists}}}', name)
 
     assert nested(50)
-    for depth in (51, 100_000):
-        with pytest.raises(InputError, match=r"deeper than 50 levels.*LOOPBOX_MAX_DEPTH"):
-            nested(depth)
+    assert [refusal(nested, depth).kind for depth in (51, 100_000)] == ["too_deep"] * 2
     monkeypatch.setenv("LOOPBOX_MAX_DEPTH", "51")
     assert nested(51)
 
 
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "[[{}]]", "x = {{ {} = 1 }}"])
+@pytest.mark.parametrize("part", ["a", ' "a" ', "'#'"])
+def test_a_toml_key_of_many_parts_is_too_deep(form, part):
+    assert refusal(parse, form.format(".".join([part] * 20_000)), "f.toml").kind == "too_deep"
+
+
+def test_dots_and_commas_in_toml_text_are_not_counted():
+    text = "a.b, " * 10 + "a." * 100
+    assert parse(f"a = '{text}' # {text}\nb = '''\n{text}'''", "f.toml") == {"a": text, "b": text}
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "item"),
+    [("f.yaml", "[", "a,"), ("f.yaml", "", "- a\n"), ("f.json", "[", "{},"), ("f.toml", "a = [", "1,")],
+)
+def test_a_flood_of_items_is_refused_before_the_parser_sees_it(name, start, item):
+    assert refusal(parse, f"@{start}{item * (MAX_ITEMS + 1)}", name).kind == "too_many_items"
+
+
 def test_aliases_count_as_expanded(load):
-    def chain(links, width):
-        return "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * width}]\n" for n in range(links))
+    def chain(links, width, leaf="x"):
+        lines = (f"a{n + 1}: &a{n + 1} [{f'*a{n},' * width}]" for n in range(links))
+        return "\n".join([f"a0: &a0 [{leaf}]", *lines])
 
-    with pytest.raises(InputError, match="64 MB with its aliases expanded"):
-        load(chain(12, 9))
-    with pytest.raises(InputError, match="deeper than 50"):
-        load(chain(60, 1))
+    assert refusal(load, chain(12, 9)).kind == "too_many_items"
+    assert refusal(load, chain(6, 9, "x" * 1000)).kind == "too_large"
+    assert refusal(load, chain(60, 1)).kind == "too_deep"
 
 
-def test_the_size_limit_is_a_setting(load, monkeypatch):
+def test_the_size_limit_is_a_setting(tmp_path, monkeypatch):
+    def load(size):
+        (tmp_path / "f").write_text("x" * size)
+        return documents.load(tmp_path / "f", "file")
+
     monkeypatch.setenv("LOOPBOX_MAX_FILE_SIZE", "1k")
-    assert load("x" * 1024)
-    with pytest.raises(InputError, match=r"1,024 bytes.*LOOPBOX_MAX_FILE_SIZE"):
-        load("x" * 1025)
+    assert load(1024)
+    assert refusal(load, 1025).kind == "too_large"
     monkeypatch.setenv("LOOPBOX_MAX_FILE_SIZE", "lots")
-    with pytest.raises(InputError, match="should be a size"):
-        load("x")
+    with pytest.raises(InputError) as caught:
+        load(1)
+    assert caught.value.setting == "LOOPBOX_MAX_FILE_SIZE"
 
 
 @given(st.recursive(st.text(), lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))

@@ -83,6 +83,7 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
 )
+@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 def test_every_way_to_save_the_jobs_reads_the_same(read, tmp_path, name, encoding, end):
     jobs = read(name, SAME[name].replace("\n", end).encode(encoding))
     assert [(id, job.repo, job.task, job.max_turns) for id, job in jobs.items()] == [
@@ -203,7 +204,7 @@ def test_the_limits_name_what_raises_them(read, monkeypatch):
     with pytest.raises(InputError, match=r"more than 100,000 jobs.*LOOPBOX_MAX_JOBS"):
         read("repos.txt", "a\n" * 100_001)
     doubling = "".join(f"x-{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
-    with pytest.raises(InputError, match="aliases expanded"):
+    with pytest.raises(InputError, match="LOOPBOX_MAX_FILE_SIZE"):
         read("jobs.yaml", f"x-0: &a0 [a]\n{doubling}jobs: *a39")
     monkeypatch.setenv("LOOPBOX_MAX_JOBS", "1")
     with pytest.raises(InputError, match="more than 1 jobs"):

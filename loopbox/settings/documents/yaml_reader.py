@@ -1,19 +1,23 @@
-"""YAML for `documents`, built from the parser's events, so that limits hold before memory is spent.
+"""YAML, built from the parser's events, so that limits hold before memory is spent.
 
 Scalars stay text, null apart. Tags build no objects. An alias shares its value but counts as a copy.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import yaml
+
+from .errors import line_at
+from .limits import SIZE_VARIABLE, Limits, too_large
+from .yaml_values import BOOL_OR_NUMBER, Items, Unquoted
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Not the bare `!`: YAML drops it, which would turn `cmd: ! grep bad` into its opposite.
 _TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _MERGE = object()
+_QUOTED = r""""(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?"""
 
 
 @dataclass(slots=True)
@@ -24,20 +28,32 @@ class _Open:
     anchor: str | None
     line: int
     size_before: int
+    items_before: int
     height: int = 1
     key: Any = None
-    merged: Any = None
+    merged: list[dict[str, Any]] = field(default_factory=list)
 
 
-def read_yaml(text: str, new_list: Callable[[], Any], *, max_depth: int, max_size: int) -> Any:
-    """Raises ValueError for a fault, RecursionError past `max_depth` and OverflowError past `max_size`."""
-    builder = _Builder(new_list, max_depth, max_size)
+class _Anchored(NamedTuple):
+    """A value, and what each alias of it counts for."""
+
+    value: Any
+    size: int
+    items: int = 0
+    height: int = 0
+
+
+def read_yaml(text: str, limits: Limits) -> Any:
+    """Raises ValueError for a fault."""
+    # The builder counts items too, and sees aliases, but it takes seconds to reach the limit.
+    limits.check_items(text, ",[{\n", _QUOTED)
+    builder = _Builder(limits)
     try:
         for event in yaml.parse(text, _LOADER):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml's own limit, which its look-ahead can meet first
-            raise RecursionError from None
+            raise limits.too_deep() from None
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -45,18 +61,17 @@ def read_yaml(text: str, new_list: Callable[[], Any], *, max_depth: int, max_siz
         raise ValueError(f"line {line}: {error.problem}{began}.{tabs}") from None
     except yaml.reader.ReaderError as error:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        line = text.count("\n", 0, found.start() if found else 0) + 1
-        raise ValueError(f"line {line}: {error.reason}.") from None
+        raise ValueError(f"line {line_at(text, found.start() if found else 0)}: {error.reason}.") from None
     return builder.document
 
 
 class _Builder:
-    def __init__(self, new_list: Callable[[], Any], max_depth: int, max_size: int) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.document: Any = None
-        self._new_list, self._max_depth, self._max_size = new_list, max_depth, max_size
+        self._limits, self._max_items = limits, limits.items
         self._open: list[_Open] = []
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._size = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._size = self._items = 0
 
     def take(self, event: Any) -> None:
         line = event.start_mark.line + 1
@@ -65,10 +80,10 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._scalar(event, line)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) >= self._max_depth:
-                raise RecursionError
-            value = {} if isinstance(event, yaml.MappingStartEvent) else self._new_list()
-            self._open.append(_Open(value, event.anchor, line, self._size))
+            if len(self._open) >= self._limits.depth:
+                raise self._limits.too_deep()
+            value = {} if isinstance(event, yaml.MappingStartEvent) else Items()
+            self._open.append(_Open(value, event.anchor, line, self._size, self._items))
             self._size += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             self._close(self._open.pop())
@@ -77,34 +92,39 @@ class _Builder:
 
     def _scalar(self, event: Any, line: int) -> None:
         value, size = event.value, len(event.value) + 1
-        if not event.style and event.tag != "tag:yaml.org,2002:str":
+        is_text = event.tag == "tag:yaml.org,2002:str" if event.tag else bool(event.style)
+        if not is_text:
             parent = self._open[-1] if self._open else None
             if parent and parent.key is None and isinstance(parent.value, dict):
                 value = _MERGE if value == "<<" else value
             elif value in _NULLS:
                 value = None
+            elif BOOL_OR_NUMBER.fullmatch(value):
+                value = Unquoted(value)
         if event.anchor:
-            self._anchors[event.anchor] = (value, size, 0)
+            self._anchors[event.anchor] = _Anchored(value, size)
         self._size += size
         self._add(value, 0, line)
 
     def _alias(self, anchor: str, line: int) -> None:
         if anchor not in self._anchors:
             raise ValueError(f"line {line}: *{anchor} names no finished anchor. If it is text, put it in quotes.")
-        value, size, height = self._anchors[anchor]
+        value, size, items, height = self._anchors[anchor]
         self._size += size
-        if self._size > self._max_size:
-            raise OverflowError
-        if len(self._open) + height > self._max_depth:
-            raise RecursionError
+        self._items += items
+        if self._size > self._limits.size:
+            raise too_large(self._limits.name, self._limits.size, SIZE_VARIABLE, " with its aliases expanded")
+        if len(self._open) + height > self._limits.depth:
+            raise self._limits.too_deep()
         self._add(value, height, line)
 
     def _close(self, node: _Open) -> None:
-        for other in node.merged or ():
+        for other in node.merged:
             for key, value in other.items():
                 node.value.setdefault(key, value)
         if node.anchor:
-            self._anchors[node.anchor] = (node.value, self._size - node.size_before, node.height)
+            size, items = self._size - node.size_before, self._items - node.items_before
+            self._anchors[node.anchor] = _Anchored(node.value, size, items, node.height)
         self._add(node.value, node.height, node.line)
 
     def _add(self, value: Any, height: int, line: int) -> None:
@@ -114,6 +134,9 @@ class _Builder:
             self.document = self.document if value is None else value
             return
         parent = self._open[-1]
+        self._items += parent.key is None  # A key and its value are one item.
+        if self._items > self._max_items:
+            raise self._limits.too_many_items()
         if height >= parent.height:
             parent.height = height + 1
         if not isinstance(parent.value, dict):
@@ -129,6 +152,7 @@ class _Builder:
             others = value if isinstance(value, list) else [value]
             if not all(isinstance(other, dict) for other in others):
                 raise ValueError(f"line {line}: `<<` takes a mapping or a list of mappings.")
-            parent.merged, parent.key = [*(parent.merged or ()), *others], None
+            parent.merged += others
+            parent.key = None
         else:
             parent.value[parent.key], parent.key = value, None
