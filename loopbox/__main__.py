@@ -15,8 +15,10 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         from .cli.main import main as command_line
+        from .cli.streams import prepare_streams
     except KeyboardInterrupt:  # The imports take long enough for a Ctrl-C to land in them.
         raise SystemExit(130) from None
+    prepare_streams()
     command_line()
 
 

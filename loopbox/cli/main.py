@@ -1,7 +1,6 @@
 """The entry point: the table of commands, and the one place where an error becomes a message and an exit status."""
 
 import sys
-import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from loopbox.base.deadline import Cancelled
 from loopbox.base.errors import LoopboxError
 
 from .screen import Screen
-from .streams import prepare_streams
 
 # Each command is the function `command` in the module of its name. Help lists them in this order.
 GROUPS = {
@@ -59,14 +57,7 @@ def build(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    Screen(sys.stderr).line(("warning: ", "bold yellow"), str(message))
-
-
 def main() -> None:
-    prepare_streams()
-    warnings.showwarning = _show_warning
-    warnings.simplefilter("default", UnicodeWarning)  # Said once for each file, whatever PYTHONWARNINGS holds.
     try:
         try:
             build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")

@@ -3,7 +3,10 @@
 import io
 import os
 import sys
+import warnings
 from typing import TYPE_CHECKING, TextIO
+
+from .screen import Screen
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -35,10 +38,12 @@ def prepare_streams() -> None:
     # A reader that has left wants no more. A result that a full disk did not take is an error.
     sys.stdout = _reopened(sys.stdout, BrokenPipeError)
     sys.stderr = _reopened(sys.stderr, OSError)
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", UnicodeWarning)  # Said once for each file, whatever PYTHONWARNINGS holds.
 
 
 def reader_has_left(stream: TextIO) -> bool:
-    output = getattr(stream.buffer, "raw", None)
+    output = getattr(getattr(stream, "buffer", None), "raw", None)
     return isinstance(output, _Output) and output.has_failed
 
 
@@ -47,3 +52,7 @@ def _reopened(stream: TextIO, harmless: type[OSError]) -> TextIO:
     encoding = stream.encoding if stream.isatty() else "utf-8"
     buffer = io.BufferedWriter(_Output(stream.fileno(), harmless))
     return io.TextIOWrapper(buffer, encoding, errors="backslashreplace", line_buffering=True)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    Screen(sys.stderr).line(("warning: ", "bold yellow"), str(message))
