@@ -25,6 +25,7 @@ import yaml
 
 import loopbox
 from loopbox.base.deadline import Deadline, in_background
+from loopbox.base.tree import remove_tree
 from loopbox.batch.read.jobs import JobList
 from loopbox.checks.spec import load_checks
 from loopbox.cli.main import build
@@ -33,7 +34,6 @@ from loopbox.sandbox.shell.channel import Piece, ShellCall
 from loopbox.settings.config import load_job
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import remove_tree
 from tests.agent.models import texts as written
 from tests.support.cli import write_plan
 from tests.support.repos import make_repo, write_files

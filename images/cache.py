@@ -1,16 +1,19 @@
 """Cached set-ups. Each is an image, and a folder that is named after the image's id, so the two always match."""
 
 import hashlib
+import hmac
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from loopbox.base import folders
+from loopbox.base.cache import private_cache
+from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
+from loopbox.base.tree import remove_tree
 from loopbox.sandbox.box import Engine
 from loopbox.sandbox.docker.errors import engine_errors
-from loopbox.workspaces.tree import remove_tree
 
 from .docker import api_of
 
@@ -29,11 +32,16 @@ class CachedSetup:
 
 
 def setups_folder() -> Path:
-    return folders.cache() / "setups"
+    return private_cache("setups")
 
 
 def key_of(inputs: str) -> str:
-    return _mark() + hashlib.sha256(inputs.encode()).hexdigest()[:24]
+    """The inputs hold secrets, and the key is in an image's name, which reports show. Salted, it allows no guessing."""
+    salt = private_cache("keys") / "setup"
+    with folders.locked(salt.with_suffix(".lock"), Deadline()):
+        if not salt.exists():
+            folders.write_whole(salt, os.urandom(32))
+    return _mark() + hmac.new(salt.read_bytes(), inputs.encode(), "sha256").hexdigest()[:24]
 
 
 def _mark() -> str:

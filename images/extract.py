@@ -11,12 +11,12 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.tree import FILE, LINK, PROGRAM, Blob, Tree, remove_tree, stays_inside
 from loopbox.sandbox.box import Engine
 from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Origin, Source
 from loopbox.workspaces.store.objects import init_bare
-from loopbox.workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, remove_tree, stays_inside
 
 from .docker import api_of, archive_of
 

@@ -7,9 +7,7 @@ them, are set only in the command's shell, so the image's settings hold none.
 import json
 import os
 import re
-import time
-from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,17 +15,19 @@ from typing import TYPE_CHECKING
 from loopbox.base import folders
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SetupError
-from loopbox.base.text import one_line, readable
+from loopbox.base.secrets import Masker
+from loopbox.base.tree import remove_tree
+from loopbox.base.urls import passwords
 from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.docker.errors import engine_errors
-from loopbox.sandbox.egress.host import HostSettings, credentials, index_rules, read_host, without_credentials
+from loopbox.sandbox.egress.host import HostSettings, index_rules, read_host
 from loopbox.sandbox.egress.rules import Rule
 from loopbox.sandbox.policy import Decision, Egress, Policy
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.tree import remove_tree
 
 from .cache import REPOSITORY, folder_of, key_of, setups_folder
 from .docker import Progress, api_of, discard, inspect
+from .setup_log import SetupLog
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -40,7 +40,8 @@ _VARIABLES = {
     "PIP_CACHE_DIR": "/tmp/pip-cache",
     "NPM_CONFIG_CACHE": "/tmp/npm-cache",
 }
-_SHELL = 'exec 2>&1; umask 022; exec "$(command -v bash || echo sh)" -c "$0"'
+# The empty line tells the log that --shell-init has ended.
+_SHELL = 'echo; exec 2>&1; umask 022; exec "$(command -v bash || echo sh)" -c "$0"'
 _A_DAY = 86_400
 _NO_COMPILER = re.compile(r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file")
 _NO_NODE = re.compile(r"\b(npm|npx|node): (command )?not found")
@@ -66,28 +67,34 @@ def set_up(
     progress: Progress,
     secrets: Collection[str] = (),
     host_settings: bool = False,
+    before_saving: Callable[[], None] = lambda: None,
 ) -> FinishedSetup:
     """`tree` is a fresh checkout of `baseline`. `secrets` names those of the policy's variables that are secret.
 
     An Egress says for itself whether the host's settings are passed on; `host_settings` is for an open network.
+    `before_saving` is called while the box still stands. If it raises, nothing is kept.
     """
     api = api_of(engine)
     if api is None:
         raise InputError(f"The {engine.name} engine has no images for --setup to install into. Use --engine docker.")
     host = read_host(policy.network.host_settings if isinstance(policy.network, Egress) else host_settings)
-    key = _key(_image_id(api, policy.image, deadline), command, baseline, policy, secrets, host)
+    image = _image_id(api, policy.image, deadline)
+    with engine_errors("open the cache of set-ups"):
+        key = _key(image, command, baseline, policy, host)
+        making = setups_folder() / f"making-{key}"
     tag = f"{REPOSITORY}:{key}"
     with folders.locked(folders.cache() / "locks" / f"setup-{key}", deadline):
         earlier = inspect(api, tag, deadline)
         if earlier and _mark_used(made := folder_of(earlier["Id"])):
             return FinishedSetup(tag, made, cached=True)
         discard(api, tag)
-        hidden = {policy.env[name] for name in secrets if policy.env.get(name)}
-        hidden |= credentials([*host.indexes.values(), *host.proxies.values(), *policy.env.values()])
-        log, making = _Log(hidden, progress), setups_folder() / f"making-{key}"
+        logins = passwords(" ".join([*host.indexes.values(), *host.proxies.values(), *policy.env.values()]))
+        mask = Masker([*logins, *(policy.env.get(name, "") for name in secrets)])
+        log = SetupLog(command, policy.shell_init, mask, progress)
         try:
             with engine.open(tree, _installer(policy, host, log), deadline) as box:
                 _install(box, command, host.files() if policy.network == "open" else {}, log, deadline)
+                before_saving()
                 progress("Saving what set-up installed")
                 _commit(box, tag, deadline)
             remove_tree(making)
@@ -116,15 +123,13 @@ def _image_id(api: "APIClient", image: str, deadline: Deadline) -> str:
     raise SetupError(f"The image {image} was removed from the engine during set-up. Run again.")
 
 
-def _key(
-    image: str, command: str, baseline: Baseline, policy: Policy, secrets: Collection[str], host: HostSettings
-) -> str:
-    variables = {name: "" if name in secrets else value for name, value in {**host.indexes, **policy.env}.items()}
-    inputs = [image, command, baseline.id, policy.workdir, policy.shell_init, variables]
-    return key_of(without_credentials(json.dumps(inputs, sort_keys=True)))
+def _key(image: str, command: str, baseline: Baseline, policy: Policy, host: HostSettings) -> str:
+    """A secret's value counts, since set-up may write it into a file. The host's login to an index does not."""
+    inputs = [image, command, baseline.id, policy.workdir, policy.shell_init, {**host.public_indexes(), **policy.env}]
+    return key_of(json.dumps(inputs, sort_keys=True))
 
 
-def _installer(policy: Policy, host: HostSettings, log: "_Log") -> Policy:
+def _installer(policy: Policy, host: HostSettings, log: SetupLog) -> Policy:
     """Only this box gets the indexes' credentials, and may reach an index that no rule names."""
     variables, network = {**_VARIABLES, **host.variables(), **host.indexes}, policy.network
     if network == "open":
@@ -142,10 +147,11 @@ def _installer(policy: Policy, host: HostSettings, log: "_Log") -> Policy:
     return replace(policy, installer=True, read_only_workspace=False, env=variables, network=network)
 
 
-def _install(box: Box, command: str, files: dict[str, bytes], log: "_Log", deadline: Deadline) -> None:
+def _install(box: Box, command: str, files: dict[str, bytes], log: SetupLog, deadline: Deadline) -> None:
     for path, data in files.items():
-        box.run(f"cat >{path}", timeout=_A_DAY, deadline=deadline, stdin=data)
-    result = box.execute(["sh", "-c", _SHELL, command], timeout=_A_DAY, deadline=deadline, sink=log.take)
+        box.run(f"cat >{path}", timeout=_A_DAY, deadline=deadline, stdin=data, bare=True)
+    with log.showing():
+        result = box.execute(["sh", "-c", _SHELL, command], timeout=_A_DAY, deadline=deadline, sink=log.take)
     if result.exit_code or result.replaced:
         output = log.tail() or result.stderr.text(1000)
         how = (
@@ -172,33 +178,3 @@ def _remedies(output: str, refused: dict[str, str]) -> Iterable[str]:
         yield "It needs a compiler: add --image build."
     if _NO_NODE.search(output):
         yield "It needs Node.js: add --image node."
-
-
-class _Log:
-    """The end of set-up's output, shown now and then as progress, and always with `hidden` values masked."""
-
-    def __init__(self, hidden: Collection[str], progress: Progress) -> None:
-        self.refused: dict[str, str] = {}
-        # Output is shown line by line, so a value of several lines is masked line by line.
-        self._hidden = sorted({part for value in hidden for part in value.splitlines() if part}, key=len, reverse=True)
-        self._progress = progress
-        self._lines: deque[bytes] = deque(maxlen=25)
-        self._open = b""
-        self._shown = time.monotonic()
-
-    def take(self, stream: str, data: bytes) -> None:
-        *lines, rest = (self._open + data).split(b"\n")
-        self._open = rest[-32_768:]
-        self._lines.extend(line[-32_768:] for line in lines[-200:] if line.strip())
-        if lines and self._lines and time.monotonic() - self._shown > 2:
-            self._shown = time.monotonic()
-            self._progress(f"Set-up: {one_line(self._masked(self._lines[-1]))}")
-
-    def tail(self) -> str:
-        return self._masked(b"\n".join([*self._lines, self._open]))[-2000:].strip()
-
-    def _masked(self, data: bytes) -> str:
-        text = readable(data)
-        for value in self._hidden:
-            text = text.replace(value, "***")
-        return text

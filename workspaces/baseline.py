@@ -16,6 +16,7 @@ from typing import Self
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.base.tree import LINK, Shrank, Tree
 
 from .git import DIFF, Git, TooLong
 from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
@@ -28,7 +29,6 @@ from .store.layers import Edits, Layers, overlay, undo
 from .store.objects import Entry, Files, folders_of, init_bare, write_commit, write_loose, write_trees
 from .store.scan import Mark, Scan
 from .store.snapshot import Snapshot, disk_errors
-from .tree import LINK, Shrank, Tree
 
 
 class Baseline:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from .tree import LINK, parents, stays_inside
+from loopbox.base.tree import LINK, parents, stays_inside
 
 RULES_LIMIT = 1 << 20
 
@@ -95,12 +95,16 @@ class IgnoreRules:
 
     def ignore(self, path: str, is_folder: bool) -> bool:
         """Judges the path itself. All that lies in an ignored folder is ignored too: callers keep track of that."""
+        return bool(self.verdict(path, is_folder))
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """None if no rule matches."""
         for folder in (*parents(path), ""):
             for file in self._by_folder.get(folder, ()):
                 verdict = match(file.text, file.lead + path[len(folder) :].lstrip("/"), is_folder)
                 if verdict is not None or file.top:
-                    return bool(verdict)
-        return False
+                    return verdict
+        return None
 
 
 def match(rules: str, path: str, is_folder: bool) -> bool | None:

@@ -157,15 +157,20 @@ class BoxTools:
         self._on_file(deadline, path, f"size={len(data)}{_WRITE}", stdin=data)
 
     def _on_file(
-        self, deadline: Deadline, path: str, script: str, *, stdin: bytes = b"", keep: int = KEEP, allowed: tuple[int, ...] = (0,)
+        self,
+        deadline: Deadline,
+        path: str,
+        script: str,
+        *,
+        stdin: bytes = b"",
+        keep: int = KEEP,
+        allowed: tuple[int, ...] = (0,),
     ) -> Result:
         if "\0" in path or not path:
             raise CannotRun("path is empty or holds a NUL character.")
         script = f"p={shlex.quote(path if path.startswith('/') else f'./{path}')}\n{script}"
         for _ in range(2):  # Reading a file or writing all of it is safe to repeat in a new container.
-            result = self.box().run(
-                script, timeout=_FILE_TIMEOUT, deadline=deadline, stdin=stdin, keep=keep, bare=True
-            )
+            result = self.box().run(script, timeout=_FILE_TIMEOUT, deadline=deadline, stdin=stdin, keep=keep, bare=True)
             if not result.replaced:
                 break
         if result.exit_code not in allowed or result.timed_out:

@@ -119,5 +119,3 @@ def _plain(schema: dict[str, Any]) -> dict[str, Any]:
                 del entry["anyOf"]
                 entry.update(kinds[0])
     return schema
-
-

@@ -11,7 +11,7 @@ from typing import Any
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
-from loopbox.workspaces.tree import Tree, read_inside
+from loopbox.base.tree import Tree, read_inside
 
 _LIMIT = 4 * 1024**2
 

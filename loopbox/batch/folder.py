@@ -16,10 +16,10 @@ from typing import Any, Protocol
 from loopbox import __version__
 from loopbox.base import folders
 from loopbox.base.errors import InputError
+from loopbox.base.tree import remove_tree
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.report.results import MARKER, RESULTS
-from loopbox.workspaces.tree import remove_tree
 
 from .exports import COLUMNS, append_line, as_csv, as_line, csv_line
 from .journal import Attempt, Journal

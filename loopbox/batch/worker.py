@@ -11,12 +11,12 @@ from loopbox.agent.models.retry import Pause
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import LoopboxError
 from loopbox.base.units import size_text
+from loopbox.base.urls import without_login
 from loopbox.record.events import Entry, Inputs, Stopped
 from loopbox.record.receipt import Checks, Receipt, Usage
 from loopbox.record.store import RunFolder
 from loopbox.runner.run import Caller
 from loopbox.settings.job import Job
-from loopbox.workspaces.source import without_login
 
 from .folder import BatchFolder
 from .journal import Attempt

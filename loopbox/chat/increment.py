@@ -1,11 +1,11 @@
 """What is new in one patch since another."""
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import Blob
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.git import DIFF, Git
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.objects import Entry, write_loose, write_trees
-from loopbox.workspaces.tree import Blob
 
 
 def increment(baseline: Baseline, old: Patch, new: Patch, deadline: Deadline) -> bytes:

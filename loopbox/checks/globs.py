@@ -10,8 +10,8 @@ from itertools import groupby
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line, visible
+from loopbox.base.tree import parents
 from loopbox.workspaces.ignore import match
-from loopbox.workspaces.tree import parents
 
 
 class Globs:

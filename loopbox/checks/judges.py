@@ -10,9 +10,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from loopbox.base.tree import LINK, parents
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Change, Patch
-from loopbox.workspaces.tree import LINK, parents
 
 from . import sections
 from .globs import Globs

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 
 from loopbox.base.text import encodable, one_line
+from loopbox.base.tree import LINK, PROGRAM
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Change, Patch
-from loopbox.workspaces.tree import LINK, PROGRAM
 
 from .globs import Globs
 from .judges import TEST, Judges

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.tree import git_mode, remove_tree, write_inside
 from loopbox.sandbox.box import Box
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
-from loopbox.workspaces.tree import git_mode, remove_tree, write_inside
 
 from .execute import Mask, run_check
 from .judges import Judge

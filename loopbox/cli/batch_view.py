@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loopbox.base.text import count, one_line
+from loopbox.base.urls import without_login
 from loopbox.batch.driver import BatchResult
 from loopbox.batch.journal import Attempt
 from loopbox.batch.read.jobs import JobList, Listed
 from loopbox.batch.rules import Move
 from loopbox.batch.tally import Progress, outcome_of
 from loopbox.batch.worker import Observer
-from loopbox.workspaces.source import without_login
 
 from .screen import VERDICT_STYLES, Part, Screen
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from loopbox.base import folders
+from loopbox.base.tree import remove_tree, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.record.store import RunFolder, all_runs, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
-from loopbox.workspaces.tree import remove_tree, tree_size
 
 _STARTING = 60
 """Seconds in which a run folder without a trace may be one that is being made."""

@@ -120,7 +120,9 @@ class OnGreenStarted:
     patch: str
 
 
-RunEvent = Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | OnGreenStarted
+RunEvent = (
+    Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | OnGreenStarted
+)
 Event = LoopEvent | RunEvent
 Listen = Callable[[Event], None]
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from loopbox.base.errors import SandboxError
 from loopbox.base.repeating import repeating
+from loopbox.base.tree import tree_size
 from loopbox.base.units import size_text
-from loopbox.workspaces.tree import tree_size
 
 from .run import Run
 

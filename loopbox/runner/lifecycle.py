@@ -13,6 +13,7 @@ from loopbox.agent.prompts import ACCEPTED
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Stop
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError, ModelError, SetupError
+from loopbox.base.tree import remove_tree
 from loopbox.record.events import Entry, Stopped
 from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt
@@ -20,7 +21,6 @@ from loopbox.record.store import RunFolder
 from loopbox.settings.config import Options
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch
-from loopbox.workspaces.tree import remove_tree
 
 from .allowance import NO_SPACE, Allowance, DiskFull
 from .finish import FinishLine

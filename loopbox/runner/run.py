@@ -16,12 +16,12 @@ from loopbox.agent.tools.toolbox import Tool
 from loopbox.agent.transcript import Transcript
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, append
 from loopbox.settings.config import Options, make_job, overlaid, storable
 from loopbox.settings.job import Job
-from loopbox.workspaces.tree import remove_tree
 
 from .inputs import read_inputs, reread_inputs
 from .secrets import masked, masker, secret_values

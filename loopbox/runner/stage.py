@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import remove_tree
 from loopbox.record.events import Prepared
 from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
-from loopbox.workspaces.tree import remove_tree
 
 from .allowance import Allowance
 from .run import Run

@@ -12,6 +12,7 @@ from typing import Literal
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
+from loopbox.base.tree import remove_tree
 from loopbox.images.auto import choose_setup
 from loopbox.images.extract import extract_project, record_extracted
 from loopbox.images.recipe import DEFAULT
@@ -23,7 +24,6 @@ from loopbox.sandbox.engines import connect
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Origin, Source
-from loopbox.workspaces.tree import remove_tree
 
 from .allowance import Allowance
 from .inputs import source_of

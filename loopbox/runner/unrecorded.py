@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from loopbox.base.tree import remove_tree
 from loopbox.settings.job import Job
-from loopbox.workspaces.tree import remove_tree
 
 from .allowance import Allowance
 from .run import Caller, new_run

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from loopbox.agent.models.endpoint import same_server, storable_url
 from loopbox.base.errors import InputError
-from loopbox.workspaces.source import is_url, without_login
+from loopbox.base.urls import without_login
+from loopbox.workspaces.source import is_url
 
 from . import documents
 from .job import SETTINGS, Job, Settings, having

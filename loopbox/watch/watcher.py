@@ -17,7 +17,9 @@ from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.base import folders
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError
-from loopbox.record.events import Entry, OnGreenStarted, Listen, Stopped
+from loopbox.base.tree import remove_tree
+from loopbox.base.urls import without_login
+from loopbox.record.events import Entry, Listen, OnGreenStarted, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.runner.finish import FinishLine
@@ -26,9 +28,8 @@ from loopbox.runner.lifecycle import run_job
 from loopbox.runner.run import Caller
 from loopbox.runner.unrecorded import passing_stage
 from loopbox.settings.job import Job
-from loopbox.workspaces.source import is_url, source_state, without_login
+from loopbox.workspaces.source import is_url, source_state
 from loopbox.workspaces.source.listing import common_directory, locate
-from loopbox.workspaces.tree import remove_tree
 
 from .backoff import Restraint
 from .file_watcher import Doorbell

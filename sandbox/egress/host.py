@@ -11,7 +11,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
+
+from loopbox.base.urls import without_login
 
 from .rules import Rule, split_authority
 
@@ -33,7 +35,6 @@ _INDEX_VARIABLES = (
     "NPM_CONFIG_REGISTRY",
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
-_USERINFO = re.compile(r"(?<=://)([^/\s]*)@")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class HostSettings:
 
     def variables(self) -> dict[str, str]:
         trust = dict.fromkeys(_CA_VARIABLES, CA_BUNDLE) if self.certificates else {}
-        return trust | {name: without_credentials(value) for name, value in self.indexes.items()}
+        return trust | self.public_indexes()
+
+    def public_indexes(self) -> dict[str, str]:
+        return {name: " ".join(map(without_login, urls.split())) for name, urls in self.indexes.items()}
 
     def files(self) -> dict[str, bytes]:
         return {CA_BUNDLE: self.certificates} if self.certificates else {}
@@ -79,21 +83,11 @@ def index_rules(variables: Mapping[str, str]) -> list[Rule]:
     rules = []
     for url in " ".join(value for name, value in variables.items() if name.upper() in _INDEX_VARIABLES).split():
         with suppress(ValueError):
-            parts = urlsplit(without_credentials(url))
+            parts = urlsplit(without_login(url))
             if parts.scheme in ("http", "https"):
                 host, port = split_authority(parts.netloc)
                 rules.append(Rule(host, port or (443 if parts.scheme == "https" else 80)))
     return rules
-
-
-def without_credentials(text: str) -> str:
-    return _USERINFO.sub("", text)
-
-
-def credentials(values: Iterable[str]) -> set[str]:
-    """The password of each URL, or its user where that is a token, as written and decoded."""
-    found = {login.partition(":")[2] or login for value in values for login in _USERINFO.findall(value)}
-    return {spelling for secret in found for spelling in (secret, unquote(secret)) if spelling}
 
 
 def _certificates(paths: Iterable[str]) -> bytes:

@@ -7,12 +7,14 @@ import pytest
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import SetupError
+from loopbox.base.secrets import Masker
+from loopbox.base.tree import remove_tree
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.images.setup import set_up
+from loopbox.images.setup_log import SetupLog
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import remove_tree
 from tests.support.boxes import Place, made_by, new_run_id, out
 from tests.support.cli import call, write_plan
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, receipt_of, results, sh
@@ -28,11 +30,11 @@ def baseline(tmp_path):
 def prepare(own_cache, docker_engine, shipped, baseline, tmp_path):
     image = shipped("python")
 
-    def prepare(command, deadline=None, secrets=(), **settings):
+    def prepare(command, deadline=None, secrets=(), progress=print, **settings):
         tree = tmp_path / new_run_id()
         baseline.checkout(tree, deadline=Deadline())
         policy = Policy(**{"image": image, "run_id": new_run_id(), **settings})
-        options = {"deadline": deadline or Deadline(), "progress": print, "secrets": secrets}
+        options = {"deadline": deadline or Deadline(), "progress": progress, "secrets": secrets}
         return set_up(docker_engine, policy, tree, baseline, command, **options)
 
     return prepare
@@ -49,7 +51,7 @@ def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepar
         return prepare(command, env={"COLOUR": "red", "TOKEN": token}, secrets=["TOKEN"])
 
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(again, ["hunter2", "hunter3"])
+        first, second = pool.map(again, ["hunter2", "hunter2"])
     assert {first.cached, second.cached} == {False, True}
     assert (first.image, first.made) == (second.image, second.made)
     assert "hunter" not in str([docker_engine.api.inspect_image(first.image), docker_engine.api.history(first.image)])
@@ -61,10 +63,8 @@ def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepar
         assert out(box, "cat /opt/tool deps/one; touch deps/one") == "installed\nred\n"
     assert not ready.patch(tree, deadline=Deadline()).changes
 
-    with pytest.raises(SetupError):  # Another value is another set-up: this one is run, and fails.
-        prepare(command, env={"COLOUR": "red", "TOKEN": "", "PATH": "/nowhere"}, secrets=["TOKEN"])
     remove_tree(first.made)
-    third = again("hunter4")
+    third = again("hunter2")
     assert not third.cached
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOOPBOX_CACHE", str(tmp_path / "another"))
@@ -76,12 +76,30 @@ def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepar
     assert not docker_engine.api.images(third.image)
 
 
-def test_a_deadline_ends_it_and_leaves_nothing(prepare, docker_engine):
-    run_id = new_run_id()
+def test_a_wait_in_shell_init_is_shown_and_a_deadline_ends_it_and_leaves_nothing(prepare, docker_engine):
+    run_id, deadline, shown = new_run_id(), Deadline(120), []
+
+    def show(text):
+        shown.append(text)
+        deadline.interrupt()
+
+    waits = "until test -e /opt/tool; do sleep 1; done"
     with pytest.raises(Cancelled):
-        prepare("sleep 600", Deadline(2), run_id=run_id)
+        prepare("touch /opt/tool", deadline, progress=show, run_id=run_id, shell_init=waits)
+    assert "--shell-init" in shown[0]
+    assert waits in shown[0]
     assert made_by(docker_engine.api, run_id) == []
     assert cached_setups(docker_engine) == []
+
+
+def test_the_status_follows_the_output_and_is_masked():
+    log = SetupLog("install hunter2", "activate", Masker(["hunter2"]), print)
+    log.take("stderr", b"")
+    assert log.status().endswith("activate")
+    log.take("stdout", b"\n")
+    assert log.status().endswith("install ***")
+    log.take("stdout", b"one\ntwo hunter2\nthree hunt")
+    assert log.status().endswith("two ***")
 
 
 def test_a_refused_host_is_named_with_the_flag_that_allows_it(prepare):
@@ -91,7 +109,7 @@ def test_a_refused_host_is_named_with_the_flag_that_allows_it(prepare):
 
 
 def run(tmp_path, *flags, steps=(FIX, DONE), status=0, files=None, **options):
-    folder, plan = broken_repo(tmp_path / "source", **files or {}), write_plan(tmp_path / "plan.json", *steps)
+    folder, plan = broken_repo(tmp_path / new_run_id(), **files or {}), write_plan(tmp_path / "plan.json", *steps)
     return receipt_of(
         "run", "Fix.", "--repo", folder, "--check", CHECK, "--plan", plan, *flags, status=status, **options
     )
@@ -104,6 +122,25 @@ def test_a_failure_is_a_named_stop_with_the_end_of_the_output(own_cache, tmp_pat
     for part in ("exit code 127", "100000\ntoken ***", "--image build"):
         assert part in receipt["refusal"]
     assert len(receipt["refusal"]) < 2000
+
+
+def test_another_value_of_a_secret_is_another_setup_and_the_cache_is_private(own_cache, tmp_path):
+    setups = Path(os.environ["LOOPBOX_CACHE"], "setups")
+    setups.mkdir()
+    setups.chmod(0o755)
+    for value in ("hunter2", "hunter3"):
+        flags = ("--secret", "TOK", "--setup", "echo $TOK > /etc/app.conf")
+        receipt = run(tmp_path, *flags, steps=(sh("cat /etc/app.conf"), FIX, DONE), env={"TOK": value})
+    assert "***" in results(receipt["dir"])[0].split()
+    assert setups.stat().st_mode & 0o077 == 0
+
+
+def test_auto_and_commands_all_run_in_order(own_cache, tmp_path):
+    flags = ("--setup", "echo first >/opt/order; cd /", "--setup", "auto", "--setup", "ls state.txt >>/opt/order")
+    receipt = run(tmp_path, *flags, steps=(sh("cat /opt/order"), FIX, DONE), files={"requirements.txt": ""})
+    assert "first\nstate.txt\n" in results(receipt["dir"])[0]
+    script = events(receipt["dir"], "prepared")[0]["setup"]
+    assert script.index("first") < script.index("requirements.txt") < script.index("state.txt")
 
 
 def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(own_cache, tmp_path):

@@ -1,15 +1,10 @@
 import itertools
-import os
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from loopbox.base.deadline import Deadline
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import remove_tree
 
 
 @pytest.fixture
@@ -42,21 +37,3 @@ def trap(tmp_path):
     program.chmod(0o755)
     yield program
     assert not sprung.exists(), sprung.read_text()
-
-
-@pytest.fixture
-def not_root():
-    """`with not_root() as folder` runs its block with permissions that bind, as they do not for root."""
-
-    @contextmanager
-    def block():
-        was = os.geteuid()
-        os.seteuid(was or 65534)
-        folder = Path(tempfile.mkdtemp(dir="/tmp"))
-        try:
-            yield folder
-        finally:
-            os.seteuid(was)
-            remove_tree(folder)
-
-    return block

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.tree import CHUNK, Tree, remove_tree, write_inside
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Change, Patch
 from loopbox.workspaces.patch.apply import apply_patch
 from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import CHUNK, Tree, remove_tree, write_inside
 from tests.support.repos import fingerprint, git, make_repo
+from tests.support.users import not_root
 from tests.workspaces.trees import Link, Program, files_in, numbered, patch_of, plant
 
 NAMES = ["a", "b", "é x.txt", "-n", 'q"\\', "new\nline", "t\tab ", ":(top)*", "a b", os.fsdecode(b"\xff"), "dev/null"]
@@ -213,7 +214,7 @@ def test_a_tree_that_is_changing(baseline, tree):
             process.kill()
 
 
-def test_files_that_the_box_locked_are_still_read(not_root):
+def test_files_that_the_box_locked_are_still_read():
     with not_root() as folder:
         baseline, _ = Baseline.record(Source(str(plant(folder / "source", {"d/a": b"1"}))), folder / "git", Deadline())
         tree = plant(folder / "tree", {"d/a": b"2"})

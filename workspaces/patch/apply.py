@@ -16,13 +16,13 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.text import encodable, one_line
+from loopbox.base.tree import Blob, Tree, git_mode, parents
 from loopbox.workspaces.git import Git, GitError, records, users_environment
 from loopbox.workspaces.source.commits import read_committed
 from loopbox.workspaces.source.listing import Committed, LocalFolder, locate
 from loopbox.workspaces.store.layers import Edits
 from loopbox.workspaces.store.objects import Entry, Files, folders_of, init_bare, read_loose, write_loose
 from loopbox.workspaces.store.snapshot import disk_errors
-from loopbox.workspaces.tree import Blob, Tree, git_mode, parents
 
 from . import listed
 from .diffs import Section, parse, quote

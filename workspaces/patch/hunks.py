@@ -9,10 +9,10 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import LINK, parents, stays_inside
 from loopbox.workspaces.git import Git, GitError, records
 from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.store.objects import Entry, Files, folders_of, index_file
-from loopbox.workspaces.tree import LINK, parents, stays_inside
 
 from .diffs import NEW_FILE, Section
 

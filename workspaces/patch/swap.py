@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from secrets import token_hex
 
+from loopbox.base.tree import LINK, Blob, Tree, git_mode, parents, remove_tree
 from loopbox.workspaces.store.layers import Edits
 from loopbox.workspaces.store.objects import folders_of, read_loose
-from loopbox.workspaces.tree import LINK, Blob, Tree, git_mode, parents, remove_tree
 
 
 def swap_in(tree: Tree, root: Path, edits: Edits, store: Path) -> None:

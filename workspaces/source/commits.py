@@ -9,13 +9,14 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import FILE, LINK, PROGRAM, Blob, Tree, parents
 from loopbox.workspaces.git import Git, GitError, TooLong, records
 from loopbox.workspaces.ignore import RULES_LIMIT, RuleFile, git_can_hold
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.store.objects import folders_of
-from loopbox.workspaces.tree import FILE, LINK, PROGRAM, Blob, Tree, parents
 
 from .listing import Committed, Listing, common_directory, repository_at
+from .own_folders import PEEK_BYTES, own_paths_among
 from .remote import fetch, submodule_url
 
 _BATCH_BYTES = 64 << 20
@@ -43,7 +44,7 @@ def list_commit(
         raise listing.too_many() from None
     if prefix and not any(name.startswith(lead) for _, name in rows):
         raise InputError(f"Commit {commit[:12]} has no folder {one_line(prefix)}. Check --repo and --ref.")
-    rule_files, submodules = {}, []
+    files, rule_files, submodules = {}, {}, []
     for (mode, kind, oid, size), name in rows:
         path = os.path.join(under, name[len(lead) :])
         if kind == "commit":
@@ -54,9 +55,9 @@ def list_commit(
         file = Committed(git, int(mode, 8) if int(mode, 8) in (LINK, PROGRAM) else FILE, oid, int(size))
         if os.path.basename(name) == ".gitignore" and file.mode != LINK and file.size <= RULES_LIMIT:
             rule_files[name] = file
-        if name.startswith(lead) and _wanted(listing, path, file.mode):
-            listing.committed[path] = file
-            listing.count(file.size)
+        if name.startswith(lead):
+            files[path] = file
+    add_committed(listing, files, deadline)
     listing.rules += _rule_files(rule_files, lead, under, deadline)
     for name, path, oid in submodules:
         if _wanted(listing, path, 0):
@@ -67,8 +68,22 @@ def list_commit(
         raise InputError(f"Commit {commit[:12]} is malformed: {listed(clashes)} is both a file and a folder.")
 
 
+def add_committed(listing: Listing, files: Mapping[str, Committed], deadline: Deadline) -> None:
+    """Add those of the tracked `files` that may be copied."""
+
+    def peek(path: str) -> bytes | None:
+        found = read_committed({path: files[path]} if path in files else {}, deadline)
+        return next((next(iter(blob.chunks))[:PEEK_BYTES] for _, blob in found), None)
+
+    listing.withhold(own_paths_among(files, peek), folders_of(files))
+    for path, file in files.items():
+        if _wanted(listing, path, file.mode):
+            listing.committed[path] = file
+            listing.count(file.size)
+
+
 def _wanted(listing: Listing, path: str, mode: int) -> bool:
-    return git_can_hold(path, mode) and listing.excluded.isdisjoint((path, *parents(path)))
+    return git_can_hold(path, mode) and listing.takes_tracked(path)
 
 
 def _rule_files(files: Mapping[str, Committed], lead: str, under: str, deadline: Deadline) -> Iterator[RuleFile]:

@@ -10,34 +10,21 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from loopbox.base import folders
+from loopbox.base.cache import private_cache
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.urls import URL, without_login
 from loopbox.workspaces.git import Git, GitError, users_environment
 from loopbox.workspaces.store.objects import init_bare
 
-_URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+.-]*)://(?:(?P<login>[^/]*)@)?(?P<host>[^/]*)(?P<path>.*)", re.DOTALL)
 _SCP = re.compile(r"(\w[\w.-]*@[\w.\[\]-]+|\w[\w-]*(\.[\w-]+)+):")
 _COMMIT = re.compile("[0-9a-f]{40}")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LOOPBOX_GIT_USER" "$LOOPBOX_GIT_PASSWORD"; }; f'
 
 
 def is_url(location: str) -> bool:
-    return bool(_URL.match(location) or (_SCP.match(location) and not Path(location).exists()))
-
-
-def without_login(location: str) -> str:
-    """The form of a location that may be stored and shown. An ssh user's name is no secret, and stays."""
-    url = _URL.match(location)
-    if not url:
-        return location
-    login, _, rest = location[url.end("scheme") + 3 :].rpartition("@")
-    if not url["login"] and not re.match(r"[^/\[]*:(?!\d*/)", login):  # Else a password with a bare slash in it.
-        return location
-    if url["login"]:
-        login, rest = url["login"], url["host"] + url["path"]
-    user = login.partition(":")[0] + "@" if "ssh" in url["scheme"] else ""
-    return f"{url['scheme']}://{user}{rest}"
+    return bool(URL.match(location) or (_SCP.match(location) and not Path(location).exists()))
 
 
 def submodule_url(parent: str, given: str) -> str:
@@ -60,7 +47,7 @@ def submodule_url(parent: str, given: str) -> str:
 def fetch(url: str, ref: str | None, deadline: Deadline, *, history: bool = False) -> tuple[Git, str]:
     """A clone that has the commit at `ref`, and its id. With `history`, it has the commit's ancestors too."""
     ref = ref or "HEAD"
-    folder = folders.cache() / "clones" / _digest(without_login(url))
+    folder = private_cache("clones") / _digest(without_login(url))
     with folders.locked(folder.with_suffix(".lock"), deadline):
         for whole in (True,) if history else (False, True):
             clone = Git(folder / ("whole" if whole else "tips"))
@@ -118,7 +105,7 @@ def _ask(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: D
         "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
     }
     settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
-    if (parts := _URL.match(url)) and parts["login"] and parts["scheme"].startswith("http"):
+    if (parts := URL.match(url)) and parts["login"] and parts["scheme"].startswith("http"):
         user, _, password = parts["login"].partition(":")
         env |= {"LOOPBOX_GIT_USER": unquote(user), "LOOPBOX_GIT_PASSWORD": unquote(password)}
         if password or len(user) >= 20:  # A token. The user's own helpers would save it.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import FILE, Blob, Tree, parents
 from loopbox.workspaces.ignore import CACHES, INSTALLED, literal
-from loopbox.workspaces.tree import FILE, Blob, Tree, parents
 
 from .layers import Edits, Layers, overlay
 from .objects import VERBATIM, index_file, write_commit, write_loose, write_trees

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import LINK, Blob, parents
 from loopbox.workspaces.git import Git, GitError
 from loopbox.workspaces.ignore import IgnoreRules
-from loopbox.workspaces.tree import LINK, Blob, parents
 
 from .objects import Entry, Files, folders_of, write_loose
 from .snapshot import Snapshot

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from loopbox.base.deadline import Deadline
-from loopbox.workspaces.tree import CHUNK, Blob, parents
+from loopbox.base.tree import CHUNK, Blob, parents
 
 Kind = Literal["blob", "tree", "commit"]
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import Tree, git_mode
 from loopbox.workspaces.ignore import CACHE_MARKS, CACHES, INSTALLED, RULES_LIMIT, RuleFile, git_can_hold, is_git, match
-from loopbox.workspaces.tree import Tree, git_mode
 
 from .layers import Layers
 from .objects import Entry, PackWriter, hash_blob, write_loose

@@ -15,8 +15,8 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.folders import write_whole
 from loopbox.base.text import one_line
+from loopbox.base.tree import Blob, parents
 from loopbox.workspaces.ignore import RuleFile
-from loopbox.workspaces.tree import Blob, parents
 
 from .objects import Entry, PackWriter, folders_of, inflate, read_loose
 

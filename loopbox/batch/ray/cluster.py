@@ -20,6 +20,7 @@ from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Cancelled, Deadline, in_background
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.text import one_line, readable
+from loopbox.base.tree import remove_tree
 from loopbox.batch.places import Begun
 from loopbox.record.events import Copied, Entry, Inputs, Stopped
 from loopbox.record.receipt import Receipt
@@ -29,7 +30,6 @@ from loopbox.runner.run import Caller, new_run
 from loopbox.settings.config import Options, make_job, overlaid
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.tree import remove_tree
 
 from .parcels import parcels, pieces, unpack
 

@@ -19,12 +19,12 @@ from loopbox.base import folders
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.repeating import repeating
+from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Inputs, Resumed, Stopped
 from loopbox.record.store import RunFolder
 from loopbox.runner.lifecycle import work_on
 from loopbox.runner.run import Caller, resumed_run
 from loopbox.settings.config import Options
-from loopbox.workspaces.tree import remove_tree
 
 from .parcels import Parcel, pieces, unpack
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from loopbox.base import folders
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import remove_tree
 from loopbox.checks.results import Judgement, Verdict
 from loopbox.record.events import Copied, Inputs
 from loopbox.record.ledger import Ledger
@@ -22,7 +23,6 @@ from loopbox.runner.run import Caller, new_run
 from loopbox.runner.stage import Stage
 from loopbox.runner.staging import open_stage
 from loopbox.settings.config import Options
-from loopbox.workspaces.tree import remove_tree
 
 from .player import Difference, Player, named
 from .recording import Script, copy_baseline, job_for_replay, read_script

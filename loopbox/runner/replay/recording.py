@@ -17,6 +17,7 @@ from loopbox.agent.tools.notices import read_jobs_ended
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import LINK, Tree, stays_inside
 from loopbox.record.events import Resumed, Started, Stopped
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
@@ -25,7 +26,6 @@ from loopbox.settings.job import SETTINGS, Job
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.store.objects import init_bare, write_commit
 from loopbox.workspaces.store.snapshot import PACK, Snapshot
-from loopbox.workspaces.tree import LINK, Tree, stays_inside
 
 _NEEDS_TRUST = {
     "secret": "the host's variables {}",

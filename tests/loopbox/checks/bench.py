@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.tree import remove_tree, write_inside
 from loopbox.checks.checker import Checker
 from loopbox.checks.spec import Check
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
-from loopbox.workspaces.tree import remove_tree, write_inside
 
 BUGGY = """\
 def median(values):

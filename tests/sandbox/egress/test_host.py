@@ -3,7 +3,7 @@ import os
 import pytest
 
 from loopbox.sandbox import egress
-from loopbox.sandbox.egress.host import CA_BUNDLE, HostSettings, credentials, index_rules, read_host
+from loopbox.sandbox.egress.host import CA_BUNDLE, HostSettings, index_rules, read_host
 from loopbox.sandbox.policy import Egress
 
 CERTIFICATE = b"-----BEGIN CERTIFICATE-----\nb3Vycw==\n-----END CERTIFICATE-----\n"
@@ -57,7 +57,3 @@ def test_the_hosts_proxy_exceptions_are_kept():
         assert host.upstream("https", name, port) is None
     assert host.upstream("http", "d.example", 80) is None
     assert HostSettings(proxies={"https": "proxy.example", "no": "*"}).upstream("https", "d.example", 443) is None
-
-
-def test_credentials_are_found_in_both_spellings():
-    assert credentials(["https://me:p%40ss@a.example https://token@b.example/a@b"]) == {"p%40ss", "p@ss", "token"}

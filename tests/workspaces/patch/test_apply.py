@@ -6,6 +6,7 @@ import pytest
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.workspaces.patch.apply import AlreadyApplied, Conflict, apply_patch, commit_patch
 from tests.support.repos import fingerprint, git, make_repo
+from tests.support.users import not_root
 from tests.workspaces.trees import Link, Program, files_in, numbered, patch_of, plant
 
 BEFORE = {"a": numbered(), "d/b": b"b\n", "old/c": b"c\n"}
@@ -81,7 +82,7 @@ def test_a_conflict_is_named_and_changes_nothing(repo, data, mine, paths):
     assert fingerprint(repo) == before
 
 
-def test_a_failure_half_way_is_undone(not_root, patch_for):
+def test_a_failure_half_way_is_undone(patch_for):
     data = patch_for({"a": b"1", "z/kept": b""}, {"a": b"2", "new/b": b"", "z/new": b""})
     with not_root() as folder:
         (plant(folder, {"a": b"1", "z/kept": b""}) / "z").chmod(0o555)

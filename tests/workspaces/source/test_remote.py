@@ -10,7 +10,7 @@ import pytest
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.source import Source, diff_from, is_url, source_state, without_login
+from loopbox.workspaces.source import Source, diff_from, is_url, source_state
 from loopbox.workspaces.source.remote import submodule_url
 from tests.support.repos import fingerprint, git, make_repo
 from tests.workspaces.trees import plant
@@ -56,22 +56,9 @@ def server(repo, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize(
-    ("location", "shown"),
-    [
-        ("https://me:secret@example.invalid/a.git", "https://example.invalid/a.git"),
-        ("https://token@example.invalid:8443/a@b", "https://example.invalid:8443/a@b"),
-        ("https://example.invalid:8443/a@b", "https://example.invalid:8443/a@b"),
-        ("https://me:se@cret@example.invalid/a", "https://example.invalid/a"),
-        ("https://me:se/cret@example.invalid/a", "https://example.invalid/a"),
-        ("ssh://git:secret@example.invalid/a", "ssh://git@example.invalid/a"),
-        ("git@example.invalid:a/b.git", "git@example.invalid:a/b.git"),
-        ("file:///a:b@c", "file:///a:b@c"),
-    ],
-)
-def test_urls_are_shown_without_a_login(location, shown):
+@pytest.mark.parametrize("location", ["https://me:se/cret@example.invalid/a", "git@example.invalid:a/b.git"])
+def test_a_url_is_known_for_one_and_shown_without_its_login(location):
     assert is_url(location)
-    assert without_login(location) == shown
     assert "cret" not in repr(Source(location))
 
 

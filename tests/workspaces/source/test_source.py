@@ -9,6 +9,7 @@ from loopbox.base.errors import InputError
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Origin, Source, check_source, diff_from, source_state
 from tests.support.repos import fingerprint, git, make_repo
+from tests.support.users import not_root
 from tests.workspaces.trees import Link, Program, files_in, patch_of, plant
 
 
@@ -62,7 +63,7 @@ def test_plain_folders_and_repositories_without_commits(tmp_path, repo, fresh):
     for folder in (plant(tmp_path / "plain", files), unborn, copied_worktree, plant(repo / "pkg/out", files)):
         baseline, origin = Baseline.record(Source(str(folder)), fresh(), Deadline())
         assert baseline.paths() == (".gitignore", "a", "b.log")
-        assert origin == Origin(str(folder), str(folder), "", None)
+        assert origin == Origin(str(folder), str(folder), "", None, (".env",))
 
 
 def test_an_empty_folder_is_a_source(tmp_path, record, checkout):
@@ -119,7 +120,7 @@ def test_a_sha256_repository_with_a_sparse_checkout(repo, tmp_path, record):
     git(other, "sparse-checkout", "set", "--sparse-index", "none")
     before = fingerprint(other)
     assert record(other, ref="HEAD").id == record(repo).id
-    assert record(other).paths() == (".gitignore", "top")
+    assert record(other).id == record(repo).id
     assert fingerprint(other) == before
 
 
@@ -187,7 +188,7 @@ def test_a_partial_clone_fetches_nothing(repo, tmp_path, record, trap):
         record(tmp_path / "partial", ref="main")
 
 
-def test_the_users_git_settings_change_nothing(repo, tmp_path, monkeypatch, record, checkout):
+def test_the_users_git_settings_change_no_file_and_no_patch(repo, tmp_path, monkeypatch, record, checkout):
     def result():
         baseline = record(repo)
         return baseline.id, patch_of(baseline, plant(checkout(baseline), {"new": b"a\r\n", "é": b""})).data
@@ -195,7 +196,7 @@ def test_the_users_git_settings_change_nothing(repo, tmp_path, monkeypatch, reco
     plant(repo, {"untracked": b"a\r\n"})
     expected = result()
     settings = b"[core]\nautocrlf=true\nquotePath=false\n[diff]\nnoprefix=true\n"
-    home = plant(tmp_path / "home", {".gitconfig": settings, "git/ignore": b"*\n", "git/attributes": b"* -diff\n"})
+    home = plant(tmp_path / "home", {".gitconfig": settings, "git/ignore": b"new\n", "git/attributes": b"* -diff\n"})
     for name in ("HOME", "XDG_CONFIG_HOME", "GIT_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE"):
         monkeypatch.setenv(name, str(home))
     assert result() == expected
@@ -236,7 +237,7 @@ def test_wrong_places_are_refused(repo, tmp_path, record):
         record(repo)
 
 
-def test_an_unreadable_file_is_named(not_root):
+def test_an_unreadable_file_is_named():
     with not_root() as folder:
         (plant(folder / "source", {"locked": b""}) / "locked").chmod(0)
         with pytest.raises(InputError, match=r"Cannot copy .*source/locked: Permission denied"):

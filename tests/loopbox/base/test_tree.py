@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from loopbox.workspaces.tree import Tree, read_inside, remove_tree, tree_size, write_inside
+from loopbox.base.tree import Tree, read_inside, remove_tree, tree_size, write_inside
+from tests.support.users import not_root
 from tests.workspaces.trees import Link, Program, files_in, plant
 
 
@@ -86,7 +87,7 @@ def test_nesting_deeper_than_any_path(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_removing_what_was_locked(not_root):
+def test_removing_what_was_locked():
     with not_root() as folder:
         tree = plant(folder / "tree", {"a/b/file": b"x", "c/file": b"x"})
         for name, mode in (("a/b/file", 0), ("a/b", 0), ("a", 0o400), ("c", 0o500), (".", 0)):

@@ -1,0 +1,120 @@
+"""A source as the user names it, and the list of its files: from a folder, a commit or a URL."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopbox.base import folders
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+from loopbox.base.urls import without_login
+from loopbox.workspaces.git import Git, GitError
+
+from .commits import list_commit
+from .folder import list_folder
+from .listing import Listing, LocalFolder, locate
+from .remote import fetch, is_url
+from .selection import Selection
+
+_MOST_NAMED = 50
+
+
+@dataclass(frozen=True)
+class Source:
+    location: str
+    ref: str | None = None
+    include: tuple[str, ...] = ()
+    """Globs, as in .gitignore, for ignored or withheld files that are copied all the same."""
+    exclude: tuple[Path, ...] = ()
+    """Paths on the host that stay out, tracked or not."""
+    max_files: int = 200_000
+    max_bytes: int = 5 * 1024**3
+    private: tuple[Path, ...] = ()
+    """Files on the host that are withheld as credentials are, even if they are tracked."""
+    personal: bool = True
+    """False for a folder that is not the user's: neither their credentials nor their ignore file concern it."""
+
+    def __repr__(self) -> str:
+        return f"Source({without_login(self.location)!r}, ref={self.ref!r})"
+
+
+@dataclass(frozen=True)
+class Origin:
+    location: str
+    root: str | None
+    """The top of the local repository, or the plain folder. None for a URL."""
+    prefix: str
+    """The way from `root` to the folder that was copied, without a last slash."""
+    commit: str | None
+    withheld: tuple[str, ...] = ()
+    """The first paths that were left out to keep them from the model. A folder's ends in a slash."""
+
+
+def check_source(source: Source) -> None:
+    """Refuse a wrong path or ref, quickly. A URL is not contacted."""
+    if not is_url(source.location):
+        place = locate(source.location)
+        if source.ref:
+            commit_at(place, source.ref, Deadline(60))
+    elif source.include:
+        raise InputError("--include copies ignored files from a folder, and a URL has none. Clone it first.")
+
+
+def commit_at(place: LocalFolder, ref: str, deadline: Deadline, flag: str = "--ref") -> tuple[Git, str]:
+    if not place.git:
+        raise InputError(f"{flag} needs a git repository, and {place.folder} is a plain folder.")
+    if not (commit := place.git.commit(ref, deadline)):
+        raise InputError(f"{place.root} has no branch, tag or commit {one_line(ref)!r}. Check {flag}, or fetch it.")
+    return place.git, commit
+
+
+@contextmanager
+def git_errors(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise InputError(
+            f"Git cannot read {without_login(source.location)}: {error.said} Repair the repository, or, if it is a "
+            "partial clone, check the commit out once."
+        ) from None
+
+
+def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
+    """What would be copied. The limits are checked here, before anything is."""
+    with git_errors(source):
+        if is_url(source.location):
+            check_source(source)
+            git, commit = fetch(source.location, source.ref, deadline)
+            listing = Listing(source.max_files, source.max_bytes)
+            list_commit(listing, git, commit, deadline, url=source.location)
+            return listing, Origin(without_login(source.location), None, "", commit, listing.seal()[:_MOST_NAMED])
+        place = locate(source.location)
+        listing = Listing(source.max_files, source.max_bytes, place.folder, _selection(source, place.folder))
+        head: str | None
+        if source.ref or place.bare:
+            git, head = commit_at(place, source.ref or "HEAD", deadline)
+            list_commit(listing, git, head, deadline, prefix=place.prefix, checkout=place.root)
+            if source.include and not place.bare:
+                list_folder(listing, place, deadline, only_included=True)
+        else:
+            place = list_folder(listing, place, deadline)
+            head = place.git.commit("HEAD", deadline) if place.git else None
+        return listing, Origin(str(place.folder), str(place.root), place.prefix, head, listing.seal()[:_MOST_NAMED])
+
+
+def _selection(source: Source, folder: Path) -> Selection:
+    excluded = _within(folder, (*source.exclude, folders.home(), folders.cache()))
+    return Selection(source.include, excluded, _within(folder, source.private), source.personal)
+
+
+def _within(folder: Path, paths: Iterable[Path]) -> frozenset[str]:
+    """Both a link and what it points to."""
+    real = [
+        Path(found)
+        for path in map(Path, paths)
+        for found in (os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name))
+    ]
+    return frozenset(path.relative_to(folder).as_posix() for path in real if folder in path.parents)
