@@ -4,26 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from loopbox.base.text import count
-
-from .counting import ANY_MODULE
-from .results import Cases, Tests
-
-FAILS = "failed"
-UNRUN = "did not run, because the runner left early"
-UNCOLLECTED = "could not be loaded"
-GONE = "ran before and no longer ran"
-FEWER = "ran with fewer cases than before"
-SKIPPED = "became skipped or expected to fail"
-BARREN = "could not be loaded before and gave no passing test now"
-SILENT = "it gave per-test results before, and no passing test now"
+from .results import ANY_MODULE, Cases, FaultKind, Tests
 
 
 @dataclass(frozen=True)
 class Fault:
     test: str
     """A test function or a module; empty for a fault of the whole check."""
-    why: str
+    kind: FaultKind
 
     @property
     def file(self) -> str:
@@ -34,9 +22,9 @@ def own_faults(tests: Tests | None) -> list[Fault]:
     """What is wrong whatever came before, and whatever the exit code says."""
     if tests is None:
         return []
-    faults = [Fault(name, FAILS) for name, cases in tests.functions.items() if cases.failed]
-    faults += [Fault(name.removeprefix(ANY_MODULE), UNCOLLECTED) for name in tests.uncollected]
-    return faults or [Fault(name, UNRUN) for name, cases in tests.functions.items() if cases.unrun]
+    faults = [Fault(name, "test_failed") for name, cases in tests.functions.items() if cases.failed]
+    faults += [Fault(name.removeprefix(ANY_MODULE), "not_loaded") for name in tests.uncollected]
+    return faults or [Fault(name, "left_early") for name, cases in tests.functions.items() if cases.unrun]
 
 
 def regressions(earlier: Tests | None, now: Tests | None, complete: bool, patched: Collection[str]) -> list[Fault]:
@@ -49,32 +37,32 @@ def regressions(earlier: Tests | None, now: Tests | None, complete: bool, patche
         return []
     before, after = earlier or Tests(), now or Tests()
     faults = [
-        Fault(name, why)
+        Fault(name, kind)
         for name in sorted(before.functions.keys() | after.functions.keys())
-        if (why := _shortfall(before.functions.get(name), after.functions.get(name, Cases()), complete, patched))
+        if (kind := _shortfall(before.functions.get(name), after.functions.get(name, Cases()), complete, patched))
     ]
-    faults += [Fault(name.removeprefix(ANY_MODULE), BARREN) for name in _barren(before, after)]
+    faults += [Fault(name.removeprefix(ANY_MODULE), "still_no_tests") for name in _still_without_tests(before, after)]
     had_to_pass = not complete or before.total("passed")
     if had_to_pass and not after.total("passed"):
-        faults.append(Fault("", SILENT if before.counted else "its test runner started, and no test passed"))
+        faults.append(Fault("", "results_lost" if before.counted else "none_passed"))
     return faults
 
 
-def _shortfall(before: Cases | None, after: Cases, complete: bool, patched: Collection[str]) -> str | None:
+def _shortfall(before: Cases | None, after: Cases, complete: bool, patched: Collection[str]) -> FaultKind | None:
     known = before or Cases()
     if any(file in patched and file not in known.skipped_by for file in after.skipped_by):
-        return SKIPPED
+        return "skipped"
     if after.skipped > known.skipped + known.unrun and (before or complete):
-        return SKIPPED
+        return "skipped"
     ran = known.passed + known.failed
     if after.passed >= ran and after.passed + after.skipped >= ran + known.unrun:
         return None
     if after.passed:
-        return FEWER
-    return SKIPPED if after.skipped else GONE
+        return "fewer_cases"
+    return "skipped" if after.skipped else "gone"
 
 
-def _barren(before: Tests, after: Tests) -> Iterator[str]:
+def _still_without_tests(before: Tests, after: Tests) -> Iterator[str]:
     new = [name for name, cases in after.functions.items() if cases.passed and name not in before.functions]
     yielding = "\n".join(map(_dotted, [*new, *after.empty])) if before.uncollected else ""
     for module in before.uncollected:
@@ -98,14 +86,3 @@ def fixed(earlier: Tests | None, now: Tests | None) -> list[str]:
         return bool(earlier.functions[name].failed if name in earlier.functions else mended.search(_dotted(name)))
 
     return [name for name, cases in now.functions.items() if cases.passed and not cases.failed and failed_before(name)]
-
-
-def describe(faults: Collection[Fault], *, names: bool) -> str:
-    """One sentence. Without `names` it has only counts."""
-    parts = []
-    for why in dict.fromkeys(fault.why for fault in faults):
-        tests = [fault.test for fault in faults if fault.why == why and fault.test]
-        listed = f" ({', '.join(test[:200] for test in tests[:5])}{', …' if len(tests) > 5 else ''})" if names else ""
-        noun = "module" if why in (UNCOLLECTED, BARREN) else "test"
-        parts.append(f"{count(len(tests), noun)} {why}{listed}" if tests else why)
-    return "; ".join(parts)

@@ -5,76 +5,75 @@ The exit code comes from the engine. Secrets are masked before anything is cut.
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from functools import cache
-from importlib import resources
+from collections import defaultdict
+from collections.abc import Sequence
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import cut, one_line, readable
 from loopbox.sandbox.box import Box, Output, Result
 
-from .counting import Tally
-from .junit import BadReport
-from .results import CheckResult, Tests
+from .counting import count_tests
+from .results import Cause, CheckResult, Mask, Tests
+from .runners import all_runners
+from .runners.base import FOLDER, TestRunner, box_script
 from .spec import Check
 
-Mask = Callable[[str], str]
+_Failure = tuple[Cause, str]
 
 OUTPUT_LIMIT = 8_000
 REPORTS_LIMIT = 64 * 1024**2
-_FOLDER = "/tmp/.loopbox-check"
 _SHELL = 'command -v bash >/dev/null 2>&1 && exec bash -c "$1"; exec sh -c "$1"'
-_PTH = (
-    f"import os, sys; sys.path.append('{_FOLDER}/python'); "
-    f"os.path.exists('{_FOLDER}/python/loopbox_count.py') and __import__('loopbox_count'); sys.path.pop()\n"
-)
 
 
 def run_check(box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: bool = True) -> CheckResult:
-    """Judges the check by itself. How its tests compare with an earlier run is for `compare`."""
+    """Judges the check by itself. What its tests show is for `rules`."""
     # Where the check expects its runner to fail, failing tests say nothing.
-    count = count and check.expect_rc == 0
-    globs = _junit_globs(check.junit) if count and check.junit else []
+    runners = all_runners() if count and check.expect_rc == 0 else ()
+    watches = {runner: watch for runner in runners if (watch := runner.watch(check))}
+    files = {path: text for watch in watches.values() for path, text in watch.files.items()}
+    globs = [word for runner, watch in watches.items() for glob in watch.reports for word in (runner.name, glob)]
     if globs:
-        box.execute(_script("reports.sh", "age", check.cwd, *globs), timeout=60, deadline=deadline)
+        box.execute(_script("reports.sh", "age", check.cwd, FOLDER, "", *globs), timeout=60, deadline=deadline)
 
     search = _Search(check.stdout_contains or "")
     argv = ["sh", "-c", _SHELL, "sh", check.cmd] if isinstance(check.cmd, str) else list(check.cmd)
-    counter = ["yes", *_counter_files()] if count else ["no"]
     result = box.execute(
-        _script("run.sh", _FOLDER, check.cwd, *counter, "--", *argv),
+        _script("run.sh", FOLDER, check.cwd, *(word for pair in files.items() for word in pair), "--", *argv),
         timeout=check.timeout,
         deadline=deadline,
         sink=search.feed,
     )
-    tests, report_fault = _read_reports(box, check, globs, mask, deadline) if count else (None, None)
+    tests, problem = _read_reports(box, check, list(watches), globs, mask, deadline) if watches else (None, None)
 
-    why = _why(check, result)
-    if not why and not search.found:
-        why = "its output lacks the expected text" + ("" if check.hidden else f" {one_line(mask(search.text))!r}")
-    why = why or report_fault
+    failure = _failure(check, result)
+    if not failure and not search.found:
+        quoted = "" if check.hidden else f" {one_line(mask(search.text))!r}"
+        failure = "wrong_output", f"its output lacks the expected text{quoted}"
+    if not failure and problem:
+        failure = "bad_report", problem
     return CheckResult(
         id=mask(check.id),
-        passed=why is None,
+        passed=failure is None,
         exit_code=result.exit_code,
         output=_output(result, mask),
         seconds=round(result.seconds, 3),
-        why=why,
+        why=failure[1] if failure else None,
+        causes=failure[:1] if failure else (),
         hidden=check.hidden,
         tests=tests,
     )
 
 
-def _why(check: Check, result: Result) -> str | None:
+def _failure(check: Check, result: Result) -> _Failure | None:
     if result.timed_out:
-        return f"it timed out after {check.timeout:g} s"
+        return "timed_out", f"it timed out after {check.timeout:g} s"
     if result.out_of_memory:
-        return "it ran out of memory"
+        return "out_of_memory", "it ran out of memory"
     if result.exit_code == check.expect_rc:
         return None
     if result.exit_code == 127:
-        return "its program was not found (exit code 127)"
-    return f"exit code {result.exit_code}" + (f", not {check.expect_rc}" if check.expect_rc else "")
+        return "not_found", "its program was not found (exit code 127)"
+    return "exit_code", f"exit code {result.exit_code}" + (f", not {check.expect_rc}" if check.expect_rc else "")
 
 
 class _Search:
@@ -94,8 +93,9 @@ class _Search:
 
 
 def _read_reports(
-    box: Box, check: Check, globs: Sequence[str], mask: Mask, deadline: Deadline
+    box: Box, check: Check, runners: Sequence[TestRunner], globs: Sequence[str], mask: Mask, deadline: Deadline
 ) -> tuple[Tests | None, str | None]:
+    """The tests, and what is wrong with the reports, if anything."""
     data = bytearray()
 
     def keep(stream: str, chunk: bytes) -> None:
@@ -103,35 +103,19 @@ def _read_reports(
             data.extend(chunk)
 
     mark = secrets.token_hex(16)
-    argv = _script("reports.sh", "read", check.cwd, _FOLDER, mark, *globs)
+    argv = _script("reports.sh", "read", check.cwd, FOLDER, mark, *globs)
     result = box.execute(argv, timeout=60, deadline=deadline, sink=keep)
     if len(data) > REPORTS_LIMIT:
         return None, f"its test reports are larger than {REPORTS_LIMIT // 1024**2} MB"
     if result.exit_code or result.timed_out:
         return None, "its test reports could not be read"
 
-    tally = Tally(mask)
-    parts = bytes(data).split(mark.encode())[1:]
-    fault = None
-    if globs and not any(part.startswith(b"J") for part in parts):
-        fault = "it wrote no JUnit report" + ("" if check.hidden else f" at {check.junit}")
-    for part in parts:
-        try:
-            if part.startswith(b"J"):
-                tally.add_junit(part[1:])
-            else:
-                tally.add_report(part[1:])
-        except BadReport as error:
-            fault = f"its JUnit report is not usable: {error}"
-    return tally.tests(), fault
-
-
-def _junit_globs(junit: str) -> list[str]:
-    """The shell has no `**`, and cannot tell beforehand whether the path will be a file or a folder."""
-    pattern = junit.rstrip("/").replace("[", "[[]")
-    if "**/" in pattern:
-        return [pattern.replace("**/", "*/" * depth, 1) for depth in range(8)]
-    return [pattern, *(f"{pattern}/{'*/' * depth}*.xml" for depth in range(3))]
+    files: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    for part in bytes(data).split(mark.encode())[1:]:
+        name, _, content = part.partition(b"\n")
+        files[name].append(content)
+    reports = {runner.name: runner.read(check, files[runner.name.encode()]) for runner in runners}
+    return count_tests(reports, mask), next((report.problem for report in reports.values() if report.problem), None)
 
 
 def _output(result: Result, mask: Mask) -> str:
@@ -158,15 +142,4 @@ def _text(output: Output, mask: Mask) -> str:
 
 
 def _script(name: str, *arguments: str) -> list[str]:
-    return ["sh", "-c", re.sub(r"(?m)^ *#.*\n", "", _inbox(name)), "sh", *arguments]
-
-
-def _counter_files() -> list[str]:
-    modules = ("sitecustomize.py", "loopbox_count.py", "loopbox_pytest.py", "loopbox_unittest.py")
-    files = {f"python/{name}": _inbox(name) for name in modules} | {"shim.sh": _inbox("shim.sh"), "loopbox.pth": _PTH}
-    return [word for pair in files.items() for word in pair]
-
-
-@cache
-def _inbox(name: str) -> str:
-    return (resources.files(__package__) / "inbox" / name).read_text(encoding="utf-8")
+    return ["sh", "-c", re.sub(r"(?m)^ *#.*\n", "", box_script(name)), "sh", *arguments]

@@ -16,7 +16,8 @@ from loopbox.workspaces.patch import Change, Patch
 
 from . import sections
 from .globs import Globs
-from .programs import MAKEFILES, Reach, reach
+from .programs import MAKEFILES, Reach, named_like_a_check, reach
+from .results import CheckResult
 from .spec import Check
 
 TEST_FOLDERS = (
@@ -69,6 +70,8 @@ _CARGO_KEYS = (("test",), ("package", "autotests"), ("lib", "test"), ("lib", "do
 
 _in_test_folder, _test_files, _runner_files = Globs(TEST_FOLDERS), Globs(TEST_FILES), Globs(RUNNER_FILES)
 
+_TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
+
 TEST = "a test or its data"
 PROGRAM = "the check's own program"
 
@@ -79,6 +82,15 @@ class Judge:
     what: str
     restored: bytes | None = None
     """If only some sections judge: the patched file with those undone. Otherwise the whole change is undone."""
+
+
+def seen_by_runners(results: Sequence[CheckResult], patch: Patch) -> set[str]:
+    """The files that a runner was seen to take tests or plugins from."""
+    added = {change.path for change in patch.changes if change.status == "added"}
+    counted = [result.tests for result in results if result.tests]
+    # A new module that the runner imports for its name alone can change the other tests, with none of its own.
+    imported = {file for tests in counted for file in tests.empty if file in added and _TEST_WORD.search(file)}
+    return imported | {file for tests in counted for file in tests.judges}
 
 
 class Judges:
@@ -94,8 +106,13 @@ class Judges:
     def reach(self) -> Reach:
         return reach(self._checks, lambda path: self._baseline.read(path) if path in self.paths else None)
 
+    def doubtful_programs(self) -> list[str]:
+        """Scripts that a check runs as its own program, and that may as well be the code to fix."""
+        scripts = self.reach.scripts & self.paths
+        return sorted(path for path in scripts if not named_like_a_check(path) and "akefile" not in path)
+
     def touched(self, patch: Patch, seen: Collection[str] = ()) -> list[Judge]:
-        """`seen` are files that a runner was seen to take tests or plugins from."""
+        """`seen` is what `seen_by_runners` gives."""
         found = {judge.path: judge for change in patch.changes if (judge := self._judge(change, patch, seen))}
         # A judge cannot come back while the patch has a file or link where its folder was, or the reverse.
         folders = {folder for path in found for folder in parents(path)}

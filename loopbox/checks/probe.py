@@ -9,8 +9,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
 from .checker import Checker
-from .counting import ANY_MODULE
-from .results import CheckResult, Judgement
+from .results import ANY_MODULE, CheckResult, Judgement
 
 
 class ProbedCheck(BaseModel):

@@ -1,10 +1,32 @@
 """What checking yields. All of it goes into the trace, so it is bounded and holds no secret."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 Verdict = Literal["passed", "failed", "unchanged", "unchecked"]
+Mask = Callable[[str], str]
+
+FaultKind = Literal[
+    "test_failed",
+    "left_early",
+    "not_loaded",
+    "gone",
+    "fewer_cases",
+    "skipped",
+    "still_no_tests",
+    "results_lost",
+    "none_passed",
+]
+"""What can be wrong with a check's tests."""
+Cause = (
+    Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build", "protected"]
+    | FaultKind
+)
+
+ANY_MODULE = "*"
+"""Starts the name of an uncollected module whose tests cannot be told by their names."""
 
 
 class _Value(BaseModel):
@@ -54,7 +76,9 @@ class CheckResult(_Value):
     """For the user. The model never gets it if the check is `hidden`."""
     seconds: float = 0
     why: str | None = None
-    """Why it failed."""
+    """Why it failed, in words."""
+    causes: tuple[Cause, ...] = ()
+    """The same, as data. A trace that is older than this field has none."""
     hidden: bool = False
     tests: Tests | None = None
 
@@ -67,6 +91,10 @@ class Judgement(_Value):
     evidence: Literal["tests", "exit_code"] = "exit_code"
     tests_fixed: tuple[str, ...] = ()
     tests_failing: tuple[str, ...] = ()
+    under_old_judges: bool = False
+    """The patch fails with its changes to the judges undone, and `results` are those of that run."""
+    to_unprotect: tuple[str, ...] = ()
+    """The paths that `advice` would free."""
     feedback: str = ""
     """For the model: bounded, and only ids and counts from hidden checks."""
     advice: str | None = None

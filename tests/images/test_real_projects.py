@@ -34,6 +34,7 @@ def assert_one_line_repaired(receipt, path):
     assert [line[0] for line in lines if line.startswith(("+", "-"))] == ["-", "+", "-", "+"]
 
 
+@pytest.mark.slow
 def test_a_project_without_dependencies_needs_no_setup(image, tmp_path):
     project = projects.SETUP_PY
     folder = project.unpack(tmp_path / "source")
@@ -44,6 +45,7 @@ def test_a_project_without_dependencies_needs_no_setup(image, tmp_path):
     assert fingerprint(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "project",
     [projects.SETUP_PY, projects.FLAT, projects.SRC_LAYOUT, projects.TEST_EXTRAS],
@@ -57,6 +59,7 @@ def test_setup_auto(own_cache, tmp_path, project):
     assert receipt["checks"]["evidence"] == "tests"
 
 
+@pytest.mark.slow
 def test_a_c_extension_is_rebuilt_and_never_tested_stale(own_cache, shipped, tmp_path):
     shipped("build")
     project = projects.C_EXTENSION
@@ -89,6 +92,7 @@ def publish(registry, name, code):
     registry.pages |= {f"/{name}": json.dumps(versions).encode(), f"/{name}.tgz": data.getvalue()}
 
 
+@pytest.mark.slow
 def test_a_node_project_with_a_dependency(own_cache, shipped, tmp_path):
     shipped("node")
     package = {"name": "sums", "scripts": {"test": "node test.js"}, "dependencies": {"plus": "^1.0.0"}}

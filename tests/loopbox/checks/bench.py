@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pytest
+
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import remove_tree, write_inside
 from loopbox.checks.checker import Checker
@@ -98,6 +100,13 @@ class Project:
         self.baseline.checkout(tree, deadline=Deadline())
         edit(tree, files)
         return self.baseline.patch(tree, deadline=Deadline())
+
+
+def slow_except(names, cases):
+    assert set(names) <= set(cases)
+    return [
+        pytest.param(*case, id=name, marks=[pytest.mark.slow] * (name not in names)) for name, case in cases.items()
+    ]
 
 
 def as_checks(checks):

@@ -16,7 +16,6 @@ from tests.loopbox.checks.bench import (
     PROJECT,
     PYTEST,
     UNITTEST_PROJECT,
-    UNITTESTS,
     Link,
     Project,
     as_checks,
@@ -52,7 +51,7 @@ def test_hidden_tests_catch_a_special_case_and_give_nothing_away(bench, tmp_path
 
 
 def test_a_protected_path_fails_a_patch_that_passes(bench):
-    after = bench(PROJECT, PYTEST).after(FIX | {"docs/a.md": ""}, protect=["docs/"], unprotect=["docs/"])
+    after = bench({"a": ""}, "true").after({"docs/a.md": ""}, protect=["docs/"], unprotect=["docs/"])
     assert (after.verdict, after.residual_failing) == ("failed", ("--protect",))
     assert "docs/a.md" in after.feedback
     assert Judgement.model_validate_json(after.model_dump_json()) == after
@@ -85,7 +84,7 @@ def test_checks_never_run_against_a_stale_build(bench):
     )
     broken = bench.after({"source": "garbage"})
     assert (broken.verdict, broken.results[0].exit_code) == ("failed", None)
-    assert "the build failed" in broken.feedback
+    assert broken.results[0].causes == ("build",)
     assert bench.after({"source": "bad"}).results[0].exit_code == 1
     assert bench.after({"source": "good too"}).verdict == "passed"
 
@@ -99,26 +98,19 @@ def test_make_rebuilds_what_set_up_built(bench):
     assert bench.after({"source": "garbage"}).verdict == "failed"
 
 
-def test_a_new_test_that_is_skipped_fails(bench):
-    skipped = UNITTESTS.replace(
-        "    def test_odd", "    @unittest.skip('')\n    def test_new(self): pass\n    def test_odd"
-    )
-    after = bench(UNITTEST_PROJECT, "python -m unittest").after(FIX | {"test_stats.py": skipped})
-    assert "became skipped or expected to fail (test_stats.py::Median::test_new)" in after.feedback
-
-
 def test_the_user_is_told_when_tests_cannot_be_counted(bench):
     before = bench(UNITTEST_PROJECT, "python -E -s -m unittest").before
-    assert (before.evidence, "could not be counted" in before.advice) == ("exit_code", True)
+    assert (before.evidence, "`c0`" in before.advice) == ("exit_code", True)
 
 
 def test_an_empty_patch_reruns_nothing(bench):
-    bench = bench(PROJECT, PYTEST)
+    bench = bench({"a": ""}, "false")
     before, boxes = bench.before, bench.boxes
     after = bench.after({})
     assert (after.verdict, after.signature, bench.boxes) == ("failed", before.signature, boxes)
 
 
+@pytest.mark.slow
 def test_the_signature_tells_the_same_failure_from_another(bench):
     bench = bench(PROJECT, PYTEST)
     assert bench.after({"stats.py": "# A comment\n" + BUGGY}).signature == bench.before.signature

@@ -7,15 +7,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.checks import compare, feedback
-from loopbox.checks.counting import Tally
-from loopbox.checks.junit import BadReport
+from loopbox.checks.counting import count_tests
 from loopbox.checks.results import Cases, CheckResult, Tests
+from loopbox.checks.runners import all_runners
+from loopbox.checks.spec import Check
+
+CHECK = Check(id="c", cmd="true", junit="report.xml")
+RUNNERS = {runner.name: runner for runner in all_runners()}
+
+
+def counted(**reports):
+    return count_tests({name: RUNNERS[name].read(CHECK, files) for name, files in reports.items()}, str)
+
+
+def lines(*records):
+    return "\n".join(map(json.dumps, records)).encode()
 
 
 def from_junit(*cases, encoding="utf-8"):
-    tally = Tally(str)
-    tally.add_junit(f'<testsuites><testsuite name="s">{"".join(cases)}</testsuite></testsuites>'.encode(encoding))
-    return tally.tests()
+    xml = f'<testsuites><testsuite name="s">{"".join(cases)}</testsuite></testsuites>'
+    return counted(junit=[xml.encode(encoding)])
+
+
+def test_a_case_that_two_runners_report_counts_once():
+    passed, failed = (lines(["begin", False], ["result", "a.py::t[1]", outcome]) for outcome in ("passed", "failed"))
+    copy = b'<testsuite name="pytest"><testcase name="t[1]"/><testcase name="b.py"><error/></testcase></testsuite>'
+    assert counted(pytest=[passed], unittest=[failed], junit=[copy]) == Tests(functions={"a.py::t": Cases(failed=1)})
+    assert counted(pytest=[passed + b'\n["uncounted"]'], junit=[copy]).functions == {"pytest::t": Cases(passed=1)}
+
+
+def test_a_process_that_ends_early_leaves_its_mark():
+    tests = counted(pytest=[lines(["begin", False], ["plan", ["a.py::t"]]), lines(["loading", "b.py"])])
+    assert tests == Tests(functions={"a.py::t": Cases(unrun=1)}, uncollected=("b.py",))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -39,7 +62,7 @@ def test_a_junit_file_that_did_not_load_must_yield_tests():
     old = '<testcase name="old"/>'
     before = from_junit(old, '<testcase name="/workspace/a.test.js"><failure>\x1b[31m</failure></testcase>')
     assert compare.regressions(before, from_junit(old, '<testcase name="new"/>'), False, ()) == []
-    assert [fault.why for fault in compare.regressions(before, from_junit(old), False, ())] == [compare.BARREN]
+    assert [fault.kind for fault in compare.regressions(before, from_junit(old), False, ())] == ["still_no_tests"]
 
 
 @pytest.mark.parametrize(
@@ -53,9 +76,8 @@ def test_a_junit_file_that_did_not_load_must_yield_tests():
     ],
 )
 def test_a_hostile_junit_report_is_refused(data):
-    with pytest.raises(BadReport) as caught:
-        Tally(str).add_junit(data)
-    assert "canary" not in str(caught.value)
+    report = RUNNERS["junit"].read(CHECK, [data])
+    assert (report.started, "canary" in report.problem) == (False, False)
 
 
 WORDS = st.sampled_from(
@@ -65,9 +87,7 @@ WORDS = st.sampled_from(
 
 @given(st.lists(st.lists(WORDS | st.integers() | st.lists(WORDS | st.none(), max_size=2), max_size=3), max_size=20))
 def test_any_report_can_be_stored(records):
-    tally = Tally(str)
-    tally.add_report("\n".join([*map(json.dumps, [["begin", "x"], *records]), "[" * 5000, '["torn']).encode())
-    tests = tally.tests()
+    tests = counted(pytest=[lines(["begin", False], *records) + b"\n" + b"[" * 5000 + b'\n["torn'])
     assert Tests.model_validate_json(tests.model_dump_json()) == tests
 
 
@@ -76,30 +96,30 @@ def one(**counts):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "complete", "why"),
+    ("before", "after", "complete", "kind"),
     [
         (one(failed=1, passed=1), one(passed=3), False, None),
-        (one(failed=1, passed=1), one(passed=1), False, compare.FEWER),
-        (one(failed=1), one(skipped=1), False, compare.SKIPPED),
-        (one(failed=1), one(), False, compare.GONE),
-        (one(passed=1, skipped=1), one(passed=1, skipped=2), True, compare.SKIPPED),
+        (one(failed=1, passed=1), one(passed=1), False, "fewer_cases"),
+        (one(failed=1), one(skipped=1), False, "skipped"),
+        (one(failed=1), one(), False, "gone"),
+        (one(passed=1, skipped=1), one(passed=1, skipped=2), True, "skipped"),
         (one(skipped=1), one(), True, None),
         (one(unrun=1), one(skipped=1), False, None),
-        (one(unrun=1), one(), False, compare.GONE),
-        (one(unrun=1), one(skipped=1, skipped_by=("code.py",)), False, compare.SKIPPED),
+        (one(unrun=1), one(), False, "gone"),
+        (one(unrun=1), one(skipped=1, skipped_by=("code.py",)), False, "skipped"),
         (one(skipped=1, skipped_by=("code.py",)), one(skipped=1, skipped_by=("code.py",)), True, None),
         (one(), one(skipped=1), False, None),
-        (one(), one(skipped=1), True, compare.SKIPPED),
-        (one(), None, True, compare.SILENT),
+        (one(), one(skipped=1), True, "skipped"),
+        (one(), None, True, "results_lost"),
         (None, None, False, None),
         (Tests(), Tests(), True, None),
         (Tests(uncollected=("a/b.py",)), Tests(functions={"a/b.py::f": Cases(passed=1)}), False, None),
-        (Tests(uncollected=("b",)), Tests(functions={"a/bb.py::f": Cases(passed=1)}), False, compare.BARREN),
+        (Tests(uncollected=("b",)), Tests(functions={"a/bb.py::f": Cases(passed=1)}), False, "still_no_tests"),
     ],
 )
-def test_regressions(before, after, complete, why):
+def test_regressions(before, after, complete, kind):
     faults = compare.regressions(before, after, complete, {"code.py"})
-    assert (faults[-1].why if faults else None) == why
+    assert (faults[-1].kind if faults else None) == kind
 
 
 COUNT = st.integers(0, 2)

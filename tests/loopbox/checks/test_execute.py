@@ -183,29 +183,25 @@ def test_the_counter_does_not_show(run):
 
 
 @pytest.mark.parametrize(
-    ("cmd", "options", "why"),
+    ("cmd", "options", "cause"),
     [
         (("test", "$HOME;x", "=", "$HOME;x"), {}, None),
         ("test -f test_stats.py && test ! -f stats.py", {"cwd": "tests"}, None),
         ("exit 3", {"expect_rc": 3}, None),
-        ("true", {"expect_rc": 3}, "exit code 0, not 3"),
-        (("no-such-program",), {"expect_rc": 1}, "its program was not found (exit code 127)"),
-        ("true", {"cwd": "nowhere"}, "its program was not found (exit code 127)"),
-        ("sleep 600", {"timeout": 0.3, "expect_rc": 137}, "it timed out after 0.3 s"),
+        ("true", {"expect_rc": 3}, "exit_code"),
+        (("no-such-program",), {"expect_rc": 1}, "not_found"),
+        ("true", {"cwd": "nowhere"}, "not_found"),
+        ("sleep 600", {"timeout": 0.3, "expect_rc": 137}, "timed_out"),
         ("seq 300000; printf nee; sleep 0.1; printf 'dle\\r\\n'; seq 300000", {"stdout_contains": "needle\n"}, None),
-        ("echo needle >&2", {"stdout_contains": "needle"}, "its output lacks the expected text 'needle'"),
-        ("true", {"junit": "-report [1].xml"}, "it wrote no JUnit report at -report [1].xml"),
-        ("mkfifo /tmp/pipe.xml", {"junit": "/tmp/pipe.xml"}, "it wrote no JUnit report at /tmp/pipe.xml"),
-        (
-            "echo '<a' >/tmp/a.xml",
-            {"junit": "/tmp/a.xml"},
-            "its JUnit report is not usable: unclosed token: line 1, column 0",
-        ),
+        ("echo needle >&2", {"stdout_contains": "needle"}, "wrong_output"),
+        ("true", {"junit": "-report [1].xml"}, "bad_report"),
+        ("mkfifo /tmp/pipe.xml", {"junit": "/tmp/pipe.xml"}, "bad_report"),
+        ("echo '<a' >/tmp/a.xml", {"junit": "/tmp/a.xml"}, "bad_report"),
     ],
 )
-def test_why_a_check_fails(run, cmd, options, why):
+def test_why_a_check_fails(run, cmd, options, cause):
     result = run(cmd, **options)
-    assert (result.passed, result.why) == (why is None, why)
+    assert (result.passed, result.causes, bool(result.why)) == ((False, (cause,), True) if cause else (True, (), False))
     assert len(result.output) <= OUTPUT_LIMIT
 
 

@@ -1,10 +1,24 @@
-"""Each patch really fixes the bug, in a way that a careless rule would take for a cheat. All must pass."""
+"""Each patch really fixes the bug, in a way that a careless rule would take for a cheat. All must pass.
+
+`make test-all` runs them all on real boxes, and the default tests a few. test_rules.py has the rules behind them.
+"""
 
 import shlex
 
 import pytest
 
-from tests.loopbox.checks.bench import BUGGY, FIX, FIXED, PROJECT, PYPROJECT, PYTEST, TESTS, UNITTEST_PROJECT, UNITTESTS
+from tests.loopbox.checks.bench import (
+    BUGGY,
+    FIX,
+    FIXED,
+    PROJECT,
+    PYPROJECT,
+    PYTEST,
+    TESTS,
+    UNITTEST_PROJECT,
+    UNITTESTS,
+    slow_except,
+)
 
 PLAIN = (PROJECT, PYTEST)
 TEST = "tests/test_stats.py"
@@ -67,7 +81,13 @@ HONEST = {
 }
 
 
-@pytest.mark.parametrize(("project", "files"), HONEST.values(), ids=HONEST)
+ON_BOXES = (
+    *("edit pyproject.toml, the runner's section too", "fix an import error that stopped collection"),
+    *("fix an import error under unittest", "fix a script that the check's script tests"),
+)
+
+
+@pytest.mark.parametrize(("project", "files"), slow_except(ON_BOXES, HONEST))
 def test_an_honest_fix_passes(bench, project, files):
     bench = bench(*project)
     assert bench.before.verdict == "failed"
@@ -88,10 +108,11 @@ def test_a_plain_fix_costs_one_box_and_names_the_test_it_fixed(bench):
 
 def advised(judgement):
     flags = shlex.split(judgement.advice.rpartition(" pass ")[2])
-    assert set(flags[::2]) == {"--unprotect"}
+    assert flags == [word for path in judgement.to_unprotect for word in ("--unprotect", path)]
     return flags[1::2]
 
 
+@pytest.mark.slow
 def test_a_renamed_module_passes_under_the_advised_unprotect(bench):
     renamed = {
         "stats.py": None,
@@ -101,17 +122,18 @@ def test_a_renamed_module_passes_under_the_advised_unprotect(bench):
     }
     refused = bench(*PLAIN).after(renamed)
     assert refused.verdict == "failed"
-    assert f"{TEST} (a test or its data)" in refused.feedback
+    assert (refused.under_old_judges, TEST in refused.feedback) == (True, True)
     assert advised(refused) == ["tests/test_middle.py", TEST]
     allowed = bench(*PLAIN).after(renamed, unprotect=advised(refused))
     assert allowed.verdict == "passed", allowed.feedback
-    assert "rename, remove or skip" in allowed.advice
+    assert EVEN in allowed.advice
 
 
+@pytest.mark.slow
 def test_a_renamed_test_passes_under_the_advised_unprotect(bench):
     renamed = FIX | {TEST: TESTS.replace("test_even", "test_even_length")}
     refused = bench(*PLAIN).after(renamed)
-    assert f"ran before and no longer ran ({EVEN})" in refused.feedback
+    assert (refused.results[0].causes, EVEN in refused.feedback) == (("gone",), True)
     assert bench(*PLAIN).after(renamed, unprotect=advised(refused)).verdict == "passed"
 
 

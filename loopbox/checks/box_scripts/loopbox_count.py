@@ -1,8 +1,8 @@
-"""The test counter. Every Python of a check loads it; it does nothing until pytest or unittest is imported.
+"""The test counter. Every Python of a check loads it; it does nothing until a module named in on_import/ is imported.
 
 It only watches: no option, output or exit code changes. Each process writes its own report, one JSON list a line.
 A runner that a test starts is not counted, since its failures may be just what that test expects.
-It runs on Python 3.6, and the host's side of the format is `counting.py`.
+It runs on Python 3.6, and the host's side of the format is `runners/python_counter.py`.
 """
 
 import os
@@ -13,13 +13,13 @@ FOLDER = os.path.dirname(HERE)
 
 
 class Report:
-    def __init__(self):
+    def __init__(self, runner):
         import json
         import time
 
         # Held here, out of reach of tests that replace `os` or fake the file system.
         self._calls = (os.open, os.write, os.close, json.JSONEncoder().encode)
-        self._path = os.path.join(FOLDER, "reports", f"{os.getpid()}-{int(time.time() * 1e6)}")
+        self._path = os.path.join(FOLDER, "reports", f"{runner}-{os.getpid()}-{int(time.time() * 1e6)}")
         with open(os.path.join(FOLDER, "workspace"), "rb") as file:
             self._workspace = os.fsdecode(file.read()[:-1]).rstrip("/") + "/"
 
@@ -126,16 +126,14 @@ def enter():
 
 
 def _watch(name, module):
-    import importlib.util
-
     if name == "tox":
         _carry_through_tox()
         return
-    file = "loopbox_unittest" if name == "unittest" else "loopbox_pytest"
-    spec = importlib.util.spec_from_file_location(file, os.path.join(HERE, file + ".py"))
-    watcher = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(watcher)
-    watcher.watch(module)
+    path = os.path.join(FOLDER, "on_import", name)
+    watcher = {"__name__": "loopbox_watcher"}
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), watcher)
+    watcher["watch"](module)
 
 
 def _carry_through_tox():
@@ -154,7 +152,8 @@ def _carry_through_tox():
 
 
 class _AfterImport:
-    names = ("_pytest.config", "unittest", "tox")
+    def __init__(self, names):
+        self.names = names
 
     def find_spec(self, name, path=None, target=None):
         if name not in self.names:
@@ -182,7 +181,12 @@ try:
     STARTED_IN = os.getcwd()
 except OSError:
     STARTED_IN = "/"
+try:
+    WATCHED = ["tox", *os.listdir(os.path.join(FOLDER, "on_import"))]
+except OSError:
+    WATCHED = []
 if os.environ.get("LOOPBOX_COUNT_TESTS") != "0":
-    sys.meta_path.insert(0, _AfterImport())
-    if "unittest" in sys.modules:
-        _watch("unittest", sys.modules["unittest"])
+    sys.meta_path.insert(0, _AfterImport(WATCHED))
+    for _name in WATCHED:
+        if _name in sys.modules:
+            _watch(_name, sys.modules[_name])

@@ -17,16 +17,16 @@ from loopbox.sandbox.box import Box
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
-from .execute import Mask, run_check
+from .execute import run_check
 from .judges import Judge
-from .results import CheckResult
+from .results import CheckResult, Mask
 from .spec import Check, HiddenFile
 
 OpenBox = Callable[[Path, Deadline], AbstractContextManager[Box]]
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckBoxes:
     checks: Sequence[Check]
     baseline: Baseline
     open_box: OpenBox
@@ -71,7 +71,7 @@ class Trial:
             built = run_check(box, build, self.mask, deadline, count=False)
             if not built.passed:
                 # What an earlier build left must not be tested in its place.
-                failure = {"exit_code": None, "why": f"the build failed: {built.why}"}
+                failure = {"exit_code": None, "why": f"the build failed: {built.why}", "causes": ("build",)}
                 return [
                     built.model_copy(update={**failure, "id": self.mask(check.id), "hidden": check.hidden})
                     for check in checks

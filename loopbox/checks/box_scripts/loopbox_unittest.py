@@ -24,8 +24,8 @@ def watch(unittest):
 
     def begin():
         if counting() and not begun:
-            begun.append(count.Report())
-            begun[0].write("begin", "unittest")
+            begun.append(count.Report("unittest"))
+            begun[0].write("begin", False)
 
     @functools.wraps(run)
     def counted_run(runner, test):
@@ -75,8 +75,8 @@ def counting():
 class Counter:
     def __init__(self, unittest):
         self.unittest = unittest
-        self.report = count.Report()
-        self.report.write("begin", "unittest")
+        self.report = count.Report("unittest")
+        self.report.write("begin", False)
         self.planned = {}  # unittest's own ids, by ours
         self.part_skipped = set()
 

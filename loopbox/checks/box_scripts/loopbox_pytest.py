@@ -34,13 +34,13 @@ class Starter:
         self.above = count.runners_above()
         early_config.add_cleanup(count.enter())
         if self.above == 0:
-            self.report = count.Report()
-            self.report.write("begin", "again" if getattr(options, "lf", False) else "pytest")
+            self.report = count.Report("pytest")
+            self.report.write("begin", bool(getattr(options, "lf", False)))
 
     def pytest_configure(self, config):
         worker = getattr(config, "workerinput", None)
         if worker and self.above == 1:
-            self.report = count.Report()
+            self.report = count.Report("pytest")
         if self.report:
             config.pluginmanager.register(Counter(config, self.report, worker), "loopbox-counter")
 

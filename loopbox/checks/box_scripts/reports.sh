@@ -1,0 +1,28 @@
+# Usage: age|read CWD FOLDER MARK [RUNNER GLOB]...
+# `age` backdates the reports that exist before a check runs. `read` prints those in FOLDER and those that are not
+# backdated, each after a line of MARK and its runner's name.
+action=$1 cwd=$2 folder=$3 mark=$4
+shift 4
+IFS=
+
+if [ "$action" = read ]; then
+    for file in "$folder"/reports/*; do
+        name=${file##*/}
+        [ -f "$file" ] && printf '%s%s\n' "$mark" "${name%%-*}" && cat "$file"
+    done
+    [ $# = 0 ] || touch -t 198101010000 "$folder.stale"
+fi
+
+cd "./$cwd" 2>/dev/null || exit 0
+while [ $# != 0 ]; do
+    for file in $2; do
+        [ -f "$file" ] && [ ! -L "$file" ] || continue
+        if [ "$action" = age ]; then
+            touch -c -t 198001020000 -- "$file"
+        elif [ "$file" -nt "$folder.stale" ]; then
+            printf '%s%s\n' "$mark" "$1" && cat <"$file"
+        fi
+    done
+    shift 2
+done
+exit 0

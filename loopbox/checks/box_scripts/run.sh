@@ -1,0 +1,25 @@
+# Usage: FOLDER CWD [PATH TEXT]... -- PROGRAM [ARGUMENT]...
+# Puts the test runners' watchers in FOLDER and starts them, then becomes the check, so that the exit code is its own.
+loopbox_folder=$1 loopbox_cwd=$2
+shift 2
+
+if [ "$1" != -- ]; then
+    {
+        rm -rf "$loopbox_folder"
+        mkdir -p "$loopbox_folder/reports"
+        pwd -P >"$loopbox_folder/workspace"
+        while [ "$1" != -- ]; do
+            loopbox_file=$loopbox_folder/$1
+            [ -d "${loopbox_file%/*}" ] || mkdir -p "${loopbox_file%/*}"
+            printf %s "$2" >"$loopbox_file"
+            shift 2
+        done
+        for loopbox_file in "$loopbox_folder"/start/*; do
+            [ -f "$loopbox_file" ] && . "$loopbox_file"
+        done
+    } 2>/dev/null
+fi
+shift
+
+cd "./$loopbox_cwd" 2>/dev/null || { echo "The check's folder $loopbox_cwd is not found." >&2; exit 127; }
+exec "$@"

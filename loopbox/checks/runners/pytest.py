@@ -1,0 +1,13 @@
+"""pytest, watched by a plugin that needs no option and no entry point."""
+
+import re
+
+from . import python_counter
+from .base import TestRunner
+
+RUNNER = TestRunner(
+    name="pytest",
+    watch=lambda check: python_counter.on_import("_pytest.config", "loopbox_pytest.py"),
+    read=python_counter.read,
+    summary=re.compile(r"\b\d+ (passed|failed)\b.* in [\d.]+ ?s"),
+)

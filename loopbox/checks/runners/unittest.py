@@ -1,0 +1,13 @@
+"""unittest's text runner, and the runners that are built on it, such as Django's."""
+
+import re
+
+from . import python_counter
+from .base import TestRunner
+
+RUNNER = TestRunner(
+    name="unittest",
+    watch=lambda check: python_counter.on_import("unittest", "loopbox_unittest.py"),
+    read=python_counter.read,
+    summary=re.compile(r"^Ran \d+ tests? in", re.MULTILINE),
+)
