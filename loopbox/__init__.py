@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .agent.tools.toolbox import tool
+    from .agent.tools.tool import tool
     from .api.batches import run_batch
     from .api.loop import run_loop
     from .api.runs import run, verify
@@ -29,7 +29,7 @@ _HOMES = {
     "run": "api.runs",
     "run_batch": "api.batches",
     "run_loop": "api.loop",
-    "tool": "agent.tools.toolbox",
+    "tool": "agent.tools.tool",
     "verify": "api.runs",
 }
 

@@ -31,6 +31,7 @@ __pycache__/
 .parcel-cache/
 .gradle/
 .DS_Store
+.loopbox-writing-*
 """
 """Never copied unless tracked, and never added by a patch."""
 

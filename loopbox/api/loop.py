@@ -13,7 +13,8 @@ from loopbox.agent.loop import Loop
 from loopbox.agent.messages import ToolResult, ToolSpec
 from loopbox.agent.plan import Plan, parse_plan
 from loopbox.agent.stops import Limits, Rules, Stop
-from loopbox.agent.tools.toolbox import Tool, Toolbox
+from loopbox.agent.tools.tool import Tool
+from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.record.events import Connected, Entry, Event, Inputs, Started, Stopped
@@ -37,7 +38,9 @@ def run_loop(plan: Sequence[Mapping[str, Any]], tools: Mapping[str, Callable[...
     def emit(event: Event) -> None:
         ledger.apply(Entry(time.time(), event))
 
-    toolbox = Toolbox((Tool(ToolSpec(name, "", {}), tools[name]) for name in tools), limit=lambda: sys.maxsize)
+    toolbox = Toolbox(
+        (Tool(ToolSpec(name, "", {}), tools[name]) for name in tools), Deadline(), limit=lambda: sys.maxsize
+    )
     limits = Limits(max_turns=len(calls) + 1, max_tool_calls=budget, max_repeats=0, max_tool_errors=1)
     emit(Started(uuid.uuid4().hex[:12], "run", {}, Inputs(), __version__))
     emit(Connected(model.name, sys.maxsize, scripted=True))

@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from loopbox.agent.tools.box import ON_BOX
-from loopbox.agent.tools.toolbox import Tool, tool
-from loopbox.base.errors import InputError
+from loopbox.agent.tools.sources import functions
 from loopbox.base.signals import interruptible
 from loopbox.record.receipt import Receipt
 from loopbox.runner.lifecycle import run_job
@@ -26,13 +24,9 @@ def run(
     `tools` are typed functions of yours that the model may call too; they run in this process, not in the box.
     Bad input raises InputError. Every other ending is a receipt.
     """
-    extra = [function if isinstance(function, Tool) else tool(function) for function in tools]
-    names = [*ON_BOX, "done", *(one.spec.name for one in extra)]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"There are two tools named {twice[0]}. Rename yours.")
     job = load_job({"task": task, **options}, Path(config) if config else None)
     with interruptible(pass_on=True) as deadline:
-        return run_job(job, Caller(deadline, tools=extra))
+        return run_job(job, Caller(deadline, tools=[functions(tools)]))
 
 
 def verify(

@@ -1,17 +1,18 @@
 """`loopbox.Sandbox`: a box on a private copy, for programs that bring their own loop."""
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
-from loopbox.runner.stage import Stage
-from loopbox.runner.unrecorded import passing_stage
-from loopbox.sandbox.box import Box, Output
+from loopbox.runner.session import Session
+from loopbox.sandbox.box import Output
 from loopbox.settings.config import load_job, make_job
 
 _KEPT = 1024**2
@@ -36,16 +37,15 @@ class Sandbox:
     def __init__(self, repo: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> None:
         self._job, self._empty = load_job({"repo": repo, **options}, Path(config) if config else None), repo is None
         self._stack = ExitStack()
-        self._open: tuple[Stage, Box] | None = None
+        self._open: tuple[Session, Callable[[str], str]] | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             job = self._job
             if self._empty:
                 job = job.model_copy(update={"repo": stack.enter_context(tempfile.TemporaryDirectory())})
-            stage = stack.enter_context(passing_stage(job, Caller()))
-            stage.restore_workspace(stage.deadline)
-            self._open = stage, stack.enter_context(stage.open_workspace(stage.deadline))
+            run, stage = stack.enter_context(unrecorded(job, Caller()))
+            self._open = stack.enter_context(closing(stage.open_session(stage.deadline))), run.mask
             self._stack = stack.pop_all()
         return self
 
@@ -55,23 +55,20 @@ class Sandbox:
 
     def run(self, cmd: str, *, timeout: float | None = None, stdin: str | bytes = b"") -> CommandResult:
         """Run a shell command in the workspace. Of a stream past 1 MB, the head and the tail are kept."""
-        stage, box = self._opened()
+        session, mask = self._opened()
         if not isinstance(cmd, str):
             raise InputError("cmd should be one string of shell code.")
         data = stdin.encode() if isinstance(stdin, str) else stdin
         seconds = (self._job if timeout is None else make_job({"command_timeout": timeout})).command_timeout
-        result = box.run(cmd, timeout=seconds, deadline=Deadline(), stdin=data, keep=_KEPT)
-        stdout, stderr = (stage.run.mask(_decoded(output)) for output in (result.stdout, result.stderr))
+        result = session.box.run(cmd, timeout=seconds, deadline=Deadline(), stdin=data, keep=_KEPT)
+        stdout, stderr = (mask(_decoded(output)) for output in (result.stdout, result.stderr))
         return CommandResult(result.exit_code, stdout, stderr, result.timed_out, result.out_of_memory, result.seconds)
 
     def patch(self) -> bytes:
         """What the commands have changed so far, in the form that `git apply` takes."""
-        stage, box = self._opened()
-        box.sync(deadline=Deadline())
-        workspace = stage.run.folder.workspace
-        return stage.baseline.patch(workspace, max_bytes=self._job.max_patch_size, deadline=Deadline()).data
+        return self._opened()[0].patch(Deadline()).data
 
-    def _opened(self) -> tuple[Stage, Box]:
+    def _opened(self) -> tuple[Session, Callable[[str], str]]:
         if self._open is None:
             raise InputError("The box is not open. Use it in a block: `with Sandbox() as box:`.")
         return self._open

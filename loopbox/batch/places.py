@@ -6,7 +6,8 @@ from typing import Protocol
 from loopbox.record.events import Inputs
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
-from loopbox.runner.lifecycle import resume_run, work_on
+from loopbox.runner.lifecycle import work_on
+from loopbox.runner.resume import resume_run
 from loopbox.runner.run import Caller, new_run
 from loopbox.settings.config import Options
 from loopbox.settings.job import Job

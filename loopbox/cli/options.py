@@ -24,6 +24,13 @@ ConfigFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 AsEvents = Annotated[bool, typer.Option("--events", help="Stream the events on stdout as JSON Lines.")]
+Trust = Annotated[
+    bool,
+    typer.Option(
+        "--trust",
+        help="Grant what the run asks of this machine. Without this, it is listed.",
+    ),
+]
 
 EVERY = tuple(name for name in SETTINGS if name != "task")
 WITHOUT_A_MODEL = having(Trait.PROJECT | Trait.BOX | Trait.CHECKS)

@@ -1,6 +1,6 @@
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -8,20 +8,18 @@ from loopbox.base.text import count
 from loopbox.settings.job import having
 from loopbox.settings.traits import Trait
 
-from .options import AsJson, Flags, RunName, with_settings
+from .options import AsJson, Flags, RunName, Trust, with_settings
 from .screen import Screen
 
 if TYPE_CHECKING:
     from loopbox.runner.replay.compare import Replay
-
-_TRUST = "Give it what the run names on this machine: secrets, hidden tests, network. Without this, they are listed."
 
 
 @with_settings(having(Trait.BOX))
 def command(
     flags: Flags,
     run: RunName = "last",
-    trust: Annotated[bool, typer.Option("--trust", help=_TRUST)] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a run's calls again, with no model or key, and say whether the patch and the verdict are the same.
@@ -29,19 +27,16 @@ def command(
     Example: loopbox replay last
     """
     from dataclasses import asdict
-    from pathlib import Path
 
     from loopbox.record.store import find_run
     from loopbox.runner.replay.compare import replay
-    from loopbox.settings.config import layered, normalised
+    from loopbox.runner.replay.settings import users_settings
 
     from .attend import at_terminal
 
-    folder = find_run(run)
-    # Of the user's standing settings, only these are about the machine rather than about a project.
-    machine = {name: value for name, value in layered({}).items() if name in having(Trait.ENGINE)}
+    folder, given = find_run(run), users_settings(flags)
     with at_terminal() as caller:
-        outcome = replay(folder, {**machine, **normalised(flags, Path.cwd())}, caller, trust=trust)
+        outcome = replay(folder, given, caller, trust=trust)
     _tell(Screen(sys.stderr if as_json else sys.stdout), outcome)
     if as_json:
         Screen(sys.stdout).line(json.dumps(asdict(outcome), indent=2))

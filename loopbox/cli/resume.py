@@ -5,7 +5,7 @@ import typer
 from loopbox.settings.job import having
 from loopbox.settings.traits import Trait
 
-from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, with_settings
+from .options import AsEvents, AsJson, ConfigFile, Flags, RunName, Trust, with_settings
 
 
 @with_settings(having(Trait.RESUMABLE))
@@ -14,6 +14,7 @@ def command(
     run: RunName,
     instruction: Annotated[str | None, typer.Argument(help="Something more to tell the model.")] = None,
     config: ConfigFile = None,
+    trust: Trust = False,
     as_json: AsJson = False,
     as_events: AsEvents = False,
 ) -> None:
@@ -21,20 +22,16 @@ def command(
 
     Example: loopbox resume last "Also handle the empty list" --max-turns 50
     """
-    from pathlib import Path
-
     from loopbox.record.store import find_run
-    from loopbox.runner.lifecycle import resume_run
-    from loopbox.settings.config import layered, normalised, overlaid
-    from loopbox.settings.sources import read_config
+    from loopbox.runner.resume import resume_run
+    from loopbox.settings.config import layered, resume_changes
 
     from .attend import attend
 
-    folder = find_run(run)
-    given = overlaid(read_config(config) if config else {}, normalised(flags, Path.cwd()))
-    changes = {name: value for name, value in given.items() if name in having(Trait.RESUMABLE)}
-    changes["extra_headers"] = layered({}, config).get("extra_headers", {})  # They may be keys, so no run stores them.
+    folder, changes, users = find_run(run), resume_changes(flags, config), layered({}, config)
     status = attend(
-        lambda caller: resume_run(folder, changes, instruction, caller), as_json=as_json, as_events=as_events
+        lambda caller: resume_run(folder, changes, instruction, caller, users=users, trust=trust),
+        as_json=as_json,
+        as_events=as_events,
     )
     raise typer.Exit(status)

@@ -11,13 +11,13 @@ from loopbox.agent.messages import Page, Prompt, ToolResult
 from loopbox.agent.model import Listener, Model
 from loopbox.agent.models.client import connect as connect_model
 from loopbox.agent.models.endpoint import KEY_VARIABLES
-from loopbox.agent.tools.toolbox import tool
+from loopbox.agent.tools.tool import tool
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError, ModelError, SandboxError
 from loopbox.base.text import one_line
 from loopbox.runner.inputs import endpoint_of
+from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
-from loopbox.runner.unrecorded import passing_stage
 from loopbox.sandbox.engines import connect
 from loopbox.settings.job import Job
 
@@ -70,20 +70,20 @@ def _box(job: Job, caller: Caller) -> Trial:
         yield "image"
         source = stack.enter_context(tempfile.TemporaryDirectory())
         Path(source, "in").write_text("through")
-        sample = job.model_copy(update={"repo": source, "ref": None, "setup": None, "repo_in_image": None})
-        stage = stack.enter_context(passing_stage(sample, caller))
-        yield Finding("image", True, stage.policy.image)
+        sample = job.model_copy(
+            update={"repo": source, "ref": None, "setup": (), "repo_in_image": None, "read_only": False}
+        )
+        _, stage = stack.enter_context(unrecorded(sample, caller))
+        yield Finding("image", True, stage.prepared.image)
         yield "command"
-        stage.restore_workspace(stage.deadline)
-        box = stack.enter_context(stage.open_box(stage.run.folder.workspace, stage.deadline))
-        result = box.run("id -u", timeout=30, deadline=stage.deadline)
+        session = stack.enter_context(closing(stage.open_session(stage.deadline)))
+        result = session.box.run("id -u", timeout=30, deadline=stage.deadline)
         if result.exit_code:
             raise SandboxError(f"`id -u` failed in the box: {result.stderr.text(300)} Try the default image.")
         yield Finding("command", True, f"ran as uid {result.stdout.text(50).strip()} in {result.seconds * 1000:.0f} ms")
         yield "mount"
-        result = box.run("cp in out", timeout=30, deadline=stage.deadline)
-        box.sync(deadline=stage.deadline)
-        if stage.baseline.patch(stage.run.folder.workspace, deadline=stage.deadline).paths != ("out",):
+        result = session.box.run("cp in out", timeout=30, deadline=stage.deadline)
+        if session.patch(stage.deadline).paths != ("out",):
             remedy = "Check --user, and that the engine may share LOOPBOX_HOME."
             raise SandboxError(f"A file did not make it through the box. {result.stderr.text(300)} {remedy}")
         yield Finding("mount", True, "a file went into the box and came back")

@@ -34,10 +34,11 @@ class Ledger:
         """The last time that a patch was checked."""
         self.saved: Saved | None = None
         self.stop: Stop | None = None
-        self.greened: str | None = None
+        self.on_green_patch: str | None = None
+        """The last patch for which `--on-green` was started."""
         self.steps: list[Step] = []
         self._plan_began = 0
-        self.started_at = self.seconds = self._last_at = 0.0
+        self.started_at = self.seconds = self.last_at = 0.0
 
     def apply(self, entry: Entry) -> None:
         event, running = entry.event, self.transcript.running
@@ -45,8 +46,8 @@ class Ledger:
             self.started = replace(self.started, job={**self.started.job, "task": event.task})  # its first instruction
         self.transcript.apply(event)
         if not isinstance(event, Started | Resumed) and not self.stop:
-            self.seconds += max(0, entry.at - self._last_at)
-        self._last_at = entry.at
+            self.seconds += max(0, entry.at - self.last_at)
+        self.last_at = entry.at
         match event:
             case Started():
                 self.started, self.started_at = event, entry.at
@@ -89,7 +90,7 @@ class Ledger:
             case Stopped(stop):
                 self.stop = stop
             case OnGreenStarted(patch):
-                self.greened = patch
+                self.on_green_patch = patch
 
     @property
     def played(self) -> int:
@@ -99,9 +100,16 @@ class Ledger:
     @property
     def after(self) -> Judgement | None:
         """The judgement of exactly the patch that is handed back, if there is one."""
-        if self.saved and self.latest and self.latest.patch == self.saved.patch:
-            return self.latest.judgement
-        return None
+        return self.judgement_of(self.saved.patch) if self.saved else None
+
+    def judgement_of(self, digest: str) -> Judgement | None:
+        """If that is the patch that was checked last."""
+        return self.latest.judgement if self.latest and self.latest.patch == digest else None
+
+    @property
+    def turned_green(self) -> bool:
+        before, now = self.before, self.last_known
+        return bool(before and now and before.verdict == "failed" and now.verdict == "passed")
 
     @property
     def last_known(self) -> Judgement | None:
@@ -136,6 +144,7 @@ class Ledger:
             lines_added=saved.added if saved else 0,
             lines_removed=saved.removed if saved else 0,
             left_out=list(saved.left_out) if saved else [],
+            withheld=list(self.origin.withheld) if self.origin else [],
             review=list(saved.review) if saved else [],
             usage=Usage(
                 input_tokens=spent.input_tokens,

@@ -79,6 +79,7 @@ class Receipt(_Value):
     lines_added: int = 0
     lines_removed: int = 0
     left_out: list[str] = []
+    withheld: list[str] = []
     review: list[Annotated[Review, BeforeValidator(format1.review)]] = []
     usage: Usage
 

@@ -47,6 +47,10 @@ class RunFolder:
         return self.path / _TRACE
 
     @property
+    def lock(self) -> Path:
+        return self.path / _LOCK
+
+    @property
     def baseline(self) -> Path:
         return self.path / "baseline.git"
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopbox.agent.stops import FINISHED
-from loopbox.agent.tools.notices import was_blocked
 from loopbox.base.text import count, cut, one_line
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.record.events import Entry
@@ -172,7 +171,7 @@ def _conditions(history: History) -> Iterator[Finding]:
     if refused := {f"{e.host}:{e.port}": None for e in events if isinstance(e, Decision) and not e.allowed}:
         yield _naming("note", "The box was refused a connection to:", list(refused))
     results = [step.result for turn in history.turns for step in turn.steps if step.result]
-    if blocked := sum(map(was_blocked, results)):
+    if blocked := sum(result.kind == "blocked" for result in results):
         yield Finding("note", f"The gate or a hook blocked {count(blocked, 'call')}.")
     if any(turn.scripted for turn in history.turns) and not job.get("generate"):
         yield Finding("note", "The model was scripted. The box, the commands and the checks were real.")

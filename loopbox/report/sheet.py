@@ -7,9 +7,7 @@ from typing import Any
 from loopbox.agent.events import Compacted, Opened, Prompted, Undone
 from loopbox.agent.messages import Call, Message, Prompt, Reply
 from loopbox.agent.model import Remark
-from loopbox.agent.prompts import ACCEPTED
 from loopbox.agent.tools.box import subject
-from loopbox.agent.tools.notices import has_timed_out, was_blocked
 from loopbox.base.text import count, one_line, visible
 from loopbox.record.events import Checked, Entry, Resumed
 from loopbox.sandbox.policy import Decision
@@ -110,13 +108,13 @@ def _gist(step: Step) -> Gist:
     if result is None:
         outcome, tone = "not finished" if step.started else "never started", "warn"
     elif not result.ok:
-        outcome = "blocked" if was_blocked(result) else "could not run"
-    elif has_timed_out(result):
+        outcome = "blocked" if result.kind == "blocked" else "could not run"
+    elif result.kind == "timed_out":
         outcome = "timed out"
     elif result.exit_code is not None:
         outcome, tone = f"exit {result.exit_code}", "bad" if result.exit_code else "good"
     elif call.tool == "done":
-        outcome, tone = ("accepted", "good") if result.text == ACCEPTED else ("sent back", "bad")
+        outcome, tone = ("accepted", "good") if result.kind == "accepted" else ("sent back", "bad")
     else:
         outcome = ""
     return Gist(one_line(call.tool, 30), one_line(subject(call), 200), outcome, tone)

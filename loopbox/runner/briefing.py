@@ -1,47 +1,59 @@
 """The opening of a conversation: the system prompt, the task, and what is known so far, sized to the window."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from loopbox.agent import prompts
 from loopbox.agent.compaction import fitted
 from loopbox.agent.events import Opened, Prompted
 from loopbox.agent.messages import ToolSpec
 from loopbox.base.text import count, one_line, readable
 from loopbox.checks.results import Judgement
+from loopbox.record.events import Inputs
+from loopbox.settings.job import Job
+from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
-from .stage import Stage
 
+@dataclass(frozen=True)
+class Briefing:
+    job: Job
+    inputs: Inputs
+    baseline: Baseline
+    workdir: str
+    attended: bool
+    mask: Callable[[str], str]
 
-def opening(stage: Stage, task: str, tools: tuple[ToolSpec, ...], budget: int) -> Opened:
-    run, job = stage.run, stage.run.job
-    notes = (stage.baseline.read("AGENTS.md") or b"")[:200_000]
-    notes_text = notes.decode("utf-16" if notes.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    checks = [f"{check.id} (hidden)" if check.hidden else one_line(check.command, 200) for check in run.inputs.checks]
-    network = f"network access only to {', '.join(job.allow_host)}" if job.allow_host else "no network"
-    situation = prompts.Situation(
-        workdir=stage.policy.workdir,
-        network="network access" if job.network == "open" else network,
-        command_timeout=job.command_timeout,
-        checks=tuple(checks[:10]),
-        protected=job.protect,
-        read_only=job.read_only,
-        attended=run.ledger.started.kind == "chat",
-        repository_notes=fitted(run.mask(readable(notes_text)).strip(), budget // 8),
-        user_rules=run.inputs.instructions,
-    )
-    return Opened(prompts.system(situation), tools, run.mask(task))
+    def opening(self, task: str, tools: tuple[ToolSpec, ...], budget: int) -> Opened:
+        job = self.job
+        notes = (self.baseline.read("AGENTS.md") or b"")[:200_000]
+        notes_text = notes.decode("utf-16" if notes.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+        checks = [f"{one.id} (hidden)" if one.hidden else one_line(one.command, 200) for one in self.inputs.checks]
+        network = f"network access only to {', '.join(job.allow_host)}" if job.allow_host else "no network"
+        situation = prompts.Situation(
+            workdir=self.workdir,
+            network="network access" if job.network == "open" else network,
+            command_timeout=job.command_timeout,
+            checks=tuple(checks[:10]),
+            protected=job.protect,
+            read_only=job.read_only,
+            attended=self.attended,
+            repository_notes=fitted(self.mask(readable(notes_text)).strip(), budget // 8),
+            user_rules=self.inputs.instructions,
+        )
+        return Opened(prompts.system(situation), tools, self.mask(task))
 
-
-def state_of_things(stage: Stage, judgement: Judgement, patch: Patch, budget: int) -> Prompted:
-    """Apart from the task, so that compaction can fold it once it is out of date."""
-    parts = [f"The workspace has:\n{fitted(_listing(sorted(stage.baseline.paths())), budget // 20)}"]
-    if patch.changes:
-        changed = fitted(one_line(", ".join(patch.paths), 2000), budget // 20)
-        parts.append(f"An earlier attempt changed {changed} (see `git diff`). Go on from there.")
-    if judgement.verdict == "failed":
-        parts.append(f"The checks fail now:\n{fitted(judgement.feedback, budget // 5)}")
-    elif judgement.results:
-        parts.append("The checks pass now, and must still pass.")
-    return Prompted("\n\n".join(parts))
+    def state_of_things(self, judgement: Judgement, patch: Patch, budget: int) -> Prompted:
+        """Apart from the task, so that compaction can fold it once it is out of date."""
+        parts = [f"The workspace has:\n{fitted(_listing(sorted(self.baseline.paths())), budget // 20)}"]
+        if patch.changes:
+            changed = fitted(one_line(", ".join(patch.paths), 2000), budget // 20)
+            parts.append(f"An earlier attempt changed {changed} (see `git diff`). Go on from there.")
+        if judgement.verdict == "failed":
+            parts.append(f"The checks fail now:\n{fitted(judgement.feedback, budget // 5)}")
+        elif judgement.results:
+            parts.append("The checks pass now, and must still pass.")
+        return Prompted("\n\n".join(parts))
 
 
 def _listing(paths: list[str], most: int = 60) -> str:

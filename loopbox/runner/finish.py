@@ -1,77 +1,97 @@
-"""The finish line of one run: which patch was judged how, and whether the run has stalled."""
+"""The finish line of one run: which patch was judged how, and what stands against finishing."""
 
-from loopbox.agent.loop import Objection
+from collections.abc import Callable
+
+from loopbox.agent.context import MAX_RESULT
 from loopbox.agent.model import Remark
+from loopbox.agent.steps import Objection
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
-from loopbox.base.secrets import Masker
-from loopbox.base.text import count, one_line
+from loopbox.base.errors import InputError
+from loopbox.base.text import count, cut, one_line
 from loopbox.checks.checker import Checker
-from loopbox.checks.notes import HOLDS_SECRET
 from loopbox.checks.results import Judgement
-from loopbox.checks.review import review
-from loopbox.images.auto import suggest_setup
-from loopbox.images.resolve import HOST
-from loopbox.record.events import Checked, Saved
+from loopbox.record.events import Busy, Checked, Listen
+from loopbox.record.ledger import Ledger
 from loopbox.workspaces.patch import Patch
 
-from .hidden import kept_checks
-from .stage import Stage
+from .hooks import HookRunner
+
+TURNED_GREEN = Stop("done", "The checks went from failing to passing.")
 
 
 class FinishLine:
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._run = stage, stage.run
-        job = self._run.job
-        self.checker = Checker(
-            kept_checks(self._run),
-            stage.baseline,
-            stage.open_box,
-            self._run.folder.scratch,
-            protect=job.protect,
-            unprotect=job.unprotect,
-            roots=(origin.location, stage.policy.workdir) if (origin := self._run.ledger.origin) else (),
-            build=stage.prepared.build,
-            mask=self._run.mask,
-        )
+    def __init__(
+        self,
+        checker: Checker,
+        hooks: HookRunner,
+        ledger: Ledger,
+        emit: Listen,
+        *,
+        stall_limit: int,
+        advise: Callable[[Judgement], str | None],
+    ) -> None:
+        """`advise` may name a set-up that the checks on the baseline seem to lack."""
+        self.checker, self._hooks, self._ledger, self._emit = checker, hooks, ledger, emit
+        self._stall_limit, self._advise = stall_limit, advise
+        self.has_checks = bool(ledger.started.inputs.checks)
         self._streak: tuple[str | None, int] = (None, 0)
 
     def before(self, deadline: Deadline) -> Judgement:
         """The checks on the baseline. They run once in a run, however often it is resumed."""
-        if self._run.ledger.before is None:
-            self._announce("running the checks on the baseline")
-            self._run.emit(Checked(None, judgement := self.checker.before(deadline)))
-            if not self._stage.prepared.setup:
-                failures = "\n".join(result.output for result in judgement.results if not result.passed)
-                tried_auto, on_host = "auto" in self._run.job.setup, self._stage.prepared.image == HOST
-                if advice := suggest_setup(failures, tried_auto=tried_auto, on_host=on_host):
-                    self._run.emit(Remark(advice))
-        assert self._run.ledger.before
-        return self._run.ledger.before
-
-    def patch(self, deadline: Deadline, *, leave_out_large: bool = False) -> Patch:
-        """Of the host's copy of the workspace: sync an open box first."""
-        workspace, most = self._run.folder.workspace, self._run.job.max_patch_size
-        return self._stage.baseline.patch(workspace, max_bytes=most, leave_out_large=leave_out_large, deadline=deadline)
+        if self._ledger.before:
+            return self._ledger.before
+        self._announce("running the checks on the baseline")
+        self._emit(Checked(None, judgement := self.checker.before(deadline)))
+        if advice := self._advise(judgement):
+            self._emit(Remark(advice))
+        return judgement
 
     def judge(self, patch: Patch, deadline: Deadline) -> Judgement:
         """The same patch is not checked twice running, so asking again cannot get past a flaky check."""
-        latest = self._run.ledger.latest
-        if latest and latest.patch == patch.digest:
-            return latest.judgement
+        if known := self._ledger.judgement_of(patch.digest):
+            return known
         before = self.before(deadline)
         if patch.changes:
             self._announce("checking the patch in a fresh box")
         judgement = self.checker.after(patch, before, deadline)
         if not patch.changes and judgement.verdict == "unchecked":
             judgement = Judgement(verdict="unchanged")
-        self._run.emit(Checked(patch.digest, judgement))
+        self._emit(Checked(patch.digest, judgement))
         return judgement
 
-    def objection(self, patch: Patch, deadline: Deadline) -> Objection | None:
+    def objection(
+        self,
+        take_patch: Callable[[Deadline], Patch],
+        deadline: Deadline,
+        *,
+        judged: bool = True,
+        room: int = MAX_RESULT,
+    ) -> Objection | None:
+        """What the checks, if `judged`, and the stop hooks have against finishing now, in `room` characters."""
+        try:
+            patch = take_patch(deadline)
+        except InputError as error:
+            return Objection(f"Not done. {error} Delete large files that do not belong in the patch.")
+        of_checks = self._objection_of_checks(patch, deadline) if judged else None
+        known = self._ledger.judgement_of(patch.digest)
+        of_hooks = self._hooks.stop(list(patch.paths), known.verdict if known else "unchecked", deadline)
+        texts = [
+            text for text in (of_checks and of_checks.text, of_hooks and f"You may not finish yet:\n{of_hooks}") if text
+        ]
+        if not texts:
+            return None
+        share = room // len(texts) - 1
+        return Objection("\n".join(cut(text, share) for text in texts), of_checks.stop if of_checks else None)
+
+    def forget_failures(self) -> None:
+        """Those so far no longer count towards a stall."""
+        self._streak = (None, 0)
+
+    def _objection_of_checks(self, patch: Patch, deadline: Deadline) -> Objection | None:
         judgement = self.judge(patch, deadline)
         if judgement.verdict != "failed":
-            self._streak = (None, 0)
+            self.forget_failures()
             return None
         times = self._streak[1] + 1 if self._streak[0] == judgement.signature else 1
         self._streak = (judgement.signature, times)
@@ -80,7 +100,7 @@ class FinishLine:
             f"\nIgnored, so not in the patch: {one_line(', '.join(patch.left_out), 300)}" if patch.left_out else ""
         )
         text = f"Not done. {unchanged}{judgement.feedback}{left_out}"
-        if times < self._run.job.stall_limit:
+        if times < self._stall_limit:
             return Objection(text)
         failing = one_line(", ".join(judgement.residual_failing), 200)
         remedy = judgement.advice or "Resume with a hint, try a stronger model, or raise --stall-limit."
@@ -88,18 +108,6 @@ class FinishLine:
             text, Stop("stalled", f"{failing} failed the same way {count(times, 'time')} running. {remedy}")
         )
 
-    def save(self, patch: Patch) -> None:
-        run, prepared = self._run, self._stage.prepared
-        stale_build = bool(prepared.setup and not prepared.build)
-        notes = review(
-            patch, self._stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before
-        )
-        if spans := Masker(run.secrets.values()).spans(patch.data):
-            notes = (*notes, HOLDS_SECRET)
-            run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
-        run.folder.save_patch(patch.data)
-        run.emit_last(Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes, spans))
-
     def _announce(self, text: str) -> None:
-        if self._run.inputs.checks:
-            self._run.busy(text)
+        if self.has_checks:
+            self._emit(Busy(text))

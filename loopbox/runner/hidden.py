@@ -1,26 +1,43 @@
 """A run's own copy of its hidden tests, so that it is judged by the same ones before, after, and when resumed."""
 
 import shutil
+from collections.abc import Sequence
+from pathlib import Path
 
 from loopbox.base.errors import InputError
 from loopbox.checks.spec import Check, HiddenFile
+from loopbox.record.store import RunFolder
 
-from .run import Run
-from .stage import scratch_name
+from .workspace import scratch_name
 
 
-def kept_checks(run: Run) -> tuple[Check, ...]:
-    """The run's checks, with their hidden files read from its folder."""
+def kept_checks(checks: Sequence[Check], folder: RunFolder) -> tuple[Check, ...]:
+    """The checks, with their hidden files read from the run's folder."""
     return tuple(
-        check.model_copy(update={"files": tuple(_kept(run, f"{c}-{f}", file) for f, file in enumerate(check.files))})
-        for c, check in enumerate(run.inputs.checks)
+        check.model_copy(
+            update={"files": tuple(_kept(file, _place(folder, c, f), folder) for f, file in enumerate(check.files))}
+        )
+        for c, check in enumerate(checks)
     )
 
 
-def _kept(run: Run, name: str, file: HiddenFile) -> HiddenFile:
-    kept = run.folder.path / "hidden" / name
+def not_yet_kept(checks: Sequence[Check], folder: RunFolder) -> list[Path]:
+    """What `kept_checks` would read of the host."""
+    return [
+        file.source
+        for c, check in enumerate(checks)
+        for f, file in enumerate(check.files)
+        if not _place(folder, c, f).exists()
+    ]
+
+
+def _place(folder: RunFolder, check: int, file: int) -> Path:
+    return folder.path / "hidden" / f"{check}-{file}"
+
+
+def _kept(file: HiddenFile, kept: Path, folder: RunFolder) -> HiddenFile:
     if not kept.exists():
-        copy = scratch_name(run)
+        copy = scratch_name(folder)
         try:
             shutil.copytree(file.source, copy) if file.source.is_dir() else shutil.copy(file.source, copy)
         except (FileNotFoundError, PermissionError, shutil.Error) as error:

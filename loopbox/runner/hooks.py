@@ -6,20 +6,19 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import cut, one_line, readable
-from loopbox.record.events import OnGreenStarted
-from loopbox.record.ledger import PATCH_FILE
+from loopbox.record.events import Listen, OnGreenStarted
+from loopbox.record.ledger import PATCH_FILE, Ledger
 from loopbox.settings.values import Hooks, HostCommand
-
-from .run import Run
 
 _MOST_OUTPUT = 1024**2
 _LONGEST_REASON = 4000
@@ -39,8 +38,8 @@ class _Ending:
 
 
 class HookRunner:
-    def __init__(self, run: Run) -> None:
-        self._run, self._hooks = run, run.job.hooks or Hooks()
+    def __init__(self, hooks: Hooks | None, ledger: Ledger, emit: Listen, mask: Callable[[str], str]) -> None:
+        self._hooks, self._ledger, self._emit, self._mask = hooks or Hooks(), ledger, emit, mask
         self._has_blocked_stop = False
 
     def before_tool(self, call: Call, deadline: Deadline) -> str | None:
@@ -60,7 +59,7 @@ class HookRunner:
         reasons = self._votes(self._hooks.stop, "stop", about, deadline)
         if reasons:
             self._has_blocked_stop = True
-            self._run.emit(Remark(f"A stop hook says not yet: {one_line(reasons, 300)}"))
+            self._emit(Remark(f"A stop hook says not yet: {one_line(reasons, 300)}"))
         return reasons
 
     def _votes(
@@ -71,15 +70,15 @@ class HookRunner:
     def _vote(
         self, command: HostCommand, event: str, about: dict[str, Any], deadline: Deadline, broken: str | None = None
     ) -> str | None:
-        run = self._run
-        message = {"event": event, "run_id": run.id, "task": run.job.task, "turn": run.transcript.total_turns, **about}
+        started, turn = self._ledger.started, self._ledger.transcript.total_turns
+        message = {"event": event, "run_id": started.id, "task": started.job.get("task"), "turn": turn, **about}
         ending = _run(command, json.dumps(message, default=str).encode(), {}, self._hooks.timeout, deadline)
         try:
             reason = _reason(ending)
         except ValueError as error:
-            run.emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {error}"))
+            self._emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {error}"))
             return broken
-        return None if reason is None else run.mask(cut(reason.strip(), _LONGEST_REASON)) or "A hook said no."
+        return None if reason is None else self._mask(cut(reason.strip(), _LONGEST_REASON)) or "A hook said no."
 
 
 def _reason(ending: _Ending) -> str | None:
@@ -104,23 +103,24 @@ def _reason(ending: _Ending) -> str | None:
     return None
 
 
-def on_green(run: Run) -> None:
+def on_green(
+    command: HostCommand, folder: Path, ledger: Ledger, emit: Listen, timeout: float, deadline: Deadline
+) -> None:
     """Once for a patch that passed. The receipt is on disk by now."""
-    ledger, command = run.ledger, run.job.on_green
-    if not command or not ledger.saved or ledger.verdict != "passed" or ledger.greened == ledger.saved.patch:
+    if not ledger.saved or ledger.verdict != "passed" or ledger.on_green_patch == ledger.saved.patch:
         return
-    run.emit(OnGreenStarted(ledger.saved.patch))
+    emit(OnGreenStarted(ledger.saved.patch))
     variables = {
-        "LOOPBOX_RUN_ID": run.id,
-        "LOOPBOX_RUN_DIR": str(run.folder.path),
-        "LOOPBOX_RECEIPT": str(run.folder.path / "receipt.json"),
-        "LOOPBOX_PATCH": str(run.folder.path / PATCH_FILE),
+        "LOOPBOX_RUN_ID": ledger.started.id,
+        "LOOPBOX_RUN_DIR": str(folder),
+        "LOOPBOX_RECEIPT": str(folder / "receipt.json"),
+        "LOOPBOX_PATCH": str(folder / PATCH_FILE),
         "LOOPBOX_SOURCE": ledger.origin.location if ledger.origin else "",
     }
-    ending = _run(command, b"", variables, run.job.max_seconds, run.caller.deadline)
+    ending = _run(command, b"", variables, timeout, deadline)
     outcome = "ran" if ending.status == 0 else f"FAILED: it {ending.fault}"
     output = cut(ending.stdout + (ending.stderr if ending.status == 0 else ""), _LONGEST_REASON).strip()
-    run.emit(Remark(f"--on-green {outcome}\n{output}".strip()))
+    emit(Remark(f"--on-green {outcome}\n{output}".strip()))
 
 
 def _run(

@@ -12,7 +12,7 @@ from loopbox import __version__
 from loopbox.agent.model import Delta, Model
 from loopbox.agent.models.retry import Pause
 from loopbox.agent.tools.gate import Confirm
-from loopbox.agent.tools.toolbox import Tool
+from loopbox.agent.tools.sources import ToolSource
 from loopbox.agent.transcript import Transcript
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
@@ -20,10 +20,12 @@ from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, append
-from loopbox.settings.config import Options, make_job, overlaid, storable
+from loopbox.settings.config import Options, changed, make_job, storable, with_keys
 from loopbox.settings.job import Job
 
+from .disk import DiskQuota
 from .inputs import read_inputs, reread_inputs
+from .provenance import confined, is_own, require_plain_files, seal
 from .secrets import masked, masker, secret_values
 
 
@@ -35,7 +37,8 @@ class Caller:
     """Interrupt it to stop the run."""
     listen: Callable[[Entry], None] = lambda entry: None
     confirm: Confirm | None = None
-    tools: Sequence[Tool] = ()
+    tools: Sequence[ToolSource] = ()
+    """Beside those of the box."""
     model: Model | None = None
     """Takes the place of the job's."""
     pause: Pause | None = None
@@ -47,12 +50,15 @@ class Caller:
 
 
 class Run:
+    """Only the steps of `lifecycle` take a whole run. They hand each part what it uses."""
+
     def __init__(self, job: Job, caller: Caller, folder: RunFolder, ledger: Ledger, trace: BinaryIO) -> None:
         self.job, self.caller, self.folder, self.ledger = job, caller, folder, ledger
         self.secrets = secret_values(job.secret)
         self.mask = masker(self.secrets)
         self.stopper = Deadline(parent=caller.deadline)
-        """Interrupted by the caller, or by the run itself when the disk fills."""
+        """Interrupted by the caller, or by the quota when the disk fills."""
+        self.quota = DiskQuota(folder, job.max_workspace_size, job.min_free_disk, self.stopper)
         self._trace = trace
         self._lock = threading.RLock()
 
@@ -67,6 +73,10 @@ class Run:
     @property
     def transcript(self) -> Transcript:
         return self.ledger.transcript
+
+    @property
+    def attended(self) -> bool:
+        return self.ledger.started.kind == "chat"
 
     def emit(self, event: Event) -> None:
         """On disk first, then acted on. Safe from any thread; events that come after the run's end are dropped."""
@@ -91,6 +101,18 @@ class Run:
     def busy(self, text: str) -> None:
         self.emit(Busy(self.mask(text)))
 
+    @contextmanager
+    def discarded(self) -> Iterator[None]:
+        """For a run that gets no receipt: a breach of the quota is raised, and the folder goes at the end."""
+        try:
+            yield
+        except BaseException:
+            if self.quota.breach:
+                raise self.quota.breach from None
+            raise
+        finally:
+            remove_tree(self.folder.path)
+
 
 @contextmanager
 def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None = None) -> Iterator[Run]:
@@ -100,7 +122,8 @@ def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None 
     try:
         with folder.held(), folder.appending() as trace:
             run = Run(job, caller, folder, ledger, trace)
-            run.emit(Started(folder.path.name, kind, storable(job), inputs, __version__))
+            stored = storable(job)
+            run.emit(Started(folder.path.name, kind, stored, inputs, __version__, seal=seal(folder, stored, inputs)))
             yield run
     except (InputError, OSError) as error:
         if not (ledger.transcript.total_turns if isinstance(error, InputError) else ledger.started_at):
@@ -109,13 +132,26 @@ def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None 
 
 
 @contextmanager
-def resumed_run(folder: RunFolder, changes: Options, caller: Caller) -> Iterator[Run]:
-    """The run in `folder`, with `changes` to its settings."""
+def resumed_run(
+    folder: RunFolder, changes: Options, caller: Caller, *, users: Options | None = None, trust: bool = False
+) -> Iterator[Run]:
+    """The run in `folder`, with `changes` to its settings. `users` are the settings that the user has anyway.
+
+    Unless the user gives `trust`, a folder from elsewhere gets no more of this machine than they have set themselves.
+    """
+    if not trust:
+        require_plain_files(folder)
     with folder.held():
-        ledger = folder.ledger()
-        job = make_job(overlaid(ledger.started.job, changes))
+        ledger, users = folder.ledger(), users or {}
+        stored = with_keys(ledger.started.job, users)
+        options = (
+            changed(stored, changes)
+            if trust or is_own(folder, ledger)
+            else confined(folder, ledger, stored, changes, users)
+        )
+        job = make_job(options)
         inputs = reread_inputs(job, ledger.started, changes, caller.model is not None)
         with folder.appending() as trace:
-            run = Run(job, caller, folder, ledger, trace)
-            run.emit(Resumed(storable(job), inputs))
+            run, stored = Run(job, caller, folder, ledger, trace), storable(job)
+            run.emit(Resumed(stored, inputs, seal(folder, stored, inputs)))
             yield run

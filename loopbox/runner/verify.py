@@ -9,7 +9,6 @@ from loopbox.settings.job import Job
 from loopbox.workspaces.patch import too_large
 from loopbox.workspaces.source import diff_from
 
-from .finish import FinishLine
 from .inputs import source_of
 from .lifecycle import carry_out
 from .run import Caller, new_run
@@ -36,12 +35,12 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
     if not (job.check or job.checks_file):
         raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")
 
-    def work(stage: Stage, finish: FinishLine) -> Stop:
-        run, most, deadline = stage.run, job.max_patch_size, stage.deadline
+    def work(stage: Stage) -> Stop:
+        most, deadline = job.max_patch_size, stage.deadline
         given = diff_from(source_of(job, run.inputs), ref, deadline, max_bytes=most) if ref else data or b""
         patch = stage.baseline.adopt(given, max_bytes=most, deadline=deadline)
         run.folder.save_patch(patch.data)
-        judgement = finish.judge(patch, deadline)
+        judgement = stage.finish.judge(patch, deadline)
         return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
 
     with new_run(job, caller, "verify") as run:

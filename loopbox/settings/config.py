@@ -41,6 +41,14 @@ def layered(flags: Mapping[str, Any], config: Path | None = None) -> Options:
     return read_layers(normalised(flags, Path.cwd()), config)
 
 
+def resume_changes(flags: Mapping[str, Any], config: Path | None = None) -> Options:
+    """What flags and `config` change of a run. The user's standing settings do not: the run has its own."""
+    from .sources import read_config
+
+    given = overlaid(read_config(config) if config else {}, normalised(flags, Path.cwd()))
+    return {name: value for name, value in given.items() if SETTINGS[name].has(Trait.RESUMABLE)}
+
+
 def make_job(options: Mapping[str, Any], where: str = "") -> Job:
     return validated(Job, options if "repo" in options else {"repo": os.getcwd(), **options}, where)
 
@@ -114,6 +122,14 @@ def storable(settings: Settings) -> Options:
         "repo": without_login(settings.repo),
         "base_url": settings.base_url and storable_url(settings.base_url),
     }
+
+
+def with_keys(stored: Mapping[str, Any], users: Mapping[str, Any]) -> Options:
+    """Stored settings, with what `storable` left out of them taken from the user's own."""
+    keys = {name: users[name] for name in having(Trait.NEVER_STORED) if name in users}
+    if (address := users.get("base_url")) and storable_url(address) == stored.get("base_url"):
+        keys["base_url"] = address
+    return {**stored, **keys}
 
 
 def holds_key(settings: Settings) -> bool:

@@ -190,12 +190,12 @@ class Settings(Value):
             "A name or *.suffix that boxes may reach.",
             "HOST[:PORT]",
             "Box",
-            T.BOX | T.RESUMABLE | T.AFFECTS_CHECKS,
+            T.BOX | T.NETWORK | T.RESUMABLE | T.AFFECTS_CHECKS,
             tighter=_unless_emptied,
         ),
     ] = ()
     network: Annotated[
-        Literal["none", "open"], Setting("`open` lifts all network rules.", "none|open", "Box", T.BOX)
+        Literal["none", "open"], Setting("`open` lifts all network rules.", "none|open", "Box", T.BOX | T.NETWORK)
     ] = "none"
     host_settings: Annotated[
         bool,

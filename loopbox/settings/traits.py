@@ -18,6 +18,8 @@ class Trait(Flag):
     """No value reaches past a closed box."""
     HOST = auto()
     """It runs something on the host, hands over the host's values, or says where keys go."""
+    NETWORK = auto()
+    """It lets the agent's commands act on other machines."""
     PATH = auto()
     """It names something on the host. In a file, it is relative to that file."""
     PRICE = auto()

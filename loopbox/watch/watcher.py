@@ -22,11 +22,10 @@ from loopbox.base.urls import without_login
 from loopbox.record.events import Entry, Listen, OnGreenStarted, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
-from loopbox.runner.finish import FinishLine
 from loopbox.runner.inputs import read_inputs, source_of
 from loopbox.runner.lifecycle import run_job
+from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
-from loopbox.runner.unrecorded import passing_stage
 from loopbox.settings.job import Job
 from loopbox.workspaces.source import is_url, source_state
 from loopbox.workspaces.source.listing import common_directory, locate
@@ -167,8 +166,8 @@ class _Watch:
             self._run(state)
 
     def _check_only(self, files: str, run_id: str) -> None:
-        with self._observer.following() as listen, passing_stage(self._job, self._with(listen)) as stage:
-            failed = FinishLine(stage).before(stage.deadline).verdict == "failed"
+        with self._observer.following() as listen, unrecorded(self._job, self._with(listen)) as (_, stage):
+            failed = stage.finish.before(stage.deadline).verdict == "failed"
         self._greened = None
         self._restraint.calm()
         if failed:

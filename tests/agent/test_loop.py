@@ -2,18 +2,19 @@
 
 import random
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
-from loopbox.agent.context import Budget, Context
+from loopbox.agent.context import Budget, Context, result_limit
 from loopbox.agent.events import Opened
-from loopbox.agent.loop import Loop, Objection
+from loopbox.agent.loop import Loop
 from loopbox.agent.models.client import connect
 from loopbox.agent.models.endpoint import Endpoint
+from loopbox.agent.steps import Objection
 from loopbox.agent.stops import Limits, Rules
-from loopbox.agent.tools.box import done
-from loopbox.agent.tools.toolbox import Toolbox, tool
+from loopbox.agent.tools.box import DONE
+from loopbox.agent.tools.tool import tool
+from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.agent.transcript import Transcript
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import ModelError
@@ -32,7 +33,7 @@ def converse(server, wire, budget=60_000, task=TASK, may_finish=lambda: None, **
     transcript, deadline = Transcript(), Deadline(300)
     with closing(connect(Endpoint(server.model(wire), server.url), deadline, transcript.apply)) as model:
         room = Budget(budget, model)
-        tools = Toolbox([tool(noise), replace(tool(done), finishes=True)], limit=lambda: room.result_limit)
+        tools = Toolbox([tool(noise), DONE], deadline, limit=lambda: result_limit(room.tokens))
         transcript.apply(Opened("Be brief.", tools.specs, task))
         context = Context(room, transcript, transcript.apply, deadline)
         rules = Rules(Limits(**limits), transcript)

@@ -5,10 +5,11 @@ that did differ went its own way. The run's folder is only read, and the replay'
 """
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
+from loopbox.agent.messages import Call
 from loopbox.base import folders
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
@@ -17,15 +18,15 @@ from loopbox.checks.results import Judgement, Verdict
 from loopbox.record.events import Copied, Inputs
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, all_runs
-from loopbox.runner.allowance import Allowance
-from loopbox.runner.finish import FinishLine
-from loopbox.runner.run import Caller, new_run
+from loopbox.runner.prepare import prepare
+from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.stage import Stage
-from loopbox.runner.staging import open_stage
 from loopbox.settings.config import Options
+from loopbox.workspaces.store.foreign import copy_recorded
 
-from .player import Difference, Player, named
-from .recording import Script, copy_baseline, job_for_replay, read_script
+from .player import Difference, Played, Player, named
+from .recording import read_script
+from .settings import job_for_replay
 
 
 @dataclass(frozen=True)
@@ -46,27 +47,28 @@ def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = F
     if not ledger.origin or not ledger.prepared:
         raise InputError(f"The run {one_line(ledger.started.id)} never had a box, so there is nothing to replay.")
     script, recorded = read_script(folder), _recorded_patch(folder, ledger)
-    with _stage(folder, ledger, given, caller, trust) as stage:
-        finish, deadline = FinishLine(stage), stage.deadline
-        player = Player(stage, finish)
-        if ledger.before:
-            player.differences += _in_checks(0, "before the work", ledger.before, finish.before(deadline))
+    with _prepared(folder, ledger, given, caller, trust) as (run, stage):
+        finish, deadline = stage.finish, stage.deadline
+        differences = _in_checks(0, "before the work", ledger.before, finish.before(deadline)) if ledger.before else []
         if ledger.started.kind == "verify":
-            stage.run.folder.save_patch(recorded or b"")
-            patch = stage.saved_patch(deadline)
+            run.folder.save_patch(recorded or b"")
+            patch, played = stage.workspace.patch(deadline), Played()
         else:
-            patch = player.play(script.actions)
+            with closing(stage.open_session(deadline)) as session:
+                played = Player(session, run.job, run.emit, run.mask, deadline).play(script)
+            patch = stage.workspace.patch(deadline, leave_out_large=True)
         judged = ledger.after if recorded is not None else None
         judgement = finish.judge(patch, deadline) if judged else Judgement(verdict="unchecked")
 
     was: Verdict = judged.verdict if judged else "unchecked"
     same_patch = None if recorded is None else recorded == patch.data
-    same = not player.differences if same_patch is None else same_patch and judgement.verdict == was
-    differences = [*player.differences, *(player.blame(recorded or b"") if same_patch is False else ())]
+    differences += played.differences
+    same = not differences if same_patch is None else same_patch and judgement.verdict == was
+    differences += played.blame(recorded or b"", patch.data) if same_patch is False else ()
     differences += _in_checks(None, "on the patch", judged, judgement) if judged else []
     first = min(differences, key=lambda found: (found.turn is None, found.turn), default=None)
-    notes = _notes(script, ledger.prepared.image, stage.prepared.image)
-    return Replay(ledger.started.id, same, player.calls, same_patch, was, judgement.verdict, first, notes)
+    notes = _notes(played.unrepeatable, ledger.prepared.image, stage.prepared.image)
+    return Replay(ledger.started.id, same, played.calls, same_patch, was, judgement.verdict, first, notes)
 
 
 def _recorded_patch(folder: RunFolder, ledger: Ledger) -> bytes | None:
@@ -78,24 +80,19 @@ def _recorded_patch(folder: RunFolder, ledger: Ledger) -> bytes | None:
 
 
 @contextmanager
-def _stage(folder: RunFolder, ledger: Ledger, given: Options, caller: Caller, trust: bool) -> Iterator[Stage]:
-    job, place = job_for_replay(ledger, given, trust=trust), folders.home() / "replays"
+def _prepared(
+    folder: RunFolder, ledger: Ledger, given: Options, caller: Caller, trust: bool
+) -> Iterator[tuple[Run, Stage]]:
+    job, place = job_for_replay(folder, ledger, given, trust=trust), folders.home() / "replays"
     for killed in [run for run in all_runs(place) if not run.live]:
         remove_tree(killed.path)
     assert ledger.origin
-    with new_run(job, replace(caller, runs=place), "trial", Inputs(ledger.started.inputs.checks)) as run:
-        allowance = Allowance(run)
-        try:
-            copy_baseline(folder, run.folder.baseline, run.stopper)
-            run.emit(Copied(ledger.origin))
-            with allowance.watching(), open_stage(run, allowance) as stage:
-                yield stage
-        except BaseException:
-            if allowance.breach:
-                raise allowance.breach from None
-            raise
-        finally:
-            remove_tree(run.folder.path)
+    inputs = Inputs(ledger.started.inputs.checks)
+    with new_run(job, replace(caller, runs=place), "trial", inputs) as run, run.discarded():
+        copy_recorded(folder.baseline, run.folder.baseline, run.stopper)
+        run.emit(Copied(ledger.origin))
+        with prepare(run) as stage:
+            yield run, stage
 
 
 def _in_checks(turn: int | None, when: str, recorded: Judgement, now: Judgement) -> list[Difference]:
@@ -108,10 +105,10 @@ def _in_checks(turn: int | None, when: str, recorded: Judgement, now: Judgement)
     return differences
 
 
-def _notes(script: Script, recorded_image: str, image: str) -> tuple[str, ...]:
+def _notes(unrepeatable: Sequence[tuple[int, Call]], recorded_image: str, image: str) -> tuple[str, ...]:
     notes = [
         f"Turn {turn}: {named(call)} was not run again, as it was cut off or is no tool of the box."
-        for turn, call in script.unrepeatable
+        for turn, call in unrepeatable
     ]
     if image != recorded_image:
         notes.append(f"The image is {one_line(image)}, and the run's was {one_line(recorded_image)}.")

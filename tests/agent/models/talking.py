@@ -34,7 +34,9 @@ class Talk:
         """Ask once, and answer each call with `result`."""
         page = Page(self.system, self.tools, tuple(self.messages))
         reply = self.model.ask(page, deadline or Deadline(), self.heard.append)
-        results = [ToolResult(call.id, call.problem or result, ok=not call.problem) for call in reply.calls]
+        results = [
+            ToolResult(call.id, call.problem or result, "error" if call.problem else "ran") for call in reply.calls
+        ]
         self.messages += [reply, *(results or [Prompt(result)])]
         return reply
 

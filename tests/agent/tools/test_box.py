@@ -17,12 +17,13 @@ def tools(engine, image, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools") / "workspace"
     folder.mkdir()
     with engine.open(folder, Policy(image, "test-tools"), Deadline()) as box:
-        yield BoxTools(box, Deadline(), 60, lambda: 8000, lambda text: text.replace("hunter2", "***"))
+        yield BoxTools(lambda: box, 60, lambda: 8000, lambda text: text.replace("hunter2", "***"))
 
 
 @pytest.fixture(scope="module")
 def use(tools):
-    toolbox = Toolbox(tools.all(), limit=tools.limit)
+    with tools.source() as offered:
+        toolbox = Toolbox(offered, Deadline(), limit=tools.limit)
     return lambda name, **args: toolbox.run(Call("1", name, args))
 
 
@@ -97,7 +98,7 @@ def test_the_shape_of_a_commands_result(use, sh):
     result = use("run_command", cmd="echo out; echo err >&2; exit 3")
     assert (result.ok, result.exit_code) == (True, 3)
     assert result.text == "exit code: 3\n--- stdout ---\nout\n--- stderr ---\nerr"
-    assert "timed out" in sh("echo so far; sleep 60", timeout=0.3)
+    assert use("run_command", cmd="echo so far; sleep 60", timeout=0.3).kind == "timed_out"
 
 
 def test_a_flood_leaves_room_for_the_line_that_matters(sh):
@@ -110,11 +111,11 @@ def test_no_cut_leaves_half_a_secret(sh):
     assert "hun" not in sh("yes hunter2 | head -n 3000")
 
 
-def test_the_end_of_a_background_job_is_news_once(tools, sh):
-    assert "Started" in sh("until [ -e /tmp/go ]; do sleep 0.05; done; echo built; exit 4", background=True)
-    assert tools.ended_jobs() is None
+def test_the_end_of_a_background_job_is_news_once(tools, use, sh):
+    job = use("run_command", cmd="until [ -e /tmp/go ]; do sleep 0.05; done; echo built; exit 4", background=True).job
+    assert tools.ended_jobs(Deadline()) is None
     sh("touch /tmp/go")
-    news = wait_until(tools.ended_jobs)
-    assert "exit code 4" in news
-    assert news.endswith("built")
-    assert tools.ended_jobs() is None
+    news = wait_until(lambda: tools.ended_jobs(Deadline()))
+    assert [(ended.id, ended.exit_code) for ended in news.ended_jobs] == [(job.id, 4)]
+    assert news.text.endswith("built")
+    assert tools.ended_jobs(Deadline()) is None

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.tools.editing import edit
-from loopbox.agent.tools.toolbox import CannotRun
+from loopbox.agent.tools.tool import CannotRun
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.messages import Call
+from loopbox.agent.tools.box import BoxTools
 from loopbox.agent.tools.danger import danger
 from loopbox.agent.tools.gate import Gate
 from loopbox.base.deadline import Deadline
@@ -70,9 +71,12 @@ def test_noise_is_not_held(text):
 
 
 def test_modes():
+    with BoxTools(None, 1, None).source() as offered:
+        tools = {tool.spec.name: tool for tool in offered}
+
     def held(mode, answer, tool, **args):
         confirm = None if answer is None else lambda call, why, deadline: answer
-        return Gate(mode, "/workspace", confirm, Deadline())(Call("1", tool, args))
+        return Gate(mode, "/workspace", confirm, Deadline())(tools[tool], Call("1", tool, args))
 
     assert "Nobody" in held("ask", None, "run_command", cmd="git push")
     assert "did not approve" in held("ask", False, "run_command", cmd="git push")

@@ -3,7 +3,9 @@ from typing import Annotated
 import pytest
 
 from loopbox.agent.messages import Call
-from loopbox.agent.tools.toolbox import Toolbox, tool
+from loopbox.agent.tools.tool import tool
+from loopbox.agent.tools.toolbox import Toolbox
+from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
 
@@ -13,7 +15,7 @@ def save(path: str, content: str = "", timeout: Annotated[float | None, "Seconds
 
 
 def run(args, name="save", **options):
-    return Toolbox([tool(save)], limit=lambda: 200, **options).run(Call("1", name, args))
+    return Toolbox([tool(save)], Deadline(), limit=lambda: 200, **options).run(Call("1", name, args))
 
 
 def test_the_schema_comes_from_the_function():

@@ -65,7 +65,7 @@ def write_run(path, *, turns=2, passed=True, model="m", cost=0.01, text="fine", 
         said = f"{call.args['path']}: {error}" if error else f"result of turn {turn}: {text}"
         usage = Usage(500 + 300 * ((turn - 1) % (compact or turns)), 0, 10, cost)
         events += [Replied(turn, Reply("", (call,), usage=usage)), Called(turn, call)]
-        events += [Returned(turn, ToolResult(call.id, said, ok=not error))]
+        events += [Returned(turn, ToolResult(call.id, said, "error" if error else "ran"))]
         events += [Compacted(f"summary at {turn}", 4, 300, 9000, None)] if compact and turn % compact == 0 else []
     events += [Checked(digest, _judged(passed, text)), Saved(digest, ("f",), *count_lines(diff), (), ())]
     events += [Stopped(Stop("done" if passed else "stalled", text))]

@@ -14,7 +14,8 @@ from loopbox.agent.events import Called, Returned
 from loopbox.base.deadline import in_background
 from loopbox.record.events import Stopped
 from loopbox.record.store import RunFolder
-from loopbox.runner.lifecycle import resume_run, run_job
+from loopbox.runner.lifecycle import run_job
+from loopbox.runner.resume import resume_run
 from loopbox.runner.run import Caller
 from loopbox.settings.config import load_job
 from tests.support.boxes import made_by

@@ -5,54 +5,55 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
 from loopbox.base.repeating import repeating
 from loopbox.base.tree import tree_size
 from loopbox.base.units import size_text
-
-from .run import Run
+from loopbox.record.store import RunFolder
 
 _GLANCE = 0.25
 _MEASURE = 5.0
 _FULL = 64 * 1024
 """With less free than this, writes fail in the box too, whatever --min-free-disk allows."""
-NO_SPACE = "The disk is full. Free some space, then resume the run."
+NO_SPACE = "The disk is full. Free some space (see `loopbox gc`)."
 
 
 class DiskFull(SandboxError):
     """No run can go on here until space is freed."""
 
 
-class Allowance:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+class DiskQuota:
+    def __init__(self, folder: RunFolder, most: int, least_free: int, stopper: Deadline) -> None:
+        self._folder, self._most, self._least_free, self._stopper = folder, most, least_free, stopper
         self.breach: SandboxError | None = None
+        """Why `watching` has interrupted `stopper`."""
         self._size, self._free = 0, self._free_now()
         self._next_measure = time.monotonic() + _MEASURE
 
     def check(self) -> None:
         """Asking for free space is quick, so the copies are measured only when it falls, or once in a while."""
-        job, free = self._run.job, self._free_now()
-        if free < job.min_free_disk:
+        free = self._free_now()
+        if free < self._least_free:
             raise DiskFull(
-                f"The disk of {self._run.folder.path.parent} has only {size_text(free)} free, and runs stop under "
-                f"{size_text(job.min_free_disk)}. Free some space (see `loopbox gc`), or lower --min-free-disk."
+                f"The disk of {self._folder.path.parent} has only {size_text(free)} free, and runs stop under "
+                f"{size_text(self._least_free)}. Free some space (see `loopbox gc`), or lower --min-free-disk."
             )
         if free < _FULL:
             raise DiskFull(NO_SPACE)
         start = time.monotonic()
-        if self._size + self._free - free > job.max_workspace_size or start > self._next_measure:
-            self._size = max(tree_size(self._run.folder.workspace), tree_size(self._run.folder.scratch))
+        if self._size + self._free - free > self._most or start > self._next_measure:
+            self._size = max(tree_size(self._folder.workspace), tree_size(self._folder.scratch))
             self._free, self._next_measure = free, start + max(_MEASURE, 20 * (time.monotonic() - start))
-        if self._size > job.max_workspace_size:
+        if self._size > self._most:
             raise SandboxError(
-                f"The workspace grew to {size_text(self._size)}, past its {size_text(job.max_workspace_size)}. "
+                f"The workspace grew to {size_text(self._size)}, past its {size_text(self._most)}. "
                 "If it needs that much, raise --max-workspace-size."
             )
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Stops the run in mid-command if need be, with the cause in `breach`."""
+        """Stops the run in mid-command if need be."""
         self.check()
         with repeating(self._glance, _GLANCE):
             yield
@@ -65,7 +66,7 @@ class Allowance:
                 self.check()
         except SandboxError as error:
             self.breach = error
-            self._run.stopper.interrupt()
+            self._stopper.interrupt()
 
     def _free_now(self) -> int:
-        return shutil.disk_usage(self._run.folder.path).free
+        return shutil.disk_usage(self._folder.path).free

@@ -1,0 +1,103 @@
+"""Which agent a job gets, and putting it together."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+
+from loopbox.agent.context import Budget, result_limit
+from loopbox.agent.model import Model
+from loopbox.agent.plan import Plan
+from loopbox.agent.tools.box import BoxTools
+from loopbox.agent.tools.sources import open_tools
+from loopbox.base.deadline import Deadline, close_when_ready, in_background
+from loopbox.record.events import Connected
+
+from .attempts import Agent
+from .briefing import Briefing
+from .conversation import Conversation
+from .generate import CommandAgent
+from .harness import Harness
+from .inputs import endpoint_of
+from .run import Run
+from .session import Session
+from .stage import Stage
+
+OpenAgent = Callable[[Stage, Session], AbstractContextManager[Agent]]
+OpenConversation = Callable[[Stage, Session], AbstractContextManager[Conversation]]
+
+
+def agent_for(run: Run) -> AbstractContextManager[OpenAgent]:
+    """Entered before the box is there, so that whatever is slow to start can start meanwhile."""
+    return _command_for(run, run.job.generate) if run.job.generate else conversation_for(run)
+
+
+@contextmanager
+def conversation_for(run: Run) -> Iterator[OpenConversation]:
+    @contextmanager
+    def open_conversation(stage: Stage, session: Session) -> Iterator[Conversation]:
+        model = get_model(stage.deadline)
+        budget, scripted = Budget(run.job.context_budget, model), model is ready
+        run.emit(Connected(model.name, budget.tokens, scripted))
+        with _harness(run, stage, session, lambda: budget.tokens) as (harness, box_tools):
+            yield Conversation(
+                harness, budget, stage.quota, box_tools.ended_jobs, summarise=not scripted, attended=run.attended
+            )
+
+    ready = run.caller.model or (None if run.inputs.plan is None else Plan(run.inputs.plan, run.ledger.played))
+    with _connecting(run, ready) as get_model:
+        yield open_conversation
+
+
+@contextmanager
+def _command_for(run: Run, command: str) -> Iterator[OpenAgent]:
+    @contextmanager
+    def open_command(stage: Stage, session: Session) -> Iterator[Agent]:
+        run.emit(Connected("generate", run.job.context_budget, scripted=True))
+        with _harness(run, stage, session, lambda: run.job.context_budget) as (harness, _):
+            yield CommandAgent(harness, command, run.job.max_seconds)
+
+    yield open_command
+
+
+@contextmanager
+def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]) -> Iterator[tuple[Harness, BoxTools]]:
+    job = run.job
+    box_tools = BoxTools(lambda: session.box, job.command_timeout, lambda: result_limit(budget()), run.mask)
+    with open_tools([box_tools.source(read_only=job.read_only), *run.caller.tools]) as tools:
+        harness = Harness(
+            job=job,
+            ledger=run.ledger,
+            emit=run.emit,
+            mask=run.mask,
+            session=session,
+            finish=stage.finish,
+            hooks=stage.hooks,
+            briefing=Briefing(job, run.inputs, stage.baseline, session.box.workdir, run.attended, run.mask),
+            tools=tools,
+            confirm=run.caller.confirm,
+            budget=budget,
+        )
+        yield harness, box_tools
+
+
+@contextmanager
+def _connecting(run: Run, ready: Model | None) -> Iterator[Callable[[Deadline], Model]]:
+    """Importing an SDK takes a second or two, so it starts now and goes on beside the copy and the first checks."""
+    if ready:
+        yield lambda deadline: ready
+        return
+
+    def connect() -> Model:
+        from loopbox.agent.models.client import connect
+
+        return connect(endpoint_of(job), Deadline(job.max_seconds, wanted), run.emit, run.caller.pause)
+
+    job, wanted, start = run.job, Deadline(parent=run.stopper), cache(lambda: in_background(connect))
+    if not job.skip_if_passing:  # If the checks pass, no endpoint is to be contacted at all.
+        start()
+    try:
+        yield lambda deadline: deadline.result(start())
+    finally:
+        wanted.interrupt()
+        if start.cache_info().currsize:
+            close_when_ready(start())

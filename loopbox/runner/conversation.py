@@ -1,0 +1,111 @@
+"""loopbox's own agent: a model in the loop."""
+
+from collections.abc import Callable
+
+from loopbox.agent import prompts
+from loopbox.agent.context import Budget, Context
+from loopbox.agent.events import Prompted
+from loopbox.agent.loop import Loop
+from loopbox.agent.model import Remark
+from loopbox.agent.recovery import settle
+from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import cut, one_line
+from loopbox.workspaces.patch import Patch
+
+from .disk import DiskQuota
+from .finish import TURNED_GREEN
+from .harness import Harness
+
+_WORTH_A_FRESH_START = ("max_turns", "repeated_call", "tool_error")
+
+
+class Conversation:
+    def __init__(
+        self,
+        harness: Harness,
+        budget: Budget,
+        quota: DiskQuota,
+        ended_jobs: Callable[[Deadline], Prompted | None],
+        *,
+        summarise: bool,
+        attended: bool,
+    ) -> None:
+        """If `attended`, a plain reply is an answer or a question for a person, and only `done` is judged."""
+        self.harness, self.ended_jobs = harness, ended_jobs
+        self._budget, self._quota, self._summarise, self._attended = budget, quota, summarise, attended
+        self._job, self._ledger, self._transcript = harness.job, harness.ledger, harness.ledger.transcript
+        self._last_turn, self._changes_seen = self._job.max_turns, self._transcript.changing_calls
+
+    @property
+    def has_turns_left(self) -> bool:
+        return self._transcript.turns < self._last_turn
+
+    def begin(self, task: str, deadline: Deadline) -> None:
+        self.harness.brief(task, deadline)
+        self._last_turn = self._job.max_turns
+
+    def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
+        transcript, emit = self._transcript, self.harness.emit
+        if not transcript.opened:
+            self.begin(task, deadline)
+        settle(transcript, emit, instruction)
+        if more_turns or transcript.turns > self._job.max_turns:
+            self._last_turn = transcript.turns + self._job.max_turns
+        offered = {spec.name for spec in transcript.page().tools}
+        if gone := sorted(offered - {tool.spec.name for tool in self.harness.tools}):
+            names = one_line(", ".join(gone), 500)
+            emit(Remark(f"The run was started from Python with tools of its own ({names}). It goes on without them."))
+            if not transcript.unfinished:  # Nothing may come between a reply and its results.
+                emit(Prompted(prompts.tools_gone(gone)))
+
+    def work(self, deadline: Deadline) -> Stop | None:
+        stop = self.converse(deadline)
+        return None if self._job.max_iters > 1 and stop.reason in _WORTH_A_FRESH_START else stop
+
+    def converse(self, deadline: Deadline) -> Stop:
+        harness, transcript = self.harness, self._transcript
+        return Loop(
+            transcript,
+            self.context(deadline),
+            harness.toolbox(self._job.gate, deadline),
+            harness.rules(self._last_turn),
+            harness.emit,
+            may_finish=lambda: harness.objection(deadline, judged=not self._attended or bool(transcript.running)),
+            news=lambda: self._news(deadline),
+        ).run()
+
+    def context(self, deadline: Deadline) -> Context:
+        return Context(self._budget, self._transcript, self.harness.emit, deadline, self._last_check, self._summarise)
+
+    def _last_check(self) -> str:
+        known = self._ledger.last_known
+        return (known.feedback or known.verdict) if known and known.results else ""
+
+    def _news(self, deadline: Deadline) -> Stop | Prompted | None:
+        seen, self._changes_seen = self._changes_seen, self._transcript.changing_calls
+        if seen != self._changes_seen:
+            self._quota.check()
+            news = self._check_after_edit(deadline) if self._job.check_after_edit else None
+            if isinstance(news, Stop):
+                return news
+            if news:
+                self.harness.emit(Prompted(news))
+        return self.ended_jobs(deadline)
+
+    def _check_after_edit(self, deadline: Deadline) -> Stop | str | None:
+        harness, latest = self.harness, self._ledger.latest
+        try:
+            patch = harness.session.patch(deadline)
+        except InputError:
+            return None
+        if patch.digest == (latest.patch if latest else Patch().digest):
+            return None
+        judgement = harness.finish.judge(patch, deadline)
+        if judgement.verdict == "failed":
+            return cut(f"The checks ran on your change. {judgement.feedback}", harness.result_limit())
+        if not self._ledger.turned_green:
+            return None  # Checks that passed from the start cannot tell when the task is done.
+        objection = harness.objection(deadline, judged=not self._attended)
+        return objection.text if objection else TURNED_GREEN

@@ -1,0 +1,96 @@
+"""The end of a run: the patch is saved and judged, and the receipt is written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from loopbox.agent.model import Remark
+from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Stop
+from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.secrets import Masker
+from loopbox.base.tree import remove_tree
+from loopbox.checks.notes import HOLDS_SECRET
+from loopbox.checks.review import review
+from loopbox.record.events import Saved, Stopped
+from loopbox.record.receipt import Receipt
+from loopbox.workspaces.patch import Patch
+
+from .failures import named_stop
+from .hooks import on_green
+from .run import Run
+from .stage import Stage
+
+_GRACE = 600
+"""Seconds to save the patch. No limit or interrupt cuts that short: it is what the user came for."""
+_RESERVE = 256 * 1024
+
+
+@contextmanager
+def room_for_the_ending(run: Run) -> Iterator[None]:
+    """Sets bytes aside while the work lasts, so that a full disk still has room for the receipt."""
+    reserve = run.folder.path / "reserve"
+    try:
+        for half_written in run.folder.path.glob(".writing-*"):
+            half_written.unlink()
+        reserve.write_bytes(bytes(_RESERVE))
+        yield
+    finally:
+        reserve.unlink(missing_ok=True)
+
+
+def save_and_judge(run: Run, stage: Stage, stop: Stop) -> Stop:
+    """`stop`, unless what goes wrong here is the graver news."""
+    try:
+        patch = stage.workspace.patch(Deadline(_GRACE), leave_out_large=True)
+        save_patch(run, stage, patch)
+        stage.workspace.discard()
+        if not patch.changes:
+            if run.ledger.before:  # It needs no box: the checks before the work have judged it.
+                stage.finish.judge(patch, Deadline(_GRACE))
+        elif stop.reason not in ("interrupted", "max_seconds") and not stage.deadline.over:
+            stage.finish.judge(patch, stage.deadline)
+    except (Exception, Cancelled) as error:
+        late = named_stop(error, run)
+        if stop.reason in FINISHED or not (
+            stop.reason in (*INFRASTRUCTURE, "interrupted") or late.reason == "max_seconds"
+        ):
+            return late
+    if stop.reason in FINISHED and run.inputs.checks and run.ledger.verdict == "unchecked":
+        return named_stop(Cancelled("max_seconds"), run)
+    return stop
+
+
+def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
+    stale_build = bool(stage.prepared.setup and not stage.prepared.build)
+    notes = review(patch, stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before)
+    if spans := Masker(run.secrets.values()).spans(patch.data):
+        notes = (*notes, HOLDS_SECRET)
+        run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
+    run.folder.save_patch(patch.data)
+    run.emit_last(Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes, spans))
+
+
+def write_receipt(run: Run, stop: Stop) -> Receipt:
+    """Then `--on-green` runs, which may read it."""
+    job, folder = run.job, run.folder
+    with suppress(OSError):
+        remove_tree(folder.scratch)
+    if folder.workspace.exists():
+        kept = f"The patch could not be saved. Until a resume saves it, the work is kept in {folder.workspace}."
+        stop = replace(stop, text=f"{stop.text} {kept}")
+    run.emit_last(Stopped(stop))
+    receipt = run.ledger.receipt(folder.path)
+    try:
+        if not folder.patch():
+            folder.save_patch(b"")
+        folder.save_receipt(receipt)
+    except OSError as error:
+        refusal = f"The receipt could not be written: {error.strerror}. Free some space, then resume the run."
+        return receipt.model_copy(update={"stopped_because": "sandbox_error", "answer": None, "refusal": refusal})
+    # A run that stopped short may have been refused by a stop hook, or never have asked it.
+    if job.on_green and (
+        stop.reason in FINISHED or not (stop.reason == "interrupted" or (job.hooks and job.hooks.stop))
+    ):
+        with suppress(Cancelled):
+            on_green(job.on_green, folder.path, run.ledger, run.emit, job.max_seconds, run.caller.deadline)
+    return receipt

@@ -1,0 +1,64 @@
+"""`--generate`: an agent that is one command. An attempt runs it once, and then asks to finish.
+
+Its steps are ordinary calls in the trace, so hooks, reports, `resume` and `replay` need not know of it.
+"""
+
+import shlex
+
+from loopbox.agent.events import Replied
+from loopbox.agent.messages import Call, Prompt, Reply, ToolResult, Usage
+from loopbox.agent.model import Remark
+from loopbox.agent.recovery import settle
+from loopbox.agent.steps import Steps
+from loopbox.agent.stops import FINISHED, Stop
+from loopbox.base.deadline import Deadline
+from loopbox.base.text import cut, one_line
+
+from .harness import Harness
+
+_PROMPT_FILE = "/tmp/loopbox-prompt.md"
+_LONGEST_VARIABLE = 30_000
+
+
+class CommandAgent:
+    def __init__(self, harness: Harness, command: str, timeout: float) -> None:
+        self.harness, self._command, self._timeout = harness, command, timeout
+        self._transcript = harness.ledger.transcript
+
+    def begin(self, task: str, deadline: Deadline) -> None:
+        self.harness.brief(task, deadline)
+
+    def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
+        # A command cannot go on where a model left off, and has to run again to follow an instruction.
+        if not self._transcript.opened or instruction or self._transcript.turns > 1:
+            self.begin(task, deadline)
+        settle(self._transcript, self.harness.emit, instruction)
+
+    def work(self, deadline: Deadline) -> Stop | None:
+        """If the command fails, only checks that it turned green can vouch for its work."""
+        harness, transcript = self.harness, self._transcript
+        if not transcript.turns:
+            harness.emit(Replied(transcript.total_turns + 1, Reply(calls=self._calls(), usage=Usage(cost_usd=0))))
+        tools = harness.toolbox("off", deadline)
+        stop = Steps(transcript, tools, harness.rules(1), harness.emit, lambda: harness.objection(deadline)).run()
+        results = (message for message in transcript.messages if isinstance(message, ToolResult))
+        if failure := next((result for result in results if result.exit_code or not result.ok), None):
+            harness.emit(Remark(f"The --generate command failed:\n{cut(failure.text, 1500)}"))
+            if stop and stop.reason in FINISHED and not harness.ledger.turned_green:
+                return Stop("tool_error", f"The --generate command failed ({one_line(failure.text, 300)}). Correct it.")
+        return stop
+
+    def _calls(self) -> tuple[Call, ...]:
+        messages = self._transcript.messages
+        prompts = [message.text.replace("\0", "") for message in messages if isinstance(message, Prompt)]
+        script = (
+            f"# {one_line(self._command, 70)}\n"  # What the live view shows.
+            f"export LOOPBOX_TASK={shlex.quote(prompts[0][:_LONGEST_VARIABLE])} LOOPBOX_PROMPT_FILE={_PROMPT_FILE}\n"
+            f"exec <{_PROMPT_FILE}\n{self._command}"
+        )
+        steps: list[tuple[str, dict[str, object]]] = [
+            ("write_file", {"path": _PROMPT_FILE, "content": "\n\n".join(prompts) + "\n"}),
+            ("run_command", {"cmd": script, "timeout": self._timeout}),
+            ("done", {"summary": f"Ran {self._command}"}),
+        ]
+        return tuple(Call(f"call_{len(messages)}_{tool}", tool, args) for tool, args in steps)

@@ -1,0 +1,64 @@
+"""Taking over a baseline that somebody else recorded.
+
+The host's git reads a baseline's settings and follows its pointers to other repositories. So only the recorded files
+are kept, and the rest is written anew.
+"""
+
+import re
+from pathlib import Path
+
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.tree import LINK, Tree, remove_tree, stays_inside
+
+from .objects import init_bare, write_commit
+from .snapshot import PACK, Snapshot
+
+_RECORDED = ("manifest.json", f"{PACK}.pack", f"{PACK}.idx")
+
+
+def copy_recorded(git_dir: Path, into: Path, deadline: Deadline) -> None:
+    """Through no link."""
+    init_bare(into)
+    with Tree(git_dir.parent) as old, Tree(into) as new:
+        for name in _RECORDED:
+            with old.blob(f"{git_dir.name}/{name}") as blob:
+                if not blob or blob.mode == LINK:
+                    raise _damaged(git_dir)
+                new.write(name, blob)
+    _write_the_rest(into, _tree_if_sound(into, git_dir), deadline)
+
+
+def rebuild(git_dir: Path, deadline: Deadline) -> None:
+    """In place, in a folder that holds no link."""
+    tree, folders = _tree_if_sound(git_dir, git_dir), Path(PACK).parents
+    for folder in folders:
+        for path in list((git_dir / folder).iterdir()):
+            if path.relative_to(git_dir) not in (*folders, *map(Path, _RECORDED)):
+                remove_tree(path)
+    _write_the_rest(git_dir, tree, deadline)
+
+
+def _write_the_rest(git_dir: Path, tree: str, deadline: Deadline) -> None:
+    init_bare(git_dir)
+    (git_dir / "refs/heads/main").write_text(write_commit(git_dir, tree, deadline) + "\n")
+
+
+def _tree_if_sound(git_dir: Path, original: Path) -> str:
+    try:
+        saved = Snapshot.load(git_dir)
+        sound = (
+            all((git_dir / name).is_file() for name in _RECORDED)
+            and re.fullmatch("[0-9a-f]{40}", saved.tree)
+            and all(map(stays_inside, [*saved.files, *saved.empty_folders]))
+            and all(entry.oid in saved.places for entry in saved.files.values())
+        )
+    except (InputError, TypeError, AttributeError):
+        sound = False
+    if not sound:
+        raise _damaged(original)
+    return saved.tree
+
+
+def _damaged(git_dir: Path) -> InputError:
+    return InputError(f"The baseline in {git_dir.parent} is missing or damaged. Get the whole run folder again.")
