@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,8 @@ from loopbox.runner.inputs import endpoint_of
 from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
 from loopbox.sandbox.engines import connect
-from loopbox.settings.job import Job
+from loopbox.settings.job import Job, having
+from loopbox.settings.traits import Trait
 
 _SMALLEST_ROOM = 2000
 _MODEL_TIME = 300
@@ -32,16 +33,16 @@ class Finding:
     text: str
 
 
-Trial = Generator[Finding | str, None, None]
+Steps = Iterator[Finding | str]
 """Yields the subject that it is about to try, then what it found. It raises to fail that subject."""
 
 
 def examine(job: Job, caller: Caller, listen: Listener) -> Iterator[Finding]:
     """The box and the model are tried apart, so that a fault in one does not hide a fault in the other."""
-    for trial in (_box(job, caller), _model(job, Deadline(_MODEL_TIME, caller.deadline), listen)):
+    for steps in (_box(job, caller), _model(job, Deadline(_MODEL_TIME, caller.deadline), listen)):
         subject = ""
         try:
-            for step in trial:
+            for step in steps:
                 if isinstance(step, Finding):
                     yield step
                 else:
@@ -59,7 +60,7 @@ def _about_the_key(error: LoopboxError) -> bool:
     return isinstance(error, ModelError) and error.kind == "key"
 
 
-def _box(job: Job, caller: Caller) -> Trial:
+def _box(job: Job, caller: Caller) -> Steps:
     yield "git"
     if not shutil.which("git"):
         raise SandboxError("git is not on PATH. Install it.")
@@ -70,9 +71,8 @@ def _box(job: Job, caller: Caller) -> Trial:
         yield "image"
         source = stack.enter_context(tempfile.TemporaryDirectory())
         Path(source, "in").write_text("through")
-        sample = job.model_copy(
-            update={"repo": source, "ref": None, "setup": (), "repo_in_image": None, "read_only": False}
-        )
+        # What the settings say of a project, its checks or its hooks does not fit this one file.
+        sample = Job(repo=source, **{name: getattr(job, name) for name in having(Trait.BOX)})
         _, stage = stack.enter_context(unrecorded(sample, caller))
         yield Finding("image", True, stage.prepared.image)
         yield "command"
@@ -89,7 +89,7 @@ def _box(job: Job, caller: Caller) -> Trial:
         yield Finding("mount", True, "a file went into the box and came back")
 
 
-def _model(job: Job, deadline: Deadline, listen: Listener) -> Trial:
+def _model(job: Job, deadline: Deadline, listen: Listener) -> Steps:
     yield "endpoint"
     with closing(connect_model(endpoint_of(job), deadline, listen)) as model:
         page = Page("Use the tools you are given.", (tool(run_command).spec,), (Prompt("Run the command `date`."),))

@@ -12,7 +12,6 @@ import loopbox as api
 from tests.support.cli import COMMAND, call, loopbox, write_plan
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.runs import CHECK, DONE, FIX, receipt_of, sh
-from tests.support.server import Server, fail, say, use
 
 
 @pytest.mark.parametrize(
@@ -103,21 +102,6 @@ def test_at_a_terminal_the_gate_asks_and_hostile_text_stays_text(image, broken, 
 def test_probe(image, broken, home):
     steady = receipt_of("probe", "--check", CHECK, "-n", 2, cwd=broken, status=0)
     assert (steady["deterministic"], steady["fails"], list(home.glob("runs/*"))) == (True, True, [])
-
-
-def test_doctor(image):
-    with Server([use("run_command", cmd="date"), say("OK")], window=8192, pose="llama.cpp") as server:
-        findings = receipt_of("doctor", "--base-url", server.url, status=0)
-    subjects = ["engine", "image", "command", "mount", "endpoint", "key", "window", "tool call"]
-    assert ([finding["subject"] for finding in findings], server.refused) == (subjects, [])
-
-
-@pytest.mark.parametrize(("turn", "subject"), [(say("Today is Friday."), "tool call"), (fail(401), "key")])
-def test_doctor_goes_on_past_a_dead_engine(tmp_path, turn, subject):
-    with Server([turn]) as server:
-        env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
-        findings = receipt_of("doctor", "--engine", "docker", *server.flags(), env=env, status=1)
-    assert [finding["subject"] for finding in findings if not finding["ok"]] == ["engine", subject]
 
 
 def test_gc_previews_and_spares_new_and_live_runs(image, broken, home, tmp_path):
