@@ -33,7 +33,7 @@ class Overflow(ModelError):
     """The page did not fit: the server said so, or silently dropped part of it. The message has the remedy."""
 
     def __init__(self, message: str, *, window: int | None = None, tokens: int | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message, kind="overflow")
         self.window = window
         self.tokens = tokens
 

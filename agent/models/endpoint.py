@@ -163,17 +163,16 @@ def same_server(old_model: str | None, old_base_url: str | None, new_model: str 
 
 
 def storable_url(base_url: str) -> str:
-    """With `***` for whatever may be a key: a login, and each value in the query but an API's version.
+    """With `***` for each value in the query but an API's version, or for the whole of an address that is refused.
 
     `check_endpoint` refuses a URL that has lost a value in this way, and asks for it again.
     """
     try:
         url = _split(base_url.strip(), "base_url")
     except InputError:
-        return MASK  # Nobody can say which part of a mistyped address is the key.
-    _, login, host = url.netloc.rpartition("@")
+        return MASK  # It has a login, or is mistyped, and then nobody can say which part is the key.
     query = "&".join(map(_storable_parameter, filter(None, url.query.split("&"))))
-    return url._replace(netloc=f"{MASK}@{host}" if login else host, query=query, fragment="").geturl()
+    return url._replace(query=query, fragment="").geturl()
 
 
 def private_parameters(query: str) -> list[str]:
@@ -270,14 +269,11 @@ def _ollama_address() -> SplitResult:
 
 
 def _address(text: str, setting: str) -> SplitResult:
-    url, label = _split(text, setting), _label(setting)
-    if "@" in url.netloc:
-        raise InputError(
-            f"{label} holds a user name or password. Give it as LOOPBOX_API_KEY or an extra header.", setting=setting
-        )
+    url = _split(text, setting)
     if any(parameter.rpartition("=")[2] == MASK for parameter in url.query.split("&")):
         raise InputError(
-            f"The address was stored as {storable_url(text)}, without what may be a key. Give {label} again, in full.",
+            f"The address was stored as {storable_url(text)}, without what may be a key. "
+            f"Give {_label(setting)} again, in full.",
             setting=setting,
         )
     return url
@@ -293,6 +289,11 @@ def _split(text: str, setting: str) -> SplitResult:
     if not valid or not text.isprintable() or " " in text:
         raise InputError(
             f"{_label(setting)} is not a URL. Write it as http://HOST:PORT or https://HOST/PATH.", setting=setting
+        )
+    if "@" in url.netloc:
+        raise InputError(
+            f"{_label(setting)} holds a user name or password. Give it as LOOPBOX_API_KEY or an extra header.",
+            setting=setting,
         )
     return url
 

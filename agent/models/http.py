@@ -37,7 +37,8 @@ _SHORTEST_SECRET = 6
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _TLS_REFUSED = re.compile(r"certificate|wrong.version|record.layer", re.I)
 _END = object()
-_LOG = logging.getLogger("httpx2")
+_LOGGERS = ("httpx2", "anthropic._base_client")
+"""These log each request's address, with its query, in any program that has turned logging on."""
 
 
 class Connection:
@@ -63,7 +64,8 @@ class Connection:
                 f"The proxy or certificate settings cannot be used ({type(error).__name__}). Check HTTPS_PROXY, "
                 "ALL_PROXY, NO_PROXY and SSL_CERT_FILE; a SOCKS proxy needs the package socksio."
             ) from None
-        _LOG.addFilter(self._mask_record)
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(self._mask_record)
 
     def look_up(self, url: str, deadline: Deadline, seconds: float, body: Json | None = None) -> Any:
         """The JSON at `url`, asked for once. Raises RequestFailure."""
@@ -93,10 +95,10 @@ class Connection:
     def close(self) -> None:
         self._hang_up()
         self.http.close()
-        _LOG.removeFilter(self._mask_record)
+        for name in _LOGGERS:
+            logging.getLogger(name).removeFilter(self._mask_record)
 
     def _mask_record(self, record: logging.LogRecord) -> bool:
-        """httpx2 logs each request's address, with its query, in any program that has turned logging on."""
         record.msg, record.args = self._mask(record.getMessage()), None
         return True
 

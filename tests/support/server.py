@@ -15,6 +15,7 @@ import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from tests.support import server_anthropic, server_chat, server_poses, server_responses
 from tests.support.server_script import Refusal, Request, Turn, fail, require, say, stall, think, use, use_raw
@@ -33,7 +34,9 @@ PATHS = {
 class Server:
     """`pose` is "anthropic", "llama.cpp", "ollama", "vllm" or "lmstudio". Without one, the window is not told."""
 
-    def __init__(self, script=(), window=None, *, pose=None, tools=True, key=None, models=("scripted",), pages=None):
+    def __init__(
+        self, script=(), window=None, *, pose=None, tools=True, key=None, models=("scripted",), pages=None, tls=None
+    ):
         self.window, self.pose, self.tools, self.key, self.models = window, pose, tools, key, models
         self.pages = pages or {}
         """Turns that answer other paths than the wires'. "*" stands for any."""
@@ -51,11 +54,14 @@ class Server:
         self.lock = threading.Lock()
         self._script = script if callable(script) else list(script)
         self._ids = 0
+        self._tls = tls
 
     def __enter__(self):
         self._http = _Listener(("127.0.0.1", 0), _Handler)
+        if self._tls:
+            self._http.socket = self._tls.wrap_socket(self._http.socket, server_side=True)
         self._http.owner, self._http.open_sockets = self, set()
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -130,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.open_sockets.discard(self.connection)
 
     def do_POST(self):
-        server, path = self.owner, self.path.partition("?")[0]
+        server, path = self.owner, urlsplit(self.path).path  # A proxy is sent a whole URL.
         size = int(self.headers.get("Content-Length", 0))
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionResetError

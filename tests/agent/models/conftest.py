@@ -38,3 +38,12 @@ def talk(stack, serve):
         return stack.enter_context(closing(Talk(server, **settings)))
 
     return start
+
+
+@pytest.fixture
+def env(monkeypatch):
+    def put(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return put

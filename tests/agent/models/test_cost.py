@@ -33,8 +33,9 @@ def test_vendors_are_priced_without_the_network(monkeypatch, model):
 @pytest.mark.parametrize(("pose", "name"), [(None, "gpt-oss-20b"), (None, "claude-unheard-of"), ("vllm", "gpt-4o")])
 def test_an_unknown_price_is_null_or_an_error(serve, talk, pose, name):
     server = serve([TURN], pose=pose, window=8000, models=(name,))
-    with pytest.raises(InputError, match="--max-cost needs the price"):
+    with pytest.raises(InputError) as caught:
         talk(server, needs_price=True)
+    assert (caught.value.setting, server.requests) == ("prices", [])
     assert talk(server).ask().usage.cost_usd is None
 
 

@@ -44,7 +44,7 @@ def test_a_llama_cpp_router_is_asked_about_the_model(serve, talk):
 def test_the_users_figures_are_fitted_to_the_servers(serve, talk):
     chat = talk(serve(pose="vllm", window=4096), context_window=100_000, max_output_tokens=9000)
     assert (chat.model.window, chat.model.cap) == (4096, 2048)
-    assert "using 2,048" in chat.remarks[-1].text
+    assert "--max-output-tokens" in chat.remarks[-1].text
     assert talk([], context_window=8000, max_output_tokens=100).model.room == 7900
     assert talk(serve(pose="anthropic", window=10**6), "anthropic").model.cap == 8192
 
@@ -64,9 +64,8 @@ def test_the_users_figures_are_fitted_to_the_servers(serve, talk):
         Turn(body={"models": [], "data": []}),
     ],
 )
-@pytest.mark.parametrize("wire", ["chat", "anthropic"])
-def test_any_answer_to_discovery_is_tolerated(serve, talk, wire, page):
-    chat = talk(serve(pages={"*": page}), wire)
+def test_any_answer_to_discovery_is_tolerated(serve, talk, page):
+    chat = talk(serve(pages={"*": page}), "anthropic")  # It looks up all that the other wires do, and more.
     assert chat.ask().text == "Finished."
     assert chat.model.server == ServerInfo()
 
@@ -107,10 +106,12 @@ def test_listed_names(serve, talk, model, listed, sent):
     assert (chat.sent["model"], chat.server.requests[0].wire) == (sent, "chat")
 
 
-@pytest.mark.parametrize(("listed", "words"), [(("a", "b"), "serves a, b"), ((), "does not list")])
-def test_no_default_among_several_models(serve, talk, listed, words):
-    with pytest.raises(InputError, match=f"{words}.*--model"):
+@pytest.mark.parametrize("listed", [("first", "second"), ()])
+def test_no_default_among_several_models(serve, talk, listed):
+    with pytest.raises(InputError) as caught:
         talk(serve(models=listed), model=None)
+    assert caught.value.setting == "model"
+    assert all(name in str(caught.value) for name in listed)
 
 
 @pytest.mark.parametrize("pose", ["llama.cpp", "ollama", "vllm", None])
@@ -123,14 +124,15 @@ def test_without_tool_support_calls_go_as_text(serve, talk, pose):
     assert not request.tools
     assert '"name": "write_file"' in request.system
     assert request.texts[1:] == [CALL, "<tool_response>\na.py\n</tool_response>"]
-    assert sum("in the prompt instead" in remark.text for remark in chat.remarks) == 1
+    assert len(chat.remarks) == (2 if pose else 1), "the switch is told once, after the window"
 
 
 def test_native_does_not_switch(serve, talk):
-    with pytest.raises(InputError, match="--tool-format"):
+    with pytest.raises(InputError) as told:
         talk(serve(pose="llama.cpp", window=4096, tools=False), tool_format="native")
-    with pytest.raises(ModelError, match="--tool-format text"):
+    with pytest.raises(ModelError) as refused:
         talk(serve(tools=False), tool_format="native").ask()
+    assert (told.value.setting, refused.value.kind) == ("tool_format", "no_tools")
 
 
 def test_text_can_be_chosen_on_any_wire(talk, wire):

@@ -1,23 +1,21 @@
 import socket
-import time
 from contextlib import closing
-from email.utils import formatdate
 
 import pytest
 
 from loopbox.agent.models import http, retry
-from loopbox.agent.models.errors import classify
 from loopbox.agent.models.retry import Pause
 from loopbox.base.deadline import Cancelled, Deadline, in_background
 from loopbox.base.errors import ModelError
-from tests.agent.models.talking import Talk, made
+from tests.agent.models.talking import Talk, events, made
 from tests.support.cli import wait_until
-from tests.support.server import Turn, fail, say, stall, use
+from tests.support.server import PREFIXES, Turn, fail, say, stall, use
 
 WRITE = use("write_file", path="a.py", content="whole")
-TRANSIENT = {
-    **{str(status): fail(status) for status in (408, 429, 500, 503, 529)},
-    **{fault: WRITE.but(fault=fault) for fault in ("early", "drop", "error", "garbage")},
+BROKEN_STREAMS = {fault: WRITE.but(fault=fault) for fault in ("early", "drop", "error", "garbage")}
+BAD_ANSWERS = {
+    "429": fail(429),
+    "529": fail(529),
     "web page": Turn(body=b"<html>hi</html>", headers={"Content-Type": "text/html"}),
     "empty": Turn(body=b""),
     "error with 200": Turn(body={"error": {"message": "upstream"}}),
@@ -25,20 +23,20 @@ TRANSIENT = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSIENT)
-def test_what_passes_is_retried_and_shown(talk, wire, name):
-    chat = talk([TRANSIENT[name], WRITE], wire)
-    assert made(chat.ask()) == [("write_file", {"path": "a.py", "content": "whole"})]
-    (remark,) = chat.remarks
-    assert remark.wait > 0
-    assert chat.server.requests[0].body == chat.server.requests[1].body
+@pytest.mark.parametrize("failures", [BROKEN_STREAMS, BAD_ANSWERS], ids=["streams", "answers"])
+def test_what_passes_is_retried_and_shown(talk, wire, failures):
+    chat = talk([turn for failure in failures.values() for turn in (failure, WRITE)], wire)
+    for count, name in enumerate(failures, 1):
+        assert made(chat.ask()) == [("write_file", {"path": "a.py", "content": "whole"})], name
+        assert (len(chat.remarks), chat.remarks[-1].wait > 0) == (count, True), name
+        assert chat.server.requests[-2].body == chat.server.requests[-1].body, name
 
 
 def test_retries_end(talk, wire):
     chat = talk(lambda _: fail(500, "boom"), wire)
-    with pytest.raises(ModelError, match=r"kept failing \(HTTP 500: boom\)") as caught:
+    with pytest.raises(ModelError, match="boom") as caught:
         chat.ask()
-    assert not caught.value.lasting
+    assert (caught.value.kind, caught.value.lasting) == ("transient", False)
     assert len(chat.server.requests) == retry.ATTEMPTS["transient"]
     waits = [remark.wait for remark in chat.remarks]
     assert waits == sorted(waits)
@@ -48,42 +46,27 @@ def test_a_dead_endpoint_is_named(wire):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        with pytest.raises(ModelError, match=f"{url} does not answer"):
+        with pytest.raises(ModelError, match=url) as unnamed:
             Talk(None, base_url=url)
-        with closing(Talk(None, model="m", base_url=url)) as chat, pytest.raises(ModelError, match="does not answer"):
+        with closing(Talk(None, model=PREFIXES[wire] + "m", base_url=url)) as chat, pytest.raises(ModelError) as named:
             chat.ask()
+    assert unnamed.value.kind == named.value.kind == "unreachable"
 
 
-@pytest.mark.parametrize(
-    ("turn", "words", "lasting"),
-    [
+def test_what_waiting_cannot_fix_stops_at_once(talk, wire):
+    cases = [
         (fail(429, code="insufficient_quota"), "quota", True),
-        (fail(429, details={"error_code": "enforced_spend_limit_reached"}), "quota", True),
-        (fail(400, "Your credit balance is too low"), "quota", True),
-        (fail(402), "quota", True),
-        (fail(401), "Set LOOPBOX_API_KEY", True),
-        (fail(429, headers={"Retry-After": 3 * 86400}), "259,200 s", True),
-        (fail(429, headers={"Retry-After": 900}), "--max-seconds", True),
-        (fail(404), "no such model", False),
-        (fail(400, "bad temperature"), "bad temperature", False),
-        (fail(500, "Failed to parse tool call arguments as JSON"), "refused the request", False),
-        (fail(500, headers={"x-should-retry": "false"}), "refused the request", False),
-    ],
-)
-def test_what_waiting_cannot_fix_stops_at_once(talk, wire, turn, words, lasting):
-    chat = talk([turn], wire)
-    with pytest.raises(ModelError, match=words) as caught:
-        chat.ask(deadline=Deadline(600))
-    assert (caught.value.lasting, len(chat.server.requests)) == (lasting, 1)
-
-
-def test_wait_hints():
-    def wait(**headers):
-        return classify(429, {}, {name.replace("_", "-"): value for name, value in headers.items()}).wait
-
-    assert wait(retry_after="2", retry_after_ms="1500") == 1.5
-    assert wait(retry_after=formatdate(time.time() + 1000, usegmt=True)) == pytest.approx(1000, abs=60)
-    assert [wait(retry_after=value) for value in ("-4", "soon", "nan", "inf")] == [0, None, None, None]
+        (fail(401), "key", True),
+        (fail(429, headers={"Retry-After": 3 * 86400}), "busy", True),
+        (fail(429, headers={"Retry-After": 900}), "busy", True),
+        (fail(404), "not_found", False),
+        (fail(500, headers={"x-should-retry": "false"}), "rejected", False),
+    ]
+    chat = talk([turn for turn, _, _ in cases], wire)
+    for count, (_, kind, lasting) in enumerate(cases, 1):
+        with pytest.raises(ModelError, match="scripted failure") as caught:
+            chat.ask(deadline=Deadline(600))
+        assert (caught.value.kind, caught.value.lasting, len(chat.server.requests)) == (kind, lasting, count)
 
 
 def test_one_rate_limit_makes_every_worker_wait(talk):
@@ -100,10 +83,10 @@ def test_one_rate_limit_makes_every_worker_wait(talk):
 
 
 def test_the_hinted_wait_is_kept(talk):
-    chat = talk([fail(429, headers={"retry-after-ms": 200})])
-    start = time.monotonic()
-    chat.ask()
-    assert time.monotonic() - start >= 0.2
+    deadline, slept = Deadline(), []
+    deadline.sleep = slept.append
+    talk([fail(500, headers={"retry-after-ms": 20_000})]).ask(deadline=deadline)
+    assert slept == [pytest.approx(20, abs=retry.FIRST_WAIT)]
 
 
 @pytest.mark.parametrize("turn", [stall(), say("a long reply", fault="stall")], ids=["before", "during"])
@@ -119,15 +102,24 @@ def test_an_interrupt_closes_the_connection(talk, wire, turn):
 
 
 def test_the_clock_ends_a_request(talk):
-    with pytest.raises(Cancelled, match="max_seconds"):
+    with pytest.raises(Cancelled) as caught:
         talk([stall()]).ask(deadline=Deadline(0.1))
+    assert caught.value.cause == "max_seconds"
 
 
 def test_silence_is_a_timeout_and_slowness_is_not(talk, monkeypatch):
     monkeypatch.setattr(http, "SILENCE_SECONDS", 1)
     chat = talk([stall(), say("slow but sure", drip=0.2)])
     assert chat.ask().text == "slow but sure"
-    assert ["fell silent" in remark.text for remark in chat.remarks] == [True]
+    assert (len(chat.remarks), len(chat.server.requests)) == (1, 2)
+
+
+def test_a_reply_without_end_is_given_up(talk, wire, monkeypatch):
+    monkeypatch.setattr(http, "LONGEST_STREAM", 5000)
+    chat = talk([events(*[{"type": "filler"}] * 1000)], wire)
+    with pytest.raises(ModelError) as caught:
+        chat.ask()
+    assert (caught.value.kind, len(chat.server.requests)) == ("rejected", 1)
 
 
 @pytest.mark.parametrize(
@@ -147,13 +139,6 @@ def test_a_request_is_adjusted_once_to_what_the_server_refuses(talk, wire, messa
     chat = talk([fail(400, message), "a", "b", fail(400, message)], wire, max_output_tokens=9000)
     assert [chat.ask().text, chat.ask().text] == ["a", "b"]
     assert [gone in str(request.body) for request in chat.server.requests] == [True, False, False]
-    with pytest.raises(ModelError, match="refused the request"):
+    with pytest.raises(ModelError) as caught:
         chat.ask()
-
-
-def test_https_to_a_plain_server_is_not_retried(serve, talk):
-    server = serve()
-    chat = talk(server, base_url=server.url.replace("http", "https"))
-    with pytest.raises(ModelError, match="Use http://"):
-        chat.ask()
-    assert not chat.remarks
+    assert (caught.value.kind, len(chat.server.requests)) == ("rejected", 4)

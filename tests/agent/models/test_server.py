@@ -3,6 +3,8 @@
 import httpx2
 import pytest
 
+from tests.support.server import Server
+
 TOOL = {"name": "f", "input_schema": {"type": "object"}}
 USE = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
 RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "ok"}
@@ -11,6 +13,18 @@ CALL = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{
 ITEM = {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"}
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed-rs_1"}
 USER = {"role": "user", "content": "hi"}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def client():
+    with httpx2.Client(headers={"anthropic-version": "x"}, trust_env=False) as client:
+        yield client
 
 
 def anthropic(*contents):
@@ -56,10 +70,9 @@ def responses(*items):
         (responses(ITEM | {"id": "fc_0_rs_1"}), "required 'reasoning' item"),
     ],
 )
-def test_what_the_real_apis_refuse(serve, request_, words):
-    server, (path, body) = serve(), request_
-    options = {"headers": {"anthropic-version": "x"}, "trust_env": False}
-    response = httpx2.post(f"{server.url}/v1/{path}", json={"model": "m", "stream": True, **body}, **options)
+def test_what_the_real_apis_refuse(server, client, request_, words):
+    path, body = request_
+    response = client.post(f"{server.url}/v1/{path}", json={"model": "m", "stream": True, **body})
     assert response.status_code >= 400
-    assert words in server.refused[0]
+    assert words in server.refused.pop()
     assert not server.requests

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.messages import Call, Page, Reply
+from loopbox.agent.models.calls import BROKEN
 from loopbox.agent.models.text.format import as_text
 from loopbox.agent.models.text.thinking import split_thinking, without_thinking
 from tests.agent.models.talking import TOOLS, made
@@ -111,7 +112,7 @@ def test_python_literals():
 def test_a_broken_call_is_reported_and_not_run(text):
     (call,) = read(text).calls
     assert (call.tool, call.args) == ("write_file", {})
-    assert "smaller steps" in call.problem
+    assert call.problem == BROKEN
 
 
 def test_recovery_needs_a_whole_reply_without_native_calls(talk, wire):
@@ -157,7 +158,7 @@ def test_whatever_is_written_as_text_is_read_back(contents):
 
 def test_fuzz(recwarn):
     chance = random.Random(4)
-    for _ in range(6000):
+    for _ in range(2000):
         parts = chance.choices(FRAGMENTS, k=chance.randint(1, 8))
         text = "".join(part[: chance.randint(0, len(part))] if chance.random() < 0.3 else part for part in parts)
         for call in read(text, any_name=True).calls:

@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 
 from loopbox.agent.messages import Prompt
-from loopbox.agent.models.wires.base import NO_REPLY
+from loopbox.agent.models.calls import BROKEN, CUT_OFF, to_calls
+from loopbox.agent.models.wires.base import NO_REPLY, RawCall
 from tests.agent.models.talking import deltas, events, made
+from tests.agent.models.texts import PAGE
 from tests.support.server import WIRES, Turn, fail, say, think, use, use_raw
 
 LS = use("run_command", cmd="ls")
@@ -47,13 +49,12 @@ def test_missing_usage_is_estimated(talk, wire):
     assert 200 < usage.output_tokens < 400
 
 
-@pytest.mark.parametrize(
-    "turn",
-    [say(""), say(" \n"), say("\n") + LS, think("only"), think(""), say("<think>hm</think>"), say(NO_REPLY)],
-)
-def test_replies_without_text_leave_a_valid_history(talk, wire, turn):
-    chat = talk([think("first") + LS, turn, think("last") + LS], wire)
-    assert [chat.ask(result="").text for _ in range(4)] == ["", "", "", "Finished."]
+def test_replies_without_text_leave_a_valid_history(talk, wire):
+    turns = [say(""), say(" \n"), say("\n") + LS, think("only"), think(""), say("<think>hm</think>"), say(NO_REPLY)]
+    script = [think("first") + LS, *turns, think("last") + LS]
+    chat = talk(script, wire)
+    assert [chat.ask(result="").text for _ in script] == [""] * len(script)
+    assert chat.ask().text == "Finished."
     assert not chat.server.refused
 
 
@@ -72,19 +73,14 @@ def test_a_character_split_over_two_events_is_joined(talk):
 
 
 @pytest.mark.parametrize("ending", ["complete", "cut_off"])
-@pytest.mark.parametrize(
-    "arguments",
-    ['{"path": "a.py", "content": "half a fi', '{"path": NaN}', "[1]", '{"a":' * 200 + "1" + "}" * 200],
-    ids=["cut", "nan", "list", "deep"],
-)
-def test_broken_arguments_are_not_run_or_repaired(talk, wire, ending, arguments):
-    chat = talk([(LS + use_raw("write_file", arguments)).but(ending=ending)], wire)
-    first, broken = chat.ask().calls
-    assert broken.args == {}
-    assert "smaller steps" in broken.problem
+def test_broken_arguments_are_not_run_or_repaired(talk, wire, ending):
+    texts = ['{"path": "a.py", "content": "half a fi', '{"path": NaN}', "[1]", '{"a":' * 200 + "1" + "}" * 200]
+    chat = talk([sum((use_raw("write_file", text) for text in texts), LS).but(ending=ending)], wire)
+    first, *broken = chat.ask().calls
+    assert [(call.args, call.problem) for call in broken] == [({}, BROKEN if ending == "complete" else CUT_OFF)] * 4
     assert (first.problem is None) == (ending == "complete")
     chat.ask()
-    assert chat.server.requests[-1].messages[1].calls[1][:2] == ("write_file", {})
+    assert [call[:2] for call in chat.server.requests[-1].messages[1].calls[1:]] == [("write_file", {})] * 4
 
 
 def test_a_refusal_runs_nothing(talk, wire):
@@ -101,10 +97,10 @@ def test_calls_run_whatever_the_finish_reason(talk):
     assert made(talk([LS.but(ending="stop")]).ask()) == [("run_command", {"cmd": "ls"})]
 
 
-@pytest.mark.parametrize("given", ["", "call_0", "functions.done:0", "x" * 80])
-def test_ids_become_unique_and_valid(talk, wire, given):
-    chat = talk(lambda _: think("hm") + use_raw("done", {}, given) + use_raw("done", {}, given), wire)
-    assert len({call.id for _ in range(3) for call in chat.ask().calls}) == 6
+def test_ids_become_unique_and_valid(talk, wire):
+    ids = ["", "call_0", "functions.done:0", "x" * 80] * 2
+    chat = talk(lambda _: sum((use_raw("done", {}, given) for given in ids), think("hm")), wire)
+    assert len({call.id for _ in range(3) for call in chat.ask().calls}) == 24
     assert not chat.server.refused
 
 
@@ -120,15 +116,14 @@ def test_ids_become_unique_and_valid(talk, wire, given):
         ("functions.done<|channel|>commentary", "", {}),
     ],
 )
-def test_arguments_are_read_by_the_schema(talk, name, given, expected):
-    (call,) = talk([use_raw(name, given)]).ask().calls
+def test_arguments_are_read_by_the_schema(name, given, expected):
+    (call,) = to_calls([RawCall("id", name, given if isinstance(given, str) else json.dumps(given))], "complete", PAGE)
     assert (call.args, call.problem) == (expected, None)
     assert call.tool.isidentifier()
 
 
-@pytest.mark.parametrize("name", ["", "run command", "é" * 300])
-def test_a_made_up_tool_name_can_be_sent_back(talk, wire, name):
-    chat = talk([use(name)], wire)
+def test_a_made_up_tool_name_can_be_sent_back(talk, wire):
+    chat = talk([use("") + use("run command") + use("é" * 300)], wire)
     chat.ask()
     assert chat.ask().text == "Finished."
 
@@ -273,6 +268,21 @@ def test_extra_fields_merge_with_ours(talk):
     chat.ask()
     assert chat.sent["reasoning"] == {"effort": "low", "summary": "auto"}
     assert chat.sent["store"] is False
+
+
+def test_extra_fields_change_and_remove_what_the_sdk_is_given(talk):
+    extra = {
+        "output_config": {"effort": None, "format": "f"},
+        "metadata": {"user_id": "u"},
+        "max_tokens": 7,
+        "model": "other",
+    }
+    chat = talk([], "anthropic", effort="low", extra_body=extra)
+    chat.ask()
+    assert chat.sent.items() >= {**extra, "output_config": {"format": "f"}}.items()
+    chat = talk([], "anthropic", effort="low", extra_body={"output_config": None})
+    chat.ask()
+    assert "output_config" not in chat.sent
 
 
 def test_history_without_its_native_form_is_valid(talk, wire):
