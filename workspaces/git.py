@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, LoopboxError
@@ -58,6 +58,8 @@ class Git:
     directory: Path
     env: Mapping[str, str] | None = None
     """The whole environment, for the few calls that need the user's own settings."""
+    user: tuple[int, int] | None = None
+    """The uid and gid to run as."""
 
     def __call__(
         self, *args: str, deadline: Deadline, stdin: bytes = b"", index: Path | None = None, limit: int | None = None
@@ -97,19 +99,22 @@ class Git:
         with tempfile.TemporaryFile() as given:
             given.write(stdin)
             given.seek(0)
-            with _start(argv, env, given, output) as process:
+            with _start(argv, env, given, output, self.user) as process:
                 said = _wait(process, output, limit, deadline)
         if process.returncode:
             raise GitError(args[0], said.decode(errors="replace"))
         output.seek(0)
 
 
-def _start(argv: list[str], env: dict[str, str], stdin: IO[bytes], stdout: IO[bytes]) -> "subprocess.Popen[bytes]":
+def _start(
+    argv: list[str], env: dict[str, str], stdin: IO[bytes], stdout: IO[bytes], user: tuple[int, int] | None
+) -> "subprocess.Popen[bytes]":
+    ids: dict[str, Any] = {"user": user[0], "group": user[1], "extra_groups": []} if user else {}
     try:
         # In a session of its own, git has no terminal to prompt on, and Ctrl-C reaches it only through the deadline.
         # From the root, it never takes paths as relative to a subfolder of some work tree.
         return subprocess.Popen(
-            argv, env=env, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, cwd="/", start_new_session=True
+            argv, env=env, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, cwd="/", start_new_session=True, **ids
         )
     except FileNotFoundError:
         raise InputError("loopbox needs git, and found none on PATH. Install git.") from None

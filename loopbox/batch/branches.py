@@ -2,16 +2,18 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.errors import InputError
-from loopbox.ops.apply import deliver
+from loopbox.base.errors import InputError, LoopboxError
+from loopbox.ops.apply import TRAILER, Delivery
+from loopbox.record import format1
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
-from loopbox.report.results import JobResult, read_results
+from loopbox.report.results import read_results
 from loopbox.workspaces.git import Git, users_environment
+from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import locate
 from loopbox.workspaces.source.remote import fetch
@@ -20,21 +22,32 @@ from .read.naming import safe_name, short_hash
 
 
 @dataclass(frozen=True)
+class Base:
+    """The commit that a branch is made on. A push of the branch carries all its history along."""
+
+    commit: str
+    branch: str = ""
+    """One of the user's branches that holds it."""
+    unpushed: int = 0
+    """How many of its commits no remote is known to have. 0 in a repository that knows no remote branch."""
+
+
+@dataclass(frozen=True)
 class Branch:
     job: str
     receipt: Receipt
     name: str
     repo: Path | None = None
-    origin: Origin | None = None
-    obstacle: str | None = None
+    base: Base | None = None
+    unlike_checked: tuple[str, ...] = ()
+    obstacle: LoopboxError | None = None
     exists: bool = False
     """An earlier `apply` made it."""
 
 
-def plan_branches(folder: Path, name: str, deadline: Deadline) -> list[Branch]:
+def plan_branches(folder: Path, name: str, deadline: Deadline, *, force: bool = False) -> list[Branch]:
     """Changes nothing. Where several jobs share a repository, each branch is called NAME-JOB."""
-    if name.startswith("-") or Git(folder).line("check-ref-format", f"refs/heads/{name}", deadline=deadline) is None:
-        raise InputError(f"{name!r} is not a valid branch name. Give --branch another.")
+    require_valid_name(Git(folder), name, deadline)
     # Jobs that have not passed count too, so that a branch keeps its name when more do.
     sharing, passed = Counter[str](), []
     for result in read_results(folder):
@@ -44,16 +57,22 @@ def plan_branches(folder: Path, name: str, deadline: Deadline) -> list[Branch]:
     planned = []
     for result in passed:
         alone = sharing[_repository(result.receipt)] == 1
-        planned.append(_plan(folder, result, name if alone else f"{name}-{_suffix(result.job)}", deadline))
+        branch = Branch(result.job, result.receipt, name if alone else f"{name}-{_suffix(result.job)}")
+        try:
+            planned.append(_plan(folder, branch, force, deadline))
+        except LoopboxError as error:
+            planned.append(replace(branch, obstacle=error))
     return planned
 
 
-def make_branch(branch: Branch, deadline: Deadline) -> None:
-    if not (branch.repo and branch.origin and branch.receipt.dir):
-        raise InputError(branch.obstacle or "")
-    if branch.origin.root is None:
-        _clone(branch.origin, branch.repo, deadline)
-    deliver(RunFolder(branch.receipt.dir), repo=branch.repo, branch=branch.name)
+def make_branch(branch: Branch, deadline: Deadline, *, force: bool = False) -> None:
+    """Of a planned branch that has no obstacle."""
+    assert branch.repo
+    assert branch.receipt.dir
+    delivery = Delivery.of(RunFolder(branch.receipt.dir), force=force, in_batch=True)
+    if (origin := delivery.ledger.origin) and origin.root is None:
+        _clone(origin, branch.repo, deadline)
+    delivery.to_branch(branch.repo, branch.name, deadline)
 
 
 def _repository(receipt: Receipt) -> str:
@@ -66,36 +85,58 @@ def _suffix(job: str) -> str:
     return name if name == job == job.lower() else f"{name}-{short_hash(job)[:6]}"
 
 
-def _plan(folder: Path, result: JobResult, name: str, deadline: Deadline) -> Branch:
-    job, receipt = result.job, result.receipt
-    try:
-        origin = result.run.ledger().origin if result.run else None
-        if origin is None:
-            raise InputError("Its run's folder is gone. Use `git apply` with its file in patches/.")
-        if origin.root is not None:
-            repo = Path(origin.location)
-        elif is_url(origin.location):
-            clone = safe_name(origin.location.removesuffix(".git").rpartition("/")[2])
-            repo = folder.absolute() / "clones" / f"{clone}-{short_hash(origin.location)}.git"
-            if not repo.exists():
-                return Branch(job, receipt, name, repo, origin)
-        else:
-            raise InputError("Its source is in an image. Use `git apply` with its file in patches/.")
-        if not (git := locate(repo).git):
-            raise InputError(f"{repo} is a plain folder. Use `loopbox apply {receipt.dir}`.")
-        tip = git.commit(f"refs/heads/{name}", deadline)
-        if tip and f"loopbox run {receipt.id}," not in (git.line("cat-file", "commit", tip, deadline=deadline) or ""):
-            raise InputError(f"The branch {name} already exists in {repo}, with other work.")
-    except InputError as error:
-        return Branch(job, receipt, name, obstacle=str(error))
-    return Branch(job, receipt, name, repo, origin, exists=bool(tip))
+def _plan(folder: Path, branch: Branch, force: bool, deadline: Deadline) -> Branch:
+    receipt = branch.receipt
+    delivery = receipt.dir and Delivery.of(RunFolder(receipt.dir), force=True)
+    if not delivery or not (origin := delivery.ledger.origin):
+        raise InputError("Its run's folder is gone. Use `git apply` with its file in patches/.")
+    repo = _repository_for(folder, origin)
+    git = None if origin.root is None and not repo.exists() else locate(repo).git
+    if origin.root is not None and not git:
+        raise InputError(f"{repo} is a plain folder. Use `loopbox apply {receipt.dir}`.")
+    if git and (tip := git.commit(f"refs/heads/{branch.name}", deadline)):
+        if not _made_for(receipt.id, git, tip, deadline):
+            raise InputError(f"The branch {branch.name} already exists in {repo}, with other work.")
+        return replace(branch, repo=repo, base=_base(git, git.commit(f"{tip}^", deadline), deadline), exists=True)
+    delivery.cleared(force=force, in_batch=True)
+    if not git or origin.root is None:  # Its commit is fetched when the branch is made.
+        return replace(branch, repo=repo, base=Base(origin.commit) if origin.commit else None)
+    with delivery.planning(repo, branch.name, deadline) as (_, plan):
+        return replace(branch, repo=repo, base=_base(git, plan.parent, deadline), unlike_checked=plan.unlike_checked)
+
+
+def _repository_for(folder: Path, origin: Origin) -> Path:
+    if origin.root is not None:
+        return Path(origin.location)
+    if not is_url(origin.location):
+        raise InputError("Its source is in an image. Use `git apply` with its file in patches/.")
+    name = safe_name(origin.location.removesuffix(".git").rpartition("/")[2])
+    return folder.absolute() / "clones" / f"{name}-{short_hash(origin.location)}.git"
+
+
+def _made_for(run: str, git: Git, commit: str, deadline: Deadline) -> bool:
+    lines = (git.line("cat-file", "commit", commit, deadline=deadline) or "").split("\n")
+    return f"{TRAILER}: {run}" in lines or any(format1.names_run(line, run) for line in lines)
+
+
+def _base(git: Git, commit: str | None, deadline: Deadline) -> Base | None:
+    def ask(*args: str) -> str:
+        return git.line(*args, deadline=deadline) or ""
+
+    if commit is None:
+        return None
+    holding = ask("for-each-ref", "--format=%(HEAD)%(refname:short)", f"--contains={commit}", "refs/heads").split("\n")
+    name = next((line for line in holding if line.startswith("*")), holding[0])[1:]
+    has_remote = ask("for-each-ref", "--count=1", "refs/remotes")
+    return Base(commit, name, int((has_remote and ask("rev-list", "--count", commit, "--not", "--remotes")) or 0))
 
 
 def _clone(origin: Origin, path: Path, deadline: Deadline) -> None:
     """A bare repository with the commit that the run began from, and the URL as its `origin`, ready for a push."""
     shared, commit = fetch(origin.location, origin.commit, deadline)
     clone = Git(path, users_environment())
-    path.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(exist_ok=True, mode=0o700)
+    path.mkdir(exist_ok=True)
     clone("init", "--quiet", "--bare", "--initial-branch=loopbox-base", deadline=deadline)
     clone("config", "remote.origin.url", origin.location, deadline=deadline)
     clone("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*", deadline=deadline)

@@ -4,8 +4,8 @@ However an instruction ends, every call has its result before the next one is ta
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from loopbox.agent import prompts
 from loopbox.agent.events import Undone
@@ -13,9 +13,10 @@ from loopbox.agent.recovery import abandon_calls
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.text import encodable, one_line
+from loopbox.base.text import encodable
 from loopbox.checks.results import Judgement
-from loopbox.ops.apply import NotVerified
+from loopbox.ops.apply import Delivered, Delivery
+from loopbox.ops.handover import HeldBack, holds_on
 from loopbox.record.receipt import Receipt
 from loopbox.runner.agents import conversation_for
 from loopbox.runner.conversation import Conversation
@@ -25,9 +26,7 @@ from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.stage import Stage
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch
-from loopbox.workspaces.patch.apply import AlreadyApplied, apply_patch
-
-from .increment import increment
+from loopbox.workspaces.patch.merge import AlreadyApplied
 
 
 @dataclass(frozen=True)
@@ -119,27 +118,21 @@ class Chat:
             self._finish.judge(checkpoint.patch, deadline)  # Or the model would be told how the undone work fared.
         return checkpoint.instruction
 
-    def apply(self, deadline: Deadline, *, force: bool = False) -> Path | None:
-        """Give the user's checkout what is new since the last time. Returns where, or None if nothing is new."""
-        origin, patch = self.run.ledger.origin, self.patch(deadline)
+    def apply(self, deadline: Deadline, *, force: bool = False) -> Delivered | None:
+        """Give the user's checkout what is new since the last time. None if nothing is new."""
+        patch, ledger = self.patch(deadline), self.run.ledger
         if patch.digest == self.applied.digest:
             return None
-        if origin is None or origin.root is None:
-            raise InputError("The source is not a folder on this machine. After /quit, use `loopbox apply --repo`.")
+        save_patch(self.run, self._stage, patch)  # The trace then has what is handed over, and what in it to review.
         if patch.changes and not force:
-            judgement = self._finish.judge(patch, deadline)
-            if judgement.verdict == "failed":
-                failing = one_line(", ".join(judgement.residual_failing), 200)
-                raise NotVerified(f"The patch fails its checks ({failing}). To apply it anyway: /apply --force")
-        folder = Path(origin.location)
-        try:
-            apply_patch(increment(self._stage.baseline, self.applied, patch, deadline), folder, deadline=deadline)
-        except AlreadyApplied:
-            self.applied = patch
-            return None
+            self._finish.judge(patch, deadline)
+            if holds := holds_on(ledger, patch.data):
+                raise HeldBack(holds, "To apply it anyway: /apply --force")
+        done = None
+        with suppress(AlreadyApplied):
+            done = Delivery(ledger, patch.data, self.run.folder.baseline).to_folder(None, deadline)
         self.applied = patch
-        save_patch(self.run, self._stage, patch)  # The trace then has what was handed over, and what in it to review.
-        return folder
+        return done
 
 
 def hold_chat(job: Job, caller: Caller, talk: Callable[[Chat], Stop]) -> Receipt:

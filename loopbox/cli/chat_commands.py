@@ -10,6 +10,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import count, cut, one_line
 from loopbox.chat.conversation import Chat
 
+from .apply_view import show_delivered
 from .screen import VERDICT_STYLES, Screen
 
 USAGE = {
@@ -67,11 +68,10 @@ class Commands:
     def _apply(self, rest: str) -> None:
         if rest not in ("", "--force", "force"):
             raise InputError("/apply takes only --force. For a branch, use `loopbox apply --branch` after /quit.")
-        folder = self.chat.apply(self.deadline, force=bool(rest))
-        self.screen.line(f"Applied to {folder}." if folder else "There is nothing new to apply.")
-        saved = self.chat.run.ledger.saved
-        for note in saved.review if folder and saved else ():
-            self.screen.line((one_line(f"review {note.path}: {note.why}", 300), "yellow"))
+        if done := self.chat.apply(self.deadline, force=bool(rest)):
+            show_delivered(self.screen, done, self.chat.run.ledger)
+        else:
+            self.screen.line("There is nothing new to apply.")
 
     def _undo(self) -> None:
         instruction = self.chat.undo()

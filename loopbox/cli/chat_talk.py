@@ -17,11 +17,11 @@ from loopbox.base.errors import InputError, ModelError
 from loopbox.base.signals import interruptible
 from loopbox.base.text import count
 from loopbox.chat.conversation import Chat, hold_chat
-from loopbox.ops.apply import NotVerified
+from loopbox.ops.handover import HeldBack
 from loopbox.record.receipt import to_json
 from loopbox.runner.run import Caller
 from loopbox.settings.job import Job
-from loopbox.workspaces.patch.apply import Conflict
+from loopbox.workspaces.patch.merge import Conflict
 
 from .chat_commands import NAMES, Commands
 from .chat_prompt import line_reader
@@ -149,7 +149,7 @@ class _Talk:
                 self._stop = self._stopped(Stop("max_seconds", late))
         except ModelError as error:
             self._stop = self._stopped(Stop("model_error", self._chat.run.mask(str(error)), error.lasting))
-        except (InputError, NotVerified, Conflict) as error:
+        except (InputError, HeldBack, Conflict) as error:
             self._view.screen.line(("error: ", "bold red"), str(error))
 
     def _stopped(self, stop: Stop) -> Stop:

@@ -1,17 +1,18 @@
 import sys
+from pathlib import Path
 
-from .options import RunName
+from .options import RunHere
 from .screen import Screen
 
 
-def command(run: RunName = "last") -> None:
+def command(run: RunHere = None) -> None:
     """Print a run's patch: coloured on a terminal, and its exact bytes anywhere else.
 
-    Example: loopbox diff last > fix.diff
+    Example: loopbox diff > fix.diff
     """
-    from loopbox.record.store import find_run
+    from loopbox.record.store import find_run, latest_run_in
 
-    folder, screen = find_run(run), Screen(sys.stdout)
+    folder, screen = latest_run_in(Path.cwd()) if run is None else find_run(run), Screen(sys.stdout)
     folder.require_ended()
     if not (patch := folder.patch()):
         Screen(sys.stderr).line("The run changed nothing.")

@@ -13,6 +13,9 @@ from .screen import Screen
 
 def command(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 7d; 0 means all.")] = "30d",
+    unapplied: Annotated[
+        bool, typer.Option("--unapplied", help="Also remove old runs whose patch passed and was never applied.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
 ) -> None:
     """Remove old runs, unused caches and leftover containers, after a preview.
@@ -22,6 +25,7 @@ def command(
     from loopbox.ops import gc
     from loopbox.sandbox.docker.engine import DockerEngine
     from loopbox.sandbox.engines import connect
+    from loopbox.workspaces.patch import listed
 
     try:
         age = parse_seconds(older_than)
@@ -29,7 +33,11 @@ def command(
         age = -1
     if age < 0 or (age and older_than.strip()[-1].isdigit()):  # A bare 30 would be seconds, and remove every run.
         raise InputError("--older-than needs a number and a unit, such as 12h or 7d.")
-    screen, found, failed = Screen(sys.stdout), list(gc.on_disk(age)), 0
+    on_disk = gc.on_disk(age, unapplied=unapplied)
+    screen, found, failed = Screen(sys.stdout), list(on_disk.garbage), 0
+    if kept := on_disk.unapplied:
+        why = "whose patch passed and was never applied"
+        screen.line(f"Keeping {count(len(kept), 'run')} {why}: {listed(kept)}. To remove those too, add --unapplied.")
     with ExitStack() as stack:
         try:
             engine = stack.enter_context(closing(connect("docker")))

@@ -19,6 +19,14 @@ Command = Callable[..., None]
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", help='An id, the start of one, "last", or a run folder.', show_default=False)
 ]
+RunHere = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="RUN",
+        help='An id, the start of one, "last", or a run folder. By default, this repository\'s latest.',
+        show_default=False,
+    ),
+]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON.", show_default=False)
 ]

@@ -1,44 +1,149 @@
-"""Handing a run's patch over to the user's repository."""
+"""Handing a run's patch over to the user: into a folder, or onto a new branch. Each time, a record is kept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.text import one_line
-from loopbox.record.receipt import Receipt
+from loopbox.base.tree import remove_tree
+from loopbox.checks.results import Verdict
+from loopbox.checks.spec import hidden_paths
+from loopbox.record.applied import Applied, applies_of
+from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
-from loopbox.workspaces.patch.apply import apply_patch, commit_patch
+from loopbox.workspaces.patch import listed
+from loopbox.workspaces.patch.apply import FolderPlan, plan_apply
+from loopbox.workspaces.patch.commit import CommitPlan, Start, make_commit, plan_commit
+from loopbox.workspaces.patch.merge import AlreadyApplied
+from loopbox.workspaces.patch.scratch import Scratch, scratch_for
+from loopbox.workspaces.patch.transaction import Transaction, transaction
+from loopbox.workspaces.source.listing import locate
+
+from .handover import HeldBack, holds_on, was_edited
+
+TRAILER = "Loopbox-Run"
+"""Names the run in each commit that loopbox makes."""
 
 
-class NotVerified(LoopboxError):
-    exit_status = 1
+@dataclass(frozen=True)
+class Delivered:
+    record: Applied
+    verdict: Verdict
+    """Of what was handed over: `unchecked` if that is not what the checks ran on."""
+    parent: str | None = None
+    unlike_checked: tuple[str, ...] = ()
+    reverted: tuple[str, ...] = ()
+    mended: bool = False
 
 
-def deliver(
-    folder: RunFolder, *, repo: Path | None = None, branch: str | None = None, force: bool = False
-) -> Path | None:
-    """Apply the patch, or commit it to a new branch. Returns where, or None if the patch is empty."""
-    folder.require_ended()
-    receipt, data = folder.receipt(), folder.patch()
-    if receipt.verdict == "failed" and not force:
-        failing = one_line(", ".join(receipt.checks.residual_failing), 200)
-        raise NotVerified(f"The run's verdict is failed ({failing}). Read its diff; to apply it anyway, add --force.")
-    if not data:
-        return None
-    origin = folder.ledger().origin
-    if repo is None:
+@dataclass(frozen=True)
+class Delivery:
+    """A patch that may be handed over."""
+
+    ledger: Ledger
+    patch: bytes
+    baseline: Path
+
+    @classmethod
+    def of(cls, run: RunFolder, *, force: bool = False, in_batch: bool = False) -> Self:
+        run.require_ended()
+        return cls(run.ledger(), run.patch(), run.baseline).cleared(force=force, in_batch=in_batch)
+
+    def cleared(self, *, force: bool = False, in_batch: bool = False) -> Self:
+        if not force and (holds := holds_on(self.ledger, self.patch, in_batch=in_batch)):
+            raise HeldBack(holds)
+        return self
+
+    def to_folder(self, repo: Path | None, deadline: Deadline) -> Delivered | None:
+        """Into `repo`, or the run's source. None if the patch is empty, and no earlier one is to be taken out."""
+        run = self.ledger.started.id
+        if not self.patch and not applies_of(run):
+            return None
+        place = locate(repo or self._source())
+        if place.bare:
+            raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
+        with scratch_for(self.baseline, deadline) as scratch, transaction(place.folder, deadline) as changing:
+            records = [one for one in applies_of(run) if one.folder == str(place.folder) and not one.branch]
+            earlier = next((one.patch() for one in reversed(records) if one.done), b"")
+            plan = plan_apply(scratch, self.patch, place.folder, earlier)
+            record = Applied.new(run, self.patch, place.folder)
+            latest = records[-1] if records and records[-1].digest == record.digest else None
+            if plan.swaps:
+                record = self._swap(changing, scratch, plan, record)
+            elif latest and not latest.done:  # It was killed when its last file was in.
+                record = latest.finish()
+            else:
+                if not latest:  # So that `gc`, and the apply after a resume, know that the patch is there.
+                    self._swap(changing, scratch, plan, record)
+                if self.patch:
+                    raise AlreadyApplied(place.folder)
+                return None
+        return Delivered(record, self._verdict(), reverted=plan.reverted, mended=changing.mended)
+
+    def _swap(self, changing: Transaction, scratch: Scratch, plan: FolderPlan, record: Applied) -> Applied:
+        files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}
+        record = replace(record, files=files, only_copies=plan.only_copies)
+        replaced = ((s.path, scratch.blob(s.before), s.status.st_mode) for s in plan.swaps if s.before and s.status)
+        try:
+            record.begin(self.patch, replaced)
+            changing.commit(plan.swaps, scratch.blob, scratch.deadline)
+        except (LoopboxError, OSError, Cancelled):
+            if not changing.unsettled:
+                remove_tree(record.path)
+            raise
+        return record.finish()
+
+    def to_branch(self, repo: Path | None, branch: str, deadline: Deadline) -> Delivered | None:
+        """None if the patch is empty."""
+        if not self.patch:
+            return None
+        folder = locate(repo or self._source()).folder
+        with self.planning(folder, branch, deadline) as (scratch, plan):
+            record = replace(Applied.new(self.ledger.started.id, self.patch, folder), branch=branch)
+            commit = make_commit(scratch, plan, self._message(plan))
+        return Delivered(replace(record, commit=commit).finish(), self._verdict(plan), plan.parent, plan.unlike_checked)
+
+    @contextmanager
+    def planning(self, folder: Path, branch: str, deadline: Deadline) -> Iterator[tuple[Scratch, CommitPlan]]:
+        """Changes nothing."""
+        with scratch_for(self.baseline, deadline) as scratch:
+            yield scratch, plan_commit(scratch, self.patch, folder, branch, self._start())
+
+    def _source(self) -> Path:
+        origin = self.ledger.origin
         if origin is None or origin.root is None or not Path(origin.location).is_dir():
             raise InputError(
-                "The run's source is not a folder on this machine, or has moved. Name a checkout of it with --repo."
+                "The run's source is not a folder on this machine, or has moved. Name a checkout of it with "
+                "`loopbox apply --repo`."
             )
-        repo = Path(origin.location)
-    if branch is None:
-        apply_patch(data, repo)
-    else:
-        commit_patch(data, repo, branch, _message(receipt), base=origin.commit if origin else None)
-    return repo
+        return Path(origin.location)
 
+    def _start(self) -> Start:
+        origin, job = self.ledger.origin, self.ledger.started.job
+        if origin is None:
+            return Start()
+        checks_file, source = job.get("checks_file"), Path(origin.location)
+        hidden = hidden_paths(self.ledger.started.inputs.checks, Path(checks_file) if checks_file else None)
+        kept_out = [path.relative_to(source).as_posix() for path in hidden if source in path.parents]
+        kept_out += [path.rstrip("/") for path in origin.withheld]
+        return Start(origin.commit, bool(origin.commit and (origin.root is None or job.get("ref"))), kept_out)
 
-def _message(receipt: Receipt) -> str:
-    subject = one_line(receipt.task.strip().partition("\n")[0], 72) or "Apply a verified patch"
-    checks = "".join(f"\n- {one_line(c.id)}: {'passed' if c.passed else 'failed'}" for c in receipt.checks.after)
-    return f"{subject}\n\nloopbox run {receipt.id}, verdict {receipt.verdict}.{checks}\n"
+    def _verdict(self, plan: CommitPlan | None = None) -> Verdict:
+        other_files = plan and plan.unlike_checked and self.ledger.verdict == "passed"
+        return "unchecked" if other_files or was_edited(self.ledger, self.patch) else self.ledger.verdict
+
+    def _message(self, plan: CommitPlan) -> str:
+        receipt, verdict = self.ledger.receipt(None), self._verdict(plan)
+        subject = one_line(receipt.task.strip().partition("\n")[0], 72) or "Apply a patch"
+        lines = [f"loopbox run {one_line(receipt.id)}, verdict {verdict}."]
+        if was_edited(self.ledger, self.patch):
+            lines.append("The patch was edited after the run.")
+        elif verdict != receipt.verdict:
+            lines.append(f"The checks ran on files that differ from this commit's: {listed(plan.unlike_checked)}.")
+        else:
+            lines += [f"- {one_line(c.id)}: {'passed' if c.passed else 'failed'}" for c in receipt.checks.after]
+        return "\n".join([subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}"])

@@ -1,17 +1,21 @@
 """What `gc` may remove: old runs, and what loopbox itself left behind. Live runs are never touched."""
 
+import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from loopbox.base import folders
+from loopbox.base.errors import InputError
 from loopbox.base.tree import remove_tree, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
+from loopbox.record.applied import applied_folder, applies_of, read_applied
 from loopbox.record.store import RunFolder, all_runs, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
+from loopbox.workspaces.patch import listed
 
 _STARTING = 60
 """Seconds in which a run folder without a trace may be one that is being made."""
@@ -24,18 +28,62 @@ class Garbage:
     remove: Callable[[], None]
 
 
-def on_disk(older_than: float) -> Iterator[Garbage]:
-    cutoff = time.time() - older_than
+@dataclass(frozen=True)
+class Found:
+    garbage: list[Garbage]
+    unapplied: list[str]
+    """Old runs that stay, since their patch passed and was never applied."""
+
+
+def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
+    """With `unapplied`, old runs go whatever their patch."""
+    cutoff, found, staying = time.time() - older_than, Found([], []), set()
     for path in sorted(runs_folder().glob("[0-9a-f]" * 12)):
         run = RunFolder(path)
-        if path.is_symlink() or not path.is_dir() or run.live:
+        if path.is_symlink() or not path.is_dir():
             continue
-        if _touched(run.trace) < cutoff if run.trace.exists() else _touched(path) < time.time() - _STARTING:
-            note = ", killed with unsaved work" if run.workspace.exists() else ""
-            yield Garbage(f"run {path.name}{note}", tree_size(path), partial(_remove_in, run, path))
-        elif run.scratch.exists():
-            size = tree_size(run.scratch)
-            yield Garbage(f"scratch copies of run {path.name}", size, partial(_remove_in, run, run.scratch))
+        live = run.live
+        old = _touched(run.trace) < cutoff if run.trace.exists() else _touched(path) < time.time() - _STARTING
+        wanted = old and not live and _is_unapplied(run)
+        if old and not live and (unapplied or not wanted):
+            note = ", killed with unsaved work" if run.workspace.exists() else ", passed and never applied" * wanted
+            found.garbage.append(Garbage(f"run {path.name}{note}", tree_size(path), partial(_remove_in, run, path)))
+            continue
+        staying.add(path.name)
+        if wanted:
+            found.unapplied.append(path.name)
+        if not live and run.scratch.exists():
+            remove = partial(_remove_in, run, run.scratch)
+            found.garbage.append(Garbage(f"scratch copies of run {path.name}", tree_size(run.scratch), remove))
+    found.garbage.extend([*_records_of_applies(cutoff, staying), *_copies(cutoff)])
+    return found
+
+
+def _is_unapplied(run: RunFolder) -> bool:
+    try:
+        receipt = run.receipt()
+    except InputError:
+        return False
+    if receipt.verdict != "passed" or not (patch := run.patch()):
+        return False
+    digest = hashlib.sha256(patch).hexdigest()
+    return not any(record.done and record.digest == digest for record in applies_of(receipt.id))
+
+
+def _records_of_applies(cutoff: float, staying: Collection[str]) -> Iterator[Garbage]:
+    """They stay as long as their run does."""
+    for folder in sorted(applied_folder().glob("*/")):
+        paths = sorted(folder.glob("*/"))
+        records = {path: read_applied(path) for path in paths}
+        being_made = any(not (one and one.done) and _touched(p) > time.time() - _STARTING for p, one in records.items())
+        if folder.name in staying or being_made or max(map(_touched, (folder, *paths))) >= cutoff:
+            continue
+        only_copies = [f"{one.folder}/{path}" for one in records.values() if one for path in one.only_copies]
+        note = f", with the only copy of the earlier {listed(only_copies)}" if only_copies else ""
+        yield Garbage(f"record of applying run {folder.name}{note}", tree_size(folder), partial(remove_tree, folder))
+
+
+def _copies(cutoff: float) -> Iterator[Garbage]:
     for path in sorted((folders.home() / "demos").glob("*")):
         if _touched(path) < min(cutoff, time.time() - _STARTING):
             yield Garbage(f"demo copy {path.name}", tree_size(path), partial(remove_tree, path))

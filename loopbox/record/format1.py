@@ -61,6 +61,11 @@ def review(note: Any) -> Any:
     return {**note, "kind": next((kind for words, kind in _REVIEW_KINDS.items() if words in why), "other")}
 
 
+def names_run(line: str, run: str) -> bool:
+    """One line of the message of a commit that `apply` made."""
+    return line.startswith(f"loopbox run {run}, verdict ")
+
+
 def _result(result: dict[str, Any]) -> dict[str, Any]:
     text, kind = result["text"], "ran"
     if not result.get("ok", True):

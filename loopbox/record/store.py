@@ -7,9 +7,10 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -17,8 +18,9 @@ from loopbox.base import folders
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.workspaces.source.listing import locate
 
-from .events import FORMAT, Entry, Resumed, Started, from_line, to_line
+from .events import FORMAT, Copied, Entry, Resumed, Started, from_line, to_line
 from .ledger import PATCH_FILE, Ledger
 from .receipt import Receipt, to_json
 
@@ -143,6 +145,17 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return self.ledger().receipt(self.path)
 
+    def source_root(self) -> Path | None:
+        """The top of the repository, or the plain folder, that the run is on. Reads only the start of the trace."""
+        with suppress(InputError):
+            events = [entry.event for entry in islice(self.entries(), 10)]
+            if origin := next((event.origin for event in events if isinstance(event, Copied)), None):
+                return Path(origin.root) if origin.root else None
+            # It has not got as far as its copy. It is still the latest, and an older patch must not stand in for it.
+            if events and isinstance(events[0], Started) and os.path.isabs(repo := str(events[0].job.get("repo"))):
+                return locate(repo).root
+        return None
+
     def patch(self) -> bytes:
         try:
             return (self.path / PATCH_FILE).read_bytes()
@@ -220,3 +233,15 @@ def find_run(name: str) -> RunFolder:
         what = "no run yet" if name == "last" else f"no run {one_line(name)!r}"
         raise InputError(f"There is {what} in {runs_folder()}. See `loopbox ls`, or give a run folder's path.")
     return matches[0]
+
+
+def latest_run_in(folder: Path) -> RunFolder:
+    """The latest run of the repository or source folder that holds `folder`. If it has none, the latest of all."""
+    folder, found = folder.resolve(), dict[Path, RunFolder]()
+    own = locate(folder).root
+    for run in all_runs():
+        if (root := run.source_root()) == own:
+            return run
+        if root and root in folder.parents:
+            found.setdefault(root, run)
+    return found[max(found)] if found else find_run("last")

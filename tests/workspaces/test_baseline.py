@@ -15,11 +15,10 @@ from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.tree import CHUNK, Tree, remove_tree, write_inside
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Change, Patch
-from loopbox.workspaces.patch.apply import apply_patch
 from loopbox.workspaces.source import Source
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.users import not_root
-from tests.workspaces.trees import Link, Program, files_in, numbered, patch_of, plant
+from tests.workspaces.trees import Link, Program, apply_to, files_in, numbered, patch_of, plant
 
 NAMES = ["a", "b", "é x.txt", "-n", 'q"\\', "new\nline", "t\tab ", ":(top)*", "a b", os.fsdecode(b"\xff"), "dev/null"]
 LINES = [b"a\n", b"b\r\n", b"\n", b"--- a\n", b"++ b\n", b"\\ c\n", b"\xe9", b"\0", b"\r", b"$Id$ \n", numbered()]
@@ -49,7 +48,7 @@ def test_baseline_and_patch_make_the_final_tree(before, added, data):
         assert reopened.adopt(patch.data) == patch
         reopened.checkout(folder / "again", patch, deadline=Deadline())
         assert files_in(folder / "again") == after
-        apply_patch(patch.data, source)
+        apply_to(source, baseline, patch.data)
         assert files_in(source) == after
 
 
@@ -140,7 +139,7 @@ def test_attributes_convert_nothing(tmp_path, record, checkout):
     assert git(tree, "status", "--short") == ""
     patch = patch_of(baseline, plant(tree, {"crlf.txt": b"a\r\nc\r\n", "lf.txt": b"b\n$Id$\n"}))
     assert (patch.added, patch.removed) == (2, 2)
-    apply_patch(patch.data, repo)
+    apply_to(repo, baseline, patch.data)
     assert files_in(repo) == files_in(checkout(baseline, patch)) == files_in(tree)
 
 

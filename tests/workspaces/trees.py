@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.workspaces.patch.apply import plan_apply
+from loopbox.workspaces.patch.scratch import scratch_for
+from loopbox.workspaces.patch.transaction import transaction
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,11 @@ def patch_of(baseline, tree, **options):
 def numbered(**replaced):
     """Twenty lines. `numbered(n3="x")` has x as its third."""
     return "".join(replaced.get(f"n{n}", f"line {n}") + "\n" for n in range(1, 21)).encode()
+
+
+def apply_to(folder, baseline, patch, earlier=b""):
+    """`patch` is bytes, and `baseline` what it was made against. Returns the plan that was carried out."""
+    with scratch_for(baseline.git_dir, Deadline()) as scratch, transaction(folder, Deadline()) as changing:
+        plan = plan_apply(scratch, patch, folder, earlier)
+        changing.commit(plan.swaps, scratch.blob, Deadline())
+    return plan

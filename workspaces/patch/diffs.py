@@ -15,7 +15,7 @@ from loopbox.base.text import one_line
 NEW_FILE = b"new file mode 100644\n"
 
 _LINE = re.compile(rb"[^\n]*\n")
-_HUNK = re.compile(rb"@@ -\d{1,12}(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@")
+HUNK = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
 _META = re.compile(rb"(old mode|new mode|deleted file mode|new file mode|index|(?:dis)?similarity index) ")
 _MOVE = re.compile(rb"(rename|copy) (from|to) (.*)")
 _BINARY = re.compile(rb"(literal|delta) \d+\n|[A-Za-z][!-~]{5,}\n|\n")
@@ -133,7 +133,7 @@ class _Reader:
                 self.skip_message()
             elif not in_mail and self.at_names():
                 yield replace(self.plain_section(), commit=commit)
-            elif not in_mail and _HUNK.match(line):
+            elif not in_mail and HUNK.match(line):
                 raise self.broken("this hunk belongs to no file. Make the patch again.")
             elif re.fullmatch(rb"Binary files .* differ\n", line) and b".pyc " not in line:
                 raise self.broken("it names a binary file without its content. Make it with git diff --binary.")
@@ -210,9 +210,9 @@ class _Reader:
 
     def hunks(self) -> tuple[bytes, ...]:
         lines = []
-        while counts := _HUNK.match(self.peek()):
+        while counts := HUNK.match(self.peek()):
             lines.append(self.take())
-            old, new = (int(count or 1) for count in counts.groups())
+            old, new = (int(count or 1) for count in counts.group(2, 4))
             while old or new or self.peek().startswith(b"\\"):
                 # Editors strip the space that an empty line of context starts with.
                 line = b" " + self.peek() if self.peek() in (b"\n", b"\r\n") else self.peek()

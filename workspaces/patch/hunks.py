@@ -1,6 +1,7 @@
 """Apply the sections of a patch to files in a private store. Git sees no work tree, so it can write to none."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -15,6 +16,7 @@ from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.store.objects import Entry, Files, folders_of, index_file
 
 from .diffs import NEW_FILE, Section
+from .joining import joined
 
 
 class Rejected(Exception):
@@ -75,7 +77,7 @@ def apply_sections(
     """The files after the patch. New content goes into `store`. Raises Rejected."""
     after = dict(files)
     for _, group in groupby(sections, lambda section: section.commit):
-        step = [_fitted(section, after, read) for section in group]
+        step = _fitted(list(group), after, read, reverse="--reverse" in options)
         _check_links(step, after)
         try:
             after = _apply(step, after, store, deadline, options)
@@ -86,9 +88,15 @@ def apply_sections(
     return after
 
 
-def _fitted(section: Section, files: Files, read: Callable[[Entry], bytes]) -> Section:
-    entry = files.get(section.old or "")
-    return section.fitted(read(entry)) if entry and section.body and section.body[0].startswith(b"@@") else section
+def _fitted(sections: list[Section], files: Files, read: Callable[[Entry], bytes], *, reverse: bool) -> list[Section]:
+    times = Counter(path for section in sections for path in section.paths)
+    for n, section in enumerate(sections):
+        if (entry := files.get(section.old or "")) and section.body and section.body[0].startswith(b"@@"):
+            target = read(entry)
+            sections[n] = section.fitted(target)
+            if times[section.paths[0]] == 1:  # Or it might be meant for the file as another section leaves it.
+                sections[n] = joined(sections[n], target, reverse=reverse)
+    return sections
 
 
 def _check_links(sections: Sequence[Section], files: Files) -> None:

@@ -69,9 +69,9 @@ def test_apply_gives_only_what_is_new_and_checked(repo, tmp_path):
     done, receipt = chat(repo, lines, "--plan", plan, "--check", CHECK, "--max-turns", 2)
     in_order = iter(done.stderr.split("\n"))
     for expected in (
-        *("done  -> not yet", "max_turns", "verdict: failed", "/apply --force", "Applied to", "nothing new", "+more"),
+        *("done  -> not yet", "max_turns", "verdict: failed", "/apply --force", "Changed ", "nothing new", "+more"),
         *(
-            "Applied to",
+            "Changed ",
             "review extra",
             "no command /nonsense",
             "takes nothing",

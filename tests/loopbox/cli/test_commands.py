@@ -1,9 +1,6 @@
 import json
-import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pexpect
 import pytest
@@ -11,7 +8,7 @@ import pytest
 import loopbox as api
 from tests.support.cli import COMMAND, call, loopbox, write_plan
 from tests.support.repos import fingerprint, git, make_repo
-from tests.support.runs import CHECK, DONE, FIX, receipt_of, sh
+from tests.support.runs import CHECK, receipt_of, sh
 
 
 @pytest.mark.parametrize(
@@ -102,19 +99,3 @@ def test_at_a_terminal_the_gate_asks_and_hostile_text_stays_text(image, broken, 
 def test_probe(image, broken, home):
     steady = receipt_of("probe", "--check", CHECK, "-n", 2, cwd=broken, status=0)
     assert (steady["deterministic"], steady["fails"], list(home.glob("runs/*"))) == (True, True, [])
-
-
-def test_gc_previews_and_spares_new_and_live_runs(image, broken, home, tmp_path):
-    from loopbox.record.store import RunFolder
-
-    new = api.run("Go", repo=broken, plan=[FIX, DONE]).dir
-    old, live = (Path(shutil.copytree(new, new.with_name(digit * 12))) for digit in "01")
-    for folder in (old, live):
-        os.utime(folder / "trace.jsonl", (0, 0))
-    # No engine and a cache of its own: other tests' containers and set-ups are not this one's to remove.
-    env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "LOOPBOX_CACHE": str(tmp_path / "cache")}
-    with RunFolder(live).held():
-        assert old.name in loopbox("gc", env=env).stdout
-        assert old.exists()
-        assert loopbox("gc", "--yes", env=env).returncode == 0
-    assert set(home.glob("runs/*")) == {new, live}

@@ -1,66 +1,42 @@
 import os
-import shutil
+import subprocess
 
 import pytest
 
-from loopbox.base.errors import InputError, SandboxError
-from loopbox.workspaces.patch.apply import AlreadyApplied, Conflict, apply_patch, commit_patch
+from loopbox.base.errors import InputError
+from loopbox.workspaces.patch.merge import Conflict
+from loopbox.workspaces.patch.transaction import STAGING
 from tests.support.repos import fingerprint, git, make_repo
-from tests.support.users import not_root
-from tests.workspaces.trees import Link, Program, files_in, numbered, patch_of, plant
-
-BEFORE = {"a": numbered(), "d/b": b"b\n", "old/c": b"c\n"}
-EDITS = {"a": numbered(n6="fix"), "d/b": Program(b"B\n"), "old/c": None, 'new/é "x"': b"\0"}
-AFTER = {path: value for path, value in (BEFORE | EDITS).items() if value is not None}
+from tests.workspaces.patch.sample import AFTER, BEFORE, EDITS
+from tests.workspaces.trees import Link, Program, apply_to, files_in, numbered, patch_of, plant
 
 
-@pytest.fixture
-def patch_for(fresh, record, checkout):
-    def patch_for(before, edits):
-        baseline = record(plant(fresh(), before))
-        return patch_of(baseline, plant(checkout(baseline), edits)).data
-
-    return patch_for
-
-
-@pytest.fixture
-def data(patch_for):
-    return patch_for(BEFORE, EDITS)
-
-
-@pytest.fixture
-def repo(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    return make_repo(tmp_path / "repo", BEFORE)
-
-
-def test_only_the_files_change(repo, data):
+def test_only_the_files_change(repo, run):
     (repo / "a").chmod(0o600)
     (repo / "d/b").chmod(0o660)
-    before, history = fingerprint(repo), fingerprint(repo / ".git")
-    apply_patch(data, repo, check_only=True)
-    apply_patch(b"", repo)
-    assert fingerprint(repo) == before
-    apply_patch(data, repo)
+    history, stored = fingerprint(repo / ".git"), fingerprint(run[0].git_dir)
+    assert apply_to(repo, *run).only_copies == ()
     assert files_in(repo) == AFTER
     assert sorted(os.listdir(repo)) == [".git", "a", "d", "new"]
     assert [(repo / name).stat().st_mode & 0o777 for name in ("a", "d/b")] == [0o600, 0o770]
-    assert fingerprint(repo / ".git") == history
+    assert (fingerprint(repo / ".git"), fingerprint(run[0].git_dir)) == (history, stored)
 
 
-def test_later_edits_elsewhere_in_a_file_stay(repo, data):
-    apply_patch(data, plant(repo, {"a": b"first\n" + numbered(n20="mine")}))
-    assert (repo / "a").read_bytes() == b"first\n" + numbered(n6="fix", n20="mine")
-    with pytest.raises(AlreadyApplied):
-        apply_patch(data, repo)
+def test_later_edits_elsewhere_in_a_file_stay(repo, run):
+    apply_to(plant(repo, {"a": Program(b"first\n" + numbered(n8="mine"))}), *run)
+    assert files_in(repo)["a"] == Program(b"first\n" + numbered(n6="fix", n8="mine"))
+    assert apply_to(repo, *run).swaps == ()
 
 
-def test_a_patch_that_could_fit_twice_is_applied_once(tmp_path, patch_for):
+def test_later_edits_follow_a_file_that_is_moved(repo, work):
+    apply_to(plant(repo, {"a": numbered(n20="mine")}), *work(BEFORE, {"a": None, "moved": numbered(n6="fix")}))
+    assert (files_in(repo).get("a"), files_in(repo)["moved"]) == (None, numbered(n6="fix", n20="mine"))
+
+
+def test_a_patch_that_could_fit_twice_is_applied_once(tmp_path, work):
     before = {"a": b"top\n" + b"x\n" * 9}
-    data, folder = patch_for(before, {"a": b"top\n" + b"x\n" * 10}), plant(tmp_path / "plain", before)
-    apply_patch(data, folder)
-    with pytest.raises(AlreadyApplied, match="already applied"):
-        apply_patch(data, folder)
+    run, folder = work(before, {"a": b"top\n" + b"x\n" * 10}), plant(tmp_path / "plain", before)
+    assert [len(apply_to(folder, *run).swaps) for _ in range(2)] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -68,111 +44,92 @@ def test_a_patch_that_could_fit_twice_is_applied_once(tmp_path, patch_for):
     [
         ({"a": numbered(n6="mine"), "old/c": b"mine\n"}, ("a", "old/c")),
         ({"d/b": None}, ("d/b",)),
+        ({"a": Link("d/b")}, ("a",)),
         ({'new/é "x"': b"mine"}, ('new/é "x"',)),
         ({'new/é "x"/mine': b"mine"}, ('new/é "x"',)),
         ({"new": b"mine"}, ('new/é "x"',)),
         ({"new": Link("d")}, ('new/é "x"',)),
     ],
 )
-def test_a_conflict_is_named_and_changes_nothing(repo, data, mine, paths):
-    before = fingerprint(plant(repo, mine))
-    with pytest.raises(Conflict, match=paths[0]) as conflict:
-        apply_patch(data, repo)
-    assert (conflict.value.paths, conflict.value.exit_status) == (paths, 1)
-    assert fingerprint(repo) == before
+def test_a_conflict_is_named_and_changes_nothing(tmp_path, run, mine, paths):
+    folder = plant(plant(tmp_path / "plain", BEFORE), mine)
+    before = fingerprint(folder)
+    with pytest.raises(Conflict) as conflict:
+        apply_to(folder, *run)
+    assert (conflict.value.kind, conflict.value.paths, conflict.value.exit_status) == ("content", paths, 1)
+    assert fingerprint(folder) == before
 
 
-def test_a_failure_half_way_is_undone(patch_for):
-    data = patch_for({"a": b"1", "z/kept": b""}, {"a": b"2", "new/b": b"", "z/new": b""})
-    with not_root() as folder:
-        (plant(folder, {"a": b"1", "z/kept": b""}) / "z").chmod(0o555)
-        before = fingerprint(folder)
-        with pytest.raises(SandboxError, match="Permission denied"):
-            apply_patch(data, folder)
-        assert fingerprint(folder) == before
+def test_line_ends_follow_the_checkout(repo, work):
+    plant(repo, {path: text.replace(b"\n", b"\r\n") for path, text in BEFORE.items()})
+    assert apply_to(repo, *work(BEFORE, {"a": EDITS["a"], "old/c": None})).only_copies == ()
+    assert files_in(repo) == {"a": EDITS["a"].replace(b"\n", b"\r\n"), "d/b": b"b\r\n"}
 
 
-def test_line_ends_follow_the_checkout(repo, patch_for):
-    plant(repo, {"a": numbered().replace(b"\n", b"\r\n")})
-    apply_patch(patch_for(BEFORE, {"a": EDITS["a"]}), repo)
-    assert (repo / "a").read_bytes() == EDITS["a"].replace(b"\n", b"\r\n")
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_what_git_could_not_give_back_is_told_from_the_rest(tmp_path, work, monkeypatch, hashes):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", hashes)
+    folder = make_repo(tmp_path / "repo", {f"pkg/{name}": name for name in ("clean", "dirty", "staged")}) / "pkg"
+    make_repo(folder / "inner", {"clean": "inner"})
+    git(plant(folder, {"dirty": b"mine", "staged": b"mine", "untracked": b"mine"}), "add", "staged")
+    edits = {"clean": b"", "dirty": b"", "staged": None, "untracked": None, "inner/clean": None}
+    assert apply_to(folder, *work(folder, edits)).only_copies == ("dirty", "untracked")
 
 
-def test_a_subfolder(tmp_path, data):
-    repo = make_repo(tmp_path / "repo", {"a": b"top", **{f"pkg/{path}": value for path, value in BEFORE.items()}})
-    commit_patch(data, repo / "pkg", "fix", "Fix")
-    apply_patch(data, repo / "pkg")
-    assert files_in(repo / "pkg") == AFTER
-    git(repo, "add", "-A")
-    assert git(repo, "diff", "--cached", "fix") == ""
+@pytest.mark.parametrize("in_the_box", [{}, {"d/b": b"b\n"}], ids=["as a new file", "as a changed one"])
+def test_a_file_that_a_sparse_checkout_leaves_out_is_not_replaced(repo, work, in_the_box):
+    git(repo, "sparse-checkout", "set", "--cone", "old")
+    run, before = work(in_the_box, {"d/b": b"b\nmore\n"}), fingerprint(repo)
+    with pytest.raises(Conflict) as conflict:
+        apply_to(repo, *run)
+    assert (conflict.value.kind, conflict.value.paths, fingerprint(repo)) == ("sparse", ("d/b",), before)
 
 
-def test_a_branch_leaves_the_checkout_alone_and_runs_no_program(repo, data, trap, record):
-    plant(repo, {"a": numbered(n20="mine"), "staged": b""})
-    git(repo, "add", "staged")
-    plant(repo, {".gitattributes": b"* filter=x\n"})
-    for key, value in (
-        ("core.fsmonitor", trap),
-        ("filter.x.clean", trap),
-        ("gpg.program", trap),
-        ("commit.gpgSign", 1),
-    ):
-        git(repo, "config", key, str(value))
-    for hook in ("pre-commit", "post-commit", "reference-transaction", "post-index-change"):
-        shutil.copy(trap, plant(repo / ".git/hooks", {}) / hook)
-    before = files_in(repo), (repo / ".git/index").read_bytes(), git(repo, "rev-parse", "HEAD")
-
-    commit = commit_patch(data, repo, "loopbox/fix", "Fix é\n\ndata 3\n")
-
-    assert (files_in(repo), (repo / ".git/index").read_bytes(), git(repo, "rev-parse", "HEAD")) == before
-    shown = git(repo, "log", "-1", "--format=%H %an %B%P", "loopbox/fix")
-    assert shown == f"{commit} loopbox Fix é\n\ndata 3\n{before[2]}"
-    assert record(repo, ref=commit).id == record(plant(repo.with_name("after"), AFTER)).id
+def test_a_patch_cannot_plant_a_journal(repo, work):
+    with pytest.raises(InputError):
+        apply_to(repo, *work(BEFORE, {f"d/{STAGING}/journal.json": b"[[], []]"}))
+    assert files_in(repo) == BEFORE
 
 
-def test_a_branch_takes_the_users_name_and_a_base(repo, data):
-    plant(repo.parent, {".gitconfig": b"[user]\nname = Configured\nemail = me@example.invalid\n"})
-    base = git(repo, "rev-parse", "HEAD").strip()
-    git(plant(repo, {"a": b"later"}), "commit", "-qam", "Later")
-    with pytest.raises(Conflict, match="conflicts with a as committed in HEAD"):
-        commit_patch(data, repo, "fix", "Fix")
-    commit_patch(data, repo, "fix", "Fix", base=base)
-    assert git(repo, "log", "-1", "--format=%an %cn %P", "fix") == f"Configured Configured {base}\n"
+STEPS = (
+    r"echo 2 >> a; printf '\0\1' > 'é x.bin'; rm b; ln -s a link; chmod +x d/c",
+    "echo 2 >> a; echo back > b; rm link; mkdir link; echo in > link/file; mv d/c c; rmdir d",
+    "rm -r link; echo file > d; chmod -x c; : > empty",
+    "git checkout -q . ; git clean -fdq",
+)
 
 
-def test_uncommitted_edits_that_the_patch_builds_on_are_named(repo, patch_for):
-    mine = {"a": numbered(n5="mine"), "untracked": b"1\n"}
-    data = patch_for(BEFORE | mine, {"a": numbered(n5="mine", n6="fix"), "untracked": b"2\n", "d/b": b""})
-    before, base = fingerprint(plant(repo, mine)), git(repo, "rev-parse", "HEAD").strip()
-    with pytest.raises(Conflict, match="Uncommitted edits to a, untracked are in the way"):
-        commit_patch(data, repo, "fix", "Fix", base=base)
-    assert fingerprint(repo) == before
-    git(repo, "add", "-A")
-    git(repo, "commit", "-qm", "Mine")
-    commit_patch(data, repo, "fix", "Fix", base=base)
-    assert git(repo, "log", "--format=%s", "fix") == "Fix\nMine\nStart\n"
+def test_a_checkout_follows_the_workspace_through_each_apply(tmp_path, record, checkout):
+    repo = make_repo(tmp_path / "repo", {"a": "1\r\n", "b": "no end", "d/c": "c\n"})
+    baseline = record(repo)
+    workspace, earlier = checkout(baseline), b""
+    for step in STEPS:
+        subprocess.run(step, shell=True, cwd=workspace, check=True)
+        patch = patch_of(baseline, workspace).data
+        assert apply_to(repo, baseline, patch, earlier).only_copies == ()
+        assert (files_in(repo), sorted(os.listdir(repo))) == (files_in(workspace), sorted(os.listdir(workspace))), step
+        earlier = patch
+    assert earlier == b""
 
 
-def test_a_branch_in_a_repository_without_commits(tmp_path, patch_for):
-    git(tmp_path, "init", "-q", "-b", "main", "unborn")
-    commit_patch(patch_for({}, {"a": b"a"}), tmp_path / "unborn", "fix", "Fix")
-    assert git(tmp_path / "unborn", "show", "fix:a") == "a"
+FIRST = {"a": numbered(n6="fix"), "d/b": b"B\n", "junk": b"j\n"}
 
 
-def test_branches_that_cannot_be_made(repo, data, tmp_path):
-    refs = git(repo, "show-ref")
-    for branch, message in (
-        ("main", "already exists"),
-        ("a b", "not a valid"),
-        ("-f", "not a valid"),
-        ("main/x", "main"),
-    ):
-        with pytest.raises(InputError, match=message):
-            commit_patch(data, repo, branch, "Fix")
-    with pytest.raises(InputError, match="plain folder"):
-        commit_patch(data, plant(tmp_path / "plain", BEFORE), "fix", "Fix")
-    assert git(repo, "show-ref") == refs
-    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{refs[:40]},new")
-    git(repo, "commit", "-qm", "Add a submodule")
-    with pytest.raises(Conflict, match="in the submodule new"):
-        commit_patch(data, repo, "fix", "Fix")
+@pytest.mark.parametrize(
+    ("between", "kept", "reverted"),
+    [
+        ({"a": numbered(n6="better")}, {"a": numbered(n6="better", n18="more")}, ()),
+        ({"junk": None, "d/b": b"b\n"}, {"junk": None, "d/b": b"b\n"}, ("d/b", "junk")),
+        (BEFORE, {}, ()),
+        (BEFORE | {"junk": None}, {}, ()),
+    ],
+    ids=["edited", "partly taken out", "git checkout", "all taken out"],
+)
+def test_what_the_user_did_between_two_applies(tmp_path, work, between, kept, reverted):
+    second, folder = FIRST | {"a": numbered(n6="fix", n18="more"), "extra": b""}, plant(tmp_path / "plain", BEFORE)
+    (baseline, earlier), (_, patch) = work(BEFORE, FIRST), work(BEFORE, second)
+    apply_to(folder, baseline, earlier)
+    assert apply_to(plant(folder, between), baseline, patch, earlier).reverted == reverted
+    assert files_in(folder) == {path: text for path, text in (BEFORE | second | kept).items() if text is not None}
+    apply_to(folder, baseline, patch, patch)  # Asked for again, the rest goes in too.
+    assert {path: files_in(folder)[path] for path in reverted} == {path: second[path] for path in reverted}

@@ -4,9 +4,8 @@ import pytest
 
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
-from loopbox.workspaces.patch.apply import apply_patch
 from tests.support.repos import git, make_repo
-from tests.workspaces.trees import Link, Program, files_in, numbered, patch_of, plant
+from tests.workspaces.trees import Link, Program, apply_to, files_in, numbered, patch_of, plant
 
 SOURCE = {"a.c": b"a\n", "b.c": b"b\n", "lock": numbered(), "stale": b"", ".gitignore": b"*.o\n"}
 MADE = {
@@ -65,7 +64,7 @@ def test_a_file_that_both_changed(repo, baseline, made, checkout, final, for_the
     resumed = Baseline(baseline.git_dir, made)
     assert resumed.read("lock", patch) == files_in(checkout(resumed, patch))["lock"] == final
     assert files_in(checkout(resumed, patch, revert=["lock"]))["lock"] == MADE["lock"]
-    apply_patch(patch.data, repo)
+    apply_to(repo, baseline, patch.data)
     assert (repo / "lock").read_bytes() == for_the_user
 
 

@@ -1,0 +1,195 @@
+"""`loopbox apply`, from the command line."""
+
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from loopbox.base.deadline import Deadline
+from loopbox.checks.notes import HOLDS_SECRET, Review
+from loopbox.ops.apply import Delivery
+from loopbox.record.applied import applies_of
+from loopbox.record.store import latest_run_in
+from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
+from tests.loopbox.ops.stored import stored_batch, stored_run
+from tests.support.cli import call, loopbox, start, write_plan
+from tests.support.repos import fingerprint, git, make_repo
+from tests.support.runs import CHECK, DONE, FIX
+from tests.workspaces.trees import files_in, numbered, plant
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo", {"a": numbered(), "b": b"b\n"})
+
+
+def message(repo, branch):
+    return git(repo, "log", "-1", "--format=%B", branch)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_while_the_files_go_in(tmp_path, number):
+    before = {f"f{n:03}": numbered() for n in range(300)}
+    repo, before["f299"] = make_repo(tmp_path / "repo", before), numbered(n20="uncommitted")
+    after = {path: b"new\n" + text for path, text in before.items()}
+    stored_run(plant(repo, before), after)
+    watched = {path: path.stat().st_ino for path in (repo / "f000", repo / "f299")}
+    with start("apply") as process:
+        while process.poll() is None and all(
+            path.exists() and path.stat().st_ino == was for path, was in watched.items()
+        ):
+            pass
+        process.send_signal(number)
+    assert all((repo / path).read_bytes() in (before[path], after[path]) for path in before)
+    if number == signal.SIGKILL:
+        loopbox("apply")
+    assert files_in(repo) == after
+
+
+def test_two_at_once_give_both_changes(tmp_path):
+    many = [f"f{n:02}" for n in range(40)]  # So that each is at work for long enough to meet the other.
+    repo = make_repo(tmp_path / "repo", dict.fromkeys(many, numbered()))
+    runs = [stored_run(repo, dict.fromkeys(many, text)) for text in (numbered(n2="one"), numbered(n18="two"))]
+    with start("apply", runs[0].path) as one, start("apply", runs[1].path) as two:
+        assert (one.wait(), two.wait()) == (0, 0)
+    assert files_in(repo) == dict.fromkeys(many, numbered(n2="one", n18="two"))
+
+
+def test_what_git_could_not_give_back_is_named_and_kept(repo):
+    plant(repo, {"notes.txt": b"the only copy", "a": numbered(n6="mine")})
+    (repo / "notes.txt").chmod(0o600)
+    run = stored_run(repo, {"notes.txt": None, "a": numbered(n6="fix"), "b": b""})
+    said = loopbox("apply").stdout
+    assert "notes.txt" in said
+    shutil.rmtree(run.path)
+    kept = Path(re.search(r"/\S+/before", said)[0])
+    assert files_in(kept) == {"notes.txt": b"the only copy", "a": numbered(n6="mine"), "b": b"b\n"}
+    assert (kept / "notes.txt").stat().st_mode & 0o777 == 0o600
+    assert [record.only_copies for record in applies_of(run.path.name)] == [("a", "notes.txt")]
+
+
+def test_only_an_apply_that_leaves_the_patch_there_is_recorded(repo):
+    run = stored_run(repo, {"b": b"fix\n"})
+    delivery = Delivery.of(run)
+    with pytest.raises(Conflict):
+        delivery.to_folder(plant(repo, {"b": b"mine\n"}), Deadline())
+    assert applies_of(run.path.name) == []
+    for _ in range(2):
+        with pytest.raises(AlreadyApplied):
+            delivery.to_folder(plant(repo, {"b": b"fix\n"}), Deadline())
+    assert [(record.done, record.files) for record in applies_of(run.path.name)] == [(True, {})]
+
+
+def test_an_edited_patch_needs_force_and_claims_no_pass(repo):
+    run = stored_run(repo, {"b": b"fix\n"})
+    run.save_patch(run.patch().replace(b"+fix", b"+edited"))
+    before = fingerprint(repo)
+    assert (loopbox("apply").returncode, fingerprint(repo)) == (1, before)
+    assert loopbox("apply", "--force", "--branch", "fix").returncode == 0
+    assert (git(repo, "show", "fix:b"), "passed" in message(repo, "fix")) == ("edited\n", False)
+
+
+def test_a_branch_claims_a_pass_only_for_the_files_that_were_checked(repo):
+    run = stored_run(plant(repo, {"needed.py": b"uncommitted\n"}), {"b": b"fix\n"})
+    done = loopbox("apply", "--branch", "without")
+    assert (done.returncode, "needed.py" in done.stdout) == (0, True)
+    assert ("needed.py" in message(repo, "without"), "passed" in message(repo, "without")) == (True, False)
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Mine")
+    assert Delivery.of(run).to_branch(None, "with", Deadline()).verdict == "passed"
+    assert "verdict passed" in message(repo, "with")
+    assert git(repo, "log", "-1", "--format=%(trailers:key=Loopbox-Run,valueonly)", "with").strip() == run.path.name
+
+
+def test_a_bare_command_means_the_latest_run_of_this_repository(repo, tmp_path):
+    other, plain = make_repo(tmp_path / "other", {"b": "b\n"}), plant(tmp_path / "plain", {"d/b": b""})
+    stored_run(repo, {"b": b"older\n"})
+    runs = [
+        stored_run(plant(repo, {"d/c": b""}), {"b": b"here\n"}),
+        stored_run(plain, {}),
+        stored_run(other, {"b": b""}),
+    ]
+    assert loopbox("diff", cwd=repo / "d").stdout == runs[0].patch().decode()
+    assert loopbox("apply", cwd=repo / "d").returncode == 0
+    assert ((repo / "b").read_text(), (other / "b").read_text()) == ("here\n", "b\n")
+    assert [latest_run_in(folder) for folder in (plain / "d", tmp_path)] == runs[1:]
+
+
+def test_after_a_resume_only_what_is_new_goes_in(image, broken, tmp_path):
+    more = write_plan(tmp_path / "more.json", call("write_file", path="extra.py", content=""), DONE)
+    first = write_plan(tmp_path / "first.json", FIX, DONE)
+    assert loopbox("run", "Fix it", "--plan", first, "--check", CHECK, cwd=broken).returncode == 0
+    assert loopbox("apply").returncode == 0
+    plant(broken, {"state.txt": b"fixed by hand\n"})
+    assert loopbox("resume", "last", "Also add extra.py", "--plan", more).returncode == 0
+    assert loopbox("apply").returncode == 0
+    assert files_in(broken) == {"state.txt": b"fixed by hand\n", "extra.py": b""}
+
+
+def test_a_batch_holds_back_what_leaks_or_stopped_short(repo, tmp_path):
+    how = {
+        "good": {},
+        "leaks": {"review": (HOLDS_SECRET,)},
+        "short": {"stop": "max_turns"},
+        "bad": {"verdict": "failed"},
+    }
+    stored_batch(tmp_path / "out", {job: (repo, {"b": job.encode()}, options) for job, options in how.items()})
+    command = ("apply", "--batch", tmp_path / "out", "--branch", "fix", "--yes", "--json")
+    for flags, status, jobs in (((), 1, ["good"]), (("--force",), 0, ["good", "leaks", "short"])):
+        done = loopbox(*command, *flags)
+        assert (done.returncode, [branch["job"] for branch in json.loads(done.stdout)]) == (status, jobs)
+        assert git(repo, "branch", "--format=%(refname:short)").split() == [*(f"fix-{job}" for job in jobs), "main"]
+
+
+def test_the_preview_of_a_batch_shows_each_base_and_the_gravest_notes(repo, tmp_path):
+    git(repo, "update-ref", "refs/remotes/origin/main", "main")
+    git(repo, "switch", "-qc", "private-work")
+    git(repo, "commit", "-qm", "Not for others", "--allow-empty")
+    notes = [Review(path=f"test_{n}.py", why="changes a test", kind="test") for n in range(6)]
+    notes += [Review(path="tool.sh", why="new", kind="executable"), Review(path="way-out", why="leaves", kind="link")]
+    stored_batch(tmp_path / "out", {"job": (repo, {"b": b""}, {"review": tuple(notes)})})
+    shown = loopbox("apply", "--batch", tmp_path / "out", "--branch", "fix").stdout
+    assert re.findall(r"review (\S+):", shown) == ["way-out", "tool.sh", "test_0.py", "test_1.py", "test_2.py"]
+    assert all(fact in shown for fact in ("3 more", git(repo, "rev-parse", "HEAD")[:12], "private-work", "1 unpushed"))
+
+
+def test_a_branch_that_release_0_1_made_is_known(repo, tmp_path):
+    [run] = stored_batch(tmp_path / "out", {"job": (repo, {"b": b""}, {})}).values()
+    text = f"Mend it\n\nloopbox run {run.path.name}, verdict passed.\n- suite: passed"
+    git(repo, "branch", "fix", git(repo, "commit-tree", "main^{tree}", "-p", "main", "-m", text).strip())
+    assert loopbox("apply", "--batch", tmp_path / "out", "--branch", "fix").returncode == 0
+
+
+@pytest.fixture
+def gc(tmp_path):
+    # No engine and a cache of its own: other tests' containers and set-ups are not this one's to remove.
+    env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "LOOPBOX_CACHE": str(tmp_path / "cache")}
+    return lambda *flags: loopbox("gc", *flags, env=env).stdout
+
+
+def test_gc_previews_and_spares_new_and_live_runs(repo, home, gc):
+    new, old, live = (stored_run(repo, {"b": b""}, verdict="failed") for _ in range(3))
+    for run in (old, live):
+        os.utime(run.trace, (0, 0))
+    with live.held():
+        assert old.path.name in gc()
+        assert old.path.exists()
+        gc("--yes")
+    assert set(home.glob("runs/*")) == {new.path, live.path}
+
+
+def test_gc_keeps_a_passed_patch_that_was_never_applied(repo, home, gc):
+    waiting, branched = stored_run(repo, {"b": b"1"}), stored_run(repo, {"b": b"2"})
+    applied = stored_run(plant(repo, {"notes.txt": b"the only copy"}), {"notes.txt": None})
+    released = Path(shutil.copytree(Path(__file__).parents[2] / "fixtures/format1/run", home / "runs/1f9ac5765b34"))
+    Delivery.of(branched).to_branch(None, "fix", Deadline())
+    Delivery.of(applied).to_folder(None, Deadline())
+    said = gc("--older-than", "0", "--yes")
+    assert set(home.glob("runs/*")) == {waiting.path, released}
+    assert (f"{repo}/notes.txt" in said, applies_of(applied.path.name)) == (True, [])
+    gc("--older-than", "0", "--yes", "--unapplied")
+    assert list(home.glob("runs/*")) == []
