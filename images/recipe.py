@@ -1,14 +1,20 @@
 """The Dockerfiles that come with loopbox. They keep to ARG, FROM, RUN and ENV, which `mirror` can follow too."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from .ecosystems import toolchains
+
 DEFAULT = "python"
-NAMES = (DEFAULT, "node", "build")
 FROM_MIRROR = "loopbox.mirror"
 """The label of an image that was made from the host's Debian mirror."""
+
+
+def shipped_names() -> tuple[str, ...]:
+    return (DEFAULT, *toolchains())
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,12 @@ class Recipe:
 
     @property
     def dockerfile(self) -> str:
-        return Path(__file__).with_name(f"{self.name}.Dockerfile").read_text()
+        if self.name == DEFAULT:
+            return Path(__file__).with_name("python.Dockerfile").read_text()
+        toolchain, template = toolchains()[self.name], Path(__file__).with_name("toolchain.Dockerfile").read_text()
+        text = template.format(summary=toolchain.summary, packages=" ".join(toolchain.packages))
+        variables = " ".join(f"{name}={_word(value)}" for name, value in toolchain.variables.items())
+        return f"{text}ENV {variables}\n" if variables else text
 
     @property
     def parent(self) -> "Recipe | None":
@@ -47,3 +58,7 @@ class Recipe:
     def _argument(self, name: str) -> str:
         defaults = dict(item.partition("=")[::2] for item in self.instructions("ARG"))
         return defaults[name].strip('"')
+
+
+def _word(value: str) -> str:
+    return value if value.isalnum() else json.dumps(value)

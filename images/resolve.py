@@ -13,7 +13,7 @@ from loopbox.sandbox.box import Engine
 from loopbox.sandbox.docker.errors import engine_errors
 
 from .docker import Progress, api_of, build, inspect, pull
-from .recipe import DEFAULT, NAMES, Recipe
+from .recipe import DEFAULT, Recipe, shipped_names
 from .shipped import shipped_image
 
 if TYPE_CHECKING:
@@ -32,11 +32,11 @@ def resolve_image(engine: Engine, image: str, deadline: Deadline, progress: Prog
         if image in (DEFAULT, HOST):
             return HOST
         raise InputError(f"The {engine.name} engine runs the host's programs. Drop --image, or use --engine docker.")
-    if image in NAMES:
+    if image in shipped_names():
         return shipped_image(api, Recipe(image), deadline, progress)
     if dockerfile := _as_dockerfile(image):
         return _build_dockerfile(api, dockerfile, deadline, progress)
-    choices = f"--image takes {', '.join(NAMES)}, a Dockerfile's path, or a reference such as python:3.13"
+    choices = f"--image takes {', '.join(shipped_names())}, a Dockerfile's path, or a reference such as python:3.13"
     if len(image) > 512 or not _REFERENCE.fullmatch(image):
         raise InputError(f"{image[:200]!r} is no image: {choices}.")
     if not inspect(api, image, deadline):

@@ -27,24 +27,14 @@ from loopbox.workspaces.baseline import Baseline
 
 from .cache import REPOSITORY, folder_of, key_of, setups_folder
 from .docker import Progress, api_of, discard, inspect
+from .ecosystems import gathered, toolchains
 from .setup_log import SetupLog
 
 if TYPE_CHECKING:
     from docker import APIClient
 
-_VARIABLES = {
-    "DEBIAN_FRONTEND": "noninteractive",
-    "PIP_BREAK_SYSTEM_PACKAGES": "1",
-    "PIP_NO_INPUT": "1",
-    # /tmp is no part of the image. npm's cache and logs hold the registry's URL.
-    "PIP_CACHE_DIR": "/tmp/pip-cache",
-    "NPM_CONFIG_CACHE": "/tmp/npm-cache",
-}
-# The empty line tells the log that --shell-init has ended.
 _SHELL = 'echo; exec 2>&1; umask 022; exec "$(command -v bash || echo sh)" -c "$0"'
 _A_DAY = 86_400
-_NO_COMPILER = re.compile(r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file")
-_NO_NODE = re.compile(r"\b(npm|npx|node): (command )?not found")
 _UNTRUSTED = re.compile(r"certificate.verify.failed|self.signed.cert|UNABLE_TO_(GET_ISSUER|VERIFY)", re.IGNORECASE)
 
 
@@ -131,7 +121,8 @@ def _key(image: str, command: str, baseline: Baseline, policy: Policy, host: Hos
 
 def _installer(policy: Policy, host: HostSettings, log: SetupLog) -> Policy:
     """Only this box gets the indexes' credentials, and may reach an index that no rule names."""
-    variables, network = {**_VARIABLES, **host.variables(), **host.indexes}, policy.network
+    own = {"DEBIAN_FRONTEND": "noninteractive", **dict(gathered(lambda ecosystem: ecosystem.setup_variables.items()))}
+    variables, network = {**own, **host.variables(), **host.indexes}, policy.network
     if network == "open":
         variables |= {f"{scheme}_proxy": url for scheme, url in host.proxies.items()}
     variables |= policy.env
@@ -174,7 +165,6 @@ def _remedies(output: str, refused: dict[str, str]) -> Iterable[str]:
         yield f"If set-up needs that, add {flags} (with a list, only listed hosts are reached, by the agent too)."
     if refused or _UNTRUSTED.search(output):
         yield "If this host has a package index, proxy or certificate authority of its own, add --host-settings."
-    if _NO_COMPILER.search(output):
-        yield "It needs a compiler: add --image build."
-    if _NO_NODE.search(output):
-        yield "It needs Node.js: add --image node."
+    for image, toolchain in toolchains().items():
+        if toolchain.lacked_in(output):
+            yield f"It needs {toolchain.summary}: add --image {image}."

@@ -19,6 +19,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.tree import LINK, Shrank, Tree
 
 from .git import DIFF, Git, TooLong
+from .ignore import NO_CACHES, Caches
 from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
 from .patch.diffs import Section, parse
 from .patch.hunks import Rejected, apply_sections, check_paths, placed
@@ -32,7 +33,9 @@ from .store.snapshot import Snapshot, disk_errors
 
 
 class Baseline:
-    def __init__(self, git_dir: Path, made: Path | None = None) -> None:
+    def __init__(self, git_dir: Path, made: Path | None = None, *, caches: Caches = NO_CACHES) -> None:
+        """`caches` matter to the patch of a workspace that something has run in."""
+        self._caches = caches
         self.git_dir = Path(git_dir).absolute()
         self._source = Snapshot.load(self.git_dir)
         self._layers = self._layers_with(made)
@@ -41,7 +44,8 @@ class Baseline:
         self._marks: dict[Path, dict[str, Mark]] = {}
 
     def _layers_with(self, made: Path | None) -> Layers:
-        return Layers(self._source, Snapshot.load(made).fit_to(self._source) if made else Snapshot(self.git_dir))
+        added = Snapshot.load(made).fit_to(self._source) if made else Snapshot(self.git_dir)
+        return Layers(self._source, added, self._caches)
 
     @classmethod
     def record(cls, source: Source, git_dir: Path, deadline: Deadline) -> tuple[Self, Origin]:
@@ -62,7 +66,7 @@ class Baseline:
                 saved.tree = write_trees(saved.files, lambda blob: pack.add(blob, "tree"))
                 saved.prefix = origin.prefix
             (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
-        return cls(git_dir), origin
+        return cls(git_dir, caches=source.caches), origin
 
     @property
     def id(self) -> str:

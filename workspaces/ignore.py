@@ -8,38 +8,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from loopbox.base.tree import LINK, parents, stays_inside
 
 RULES_LIMIT = 1 << 20
-
-CACHES = """\
-__pycache__/
-*.py[co]
-.pytest_cache/
-.mypy_cache/
-.ruff_cache/
-.hypothesis/
-.tox/
-.nox/
-.coverage
-.ipynb_checkpoints/
-.eslintcache
-.nyc_output/
-.parcel-cache/
-.gradle/
-.DS_Store
-.loopbox-writing-*
-"""
-"""Never copied unless tracked, and never added by a patch."""
-
-INSTALLED = "node_modules/\n.venv/\n*.egg-info/\n.eggs/\n"
-"""Copied like any other folder, but a patch adds no new one."""
-
-CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
-"""A new folder that holds one of these is a cache, whatever its name."""
 
 _CLASSES = {
     b"alnum": rb"a-zA-Z0-9",
@@ -71,6 +46,33 @@ def git_can_hold(path: str, mode: int = 0) -> bool:
     if mode == LINK and any(name.lower() == ".gitmodules" for name in names):
         return False
     return stays_inside(path) and not any(map(is_git, names))
+
+
+@dataclass(frozen=True)
+class Caches:
+    """What tools leave in a project, as gitignore rules. Each language has its own, so they are handed in."""
+
+    rules: tuple[str, ...] = ()
+    installed: tuple[str, ...] = ()
+    """Copied like any other folder, but a patch adds no new one."""
+    marks: tuple[str, ...] = ()
+    """A new folder that holds a file of this name is a cache."""
+
+    def never_copied(self, path: str, is_folder: bool) -> bool:
+        """Unless it is tracked."""
+        return bool(match(self._text, path, is_folder))
+
+    @cached_property
+    def never_added(self) -> str:
+        """The rules for what a patch does not add."""
+        return self._text + "".join(f"{rule}\n" for rule in self.installed)
+
+    @cached_property
+    def _text(self) -> str:
+        return "".join(f"{rule}\n" for rule in (".DS_Store", *self.rules))
+
+
+NO_CACHES = Caches()
 
 
 class RuleFile(NamedTuple):

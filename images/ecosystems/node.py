@@ -1,11 +1,14 @@
-"""The set-up and build of a project with a package.json."""
+"""JavaScript and TypeScript, with npm, yarn or pnpm."""
 
+import json
 import re
+from collections.abc import Callable, Sequence
 
-from .project import Chosen, Project
+from .base import Ecosystem, Keys, Reach, Setup, Tasks, Toolchain, words
+from .project import Project
 
 
-def choose_for_node(project: Project) -> Chosen | None:
+def _detect(project: Project, checks: str) -> Setup | None:
     package = project.json("package.json")
     if not package:
         return None
@@ -20,5 +23,65 @@ def choose_for_node(project: Project) -> Chosen | None:
                 install = f"npm install --global --force {name}@{pinned[1] if pinned else version}"
                 tool, setup, why = name, f"{install} && {name} install --frozen-lockfile", lock
     if package["scripts"]["build"].text:
-        return Chosen(f"{setup} && {tool} run build", f"{tool} run build", f"{why}, with its build script", "node")
-    return Chosen(setup, None, why, "node")
+        return Setup(f"{setup} && {tool} run build", f"{tool} run build", f"{why}, with its build script")
+    return Setup(setup, None, why)
+
+
+def _scripts(arguments: Sequence[str], read: Callable[[str], str]) -> Tasks:
+    try:
+        scripts = dict(json.loads(read("package.json"))["scripts"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        scripts = {}
+    asked = ["test" if word == "t" else word for word in arguments if not re.match(r"-|run(-script)?$|exec$", word)]
+    # The first word may be an option's value, as in `npm --prefix web test`.
+    names = [prefix + word for word in asked[:3] for prefix in ("pre", "", "post")]
+    programs = [word for word in asked[:1] if word not in scripts]
+    return Tasks({name: str(scripts.get(name, "")) for name in names}, programs)
+
+
+def _package_keys(reach: Reach) -> Keys:
+    runners = [(key,) for key in words("jest mocha ava tap c8 nyc")]
+    return [*(("scripts", script) for script in sorted(reach.tasks)), *runners]
+
+
+NODE = Ecosystem(
+    name="Node",
+    detect=_detect,
+    manifests=("package.json",),
+    programs="node|node_modules|npm|npx|yarn|pnpm|jest|vitest|mocha|tsc|eslint",
+    usual_check="npm test",
+    toolchain=Toolchain(
+        image="node",
+        summary="Node.js and npm",
+        packages=("nodejs", "npm"),
+        programs=("node", "npm", "npx"),
+        variables=dict.fromkeys(("NPM_CONFIG_UPDATE_NOTIFIER", "NPM_CONFIG_FUND", "NPM_CONFIG_AUDIT"), "false"),
+    ),
+    # npm's cache and logs hold the registry's URL, and /tmp is no part of the image.
+    setup_variables={"NPM_CONFIG_CACHE": "/tmp/npm-cache"},
+    missing_module=r"Cannot find (?:module|package) '(@?\w[\w./@-]*)'",
+    caches=words(".eslintcache .nyc_output/ .parcel-cache/"),
+    installed=("node_modules/",),
+    tests=words("__tests__/ __fixtures__/ __snapshots__/ __mocks__/ test-*.js *-test.js"),
+    runner_files=words(
+        """node_modules/ jest.config.* jest.setup.* setuptests.* vitest.config.* vitest.workspace.* vitest.setup.*
+        .mocharc* ava.config.* karma.conf.* playwright.config.* cypress.config.* .taprc .nycrc* .c8rc* .npmrc .yarnrc*
+        bunfig.toml"""
+    ),
+    program_files={
+        "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore"),
+        "tsc": ("tsconfig*.json",),
+        "jest": ("babel.config.*", ".babelrc*"),
+        "vitest": ("vite.config.*",),
+    },
+    shared_files={"package.json": _package_keys},
+    interpreters="node|nodejs|deno|tsx|ts-node",
+    launchers={"npx": ""},
+    search_path="NODE_PATH",
+    task_runners=dict.fromkeys(("npm", "yarn", "pnpm", "bun"), _scripts),
+    dependency_files=words("package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml"),
+    build_files=words(
+        "binding.gyp tsconfig*.json webpack.config.* vite.config.* rollup.config.* babel.config.* .babelrc*"
+    ),
+    compiled=("*.ts", "*.tsx"),
+)

@@ -1,4 +1,4 @@
-"""A project's files as `--setup auto` reads them, and what it makes of them."""
+"""A project's files as `--setup auto` reads them."""
 
 import codecs
 import configparser
@@ -14,15 +14,6 @@ from loopbox.base.text import one_line
 from loopbox.base.tree import Tree, read_inside
 
 _LIMIT = 4 * 1024**2
-
-
-@dataclass(frozen=True)
-class Chosen:
-    setup: str | None
-    build: str | None
-    why: str
-    image: str | None = None
-    """The shipped image that it needs, if the default will not do."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
-"""The set-up and build of a Python project.
+"""Python, with pip.
 
 The project itself is installed last and editable, so what runs is the workspace's code, whatever else pulled in a
 copy. A build needs neither network nor root.
 """
 
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 
-from .project import Chosen, Parsed, Project
+from .base import Ecosystem, Keys, Reach, Setup, words
+from .project import Parsed, Project
 from .python_requirements import FOR_DEVELOPMENT, FOR_TESTS, Needs, find_needs, poetry_requirements, tox_needs
 
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
@@ -20,9 +23,13 @@ _REMOVE_EXTENSIONS = (
     r"find . \( -name '*.cpython-*.so' -o -name '*.abi3.so' \) ! -path '*/site-packages/*' "
     """-exec sh -c 'git ls-files --error-unmatch "$0" >/dev/null 2>&1 || rm "$0"' {} \\;"""
 )
+_RUNNER_MODULES = words(
+    """pytest _pytest pluggy iniconfig py packaging pygments tomli attr exceptiongroup xdist execnet coverage hypothesis
+    tox nox nose2"""
+)
 
 
-def choose_for_python(project: Project, checks: str) -> Chosen | None:
+def _detect(project: Project, checks: str) -> Setup | None:
     pyproject = project.toml("pyproject.toml")
     package = _package_file(project, pyproject)
     needs = _needs(project, pyproject, package)
@@ -40,7 +47,7 @@ def choose_for_python(project: Project, checks: str) -> Chosen | None:
         steps.append(["--", *needs.requirements])
     setup = " && ".join(f"python3 -m pip install {shlex.join(step)}" for step in steps) or "true"
     sources = dict.fromkeys([package, *needs.sources] if package else needs.sources or ["pyproject.toml"])
-    return Chosen(setup, build, ", ".join(sources) + note, "build" if note else None)
+    return Setup(setup, build, ", ".join(sources) + note, "build" if note else None)
 
 
 def _package_file(project: Project, pyproject: Parsed) -> str | None:
@@ -76,10 +83,10 @@ def _tools(project: Project, pyproject: Parsed, checks: str) -> Iterator[str]:
         *(settings["addopts"], settings["ini_options"]["addopts"], project.ini("setup.cfg")["tool:pytest"]["addopts"]),
         *(project.ini(name)["pytest"]["addopts"] for name in ("pytest.ini", "tox.ini")),
     ]
-    words = re.findall(r"[\w./-]+", " ".join([checks, *(str(option.value) for option in options)]))
+    given = re.findall(r"[\w./-]+", " ".join([checks, *(str(option.value) for option in options)]))
     named = [tool for tool in _TOOLS if tool in re.findall(r"[\w./-]+", checks)]
     if "pytest" in named or (not named and (settings or any(map(project.has, ("pytest.ini", "tests/conftest.py"))))):
-        named += ["pytest", *(plugin for option, plugin in _PLUGINS.items() if option in words)]
+        named += ["pytest", *(plugin for option, plugin in _PLUGINS.items() if option in given)]
     yield from dict.fromkeys(named)
 
 
@@ -99,3 +106,79 @@ def _build(project: Project, pyproject: Parsed) -> tuple[str | None, list[str], 
         build = f"{_REMOVE_EXTENSIONS} && python3 {script} -q build_ext --inplace --force"
         return build, requires or ["setuptools"], "; compiled code, rebuilt before the checks"
     return None, [], ""
+
+
+def _judging_tools(reach: Reach) -> list[str]:
+    return sorted({"pytest", "tox", "coverage", *reach.programs})
+
+
+def _pyproject_keys(reach: Reach) -> Keys:
+    tools = [("tool", tool) for tool in _judging_tools(reach) if tool not in ("poetry", "uv")]
+    return [*tools, ("project", "entry-points", "pytest11")]
+
+
+def _ini_keys(reach: Reach) -> Keys:
+    return [(word,) for word in (*_judging_tools(reach), "testenv", "default")]
+
+
+def _stands_in(path: str, is_link: bool, files: Collection[str], reach: Reach) -> bool:
+    """A module at the top of the import path that is named like the runner, its dependency or a standard module."""
+    folder, name = posixpath.split(path)
+    module, _, ending = name.partition(".")
+    if ending.rpartition(".")[2] not in ("py", "so") and not is_link:
+        return False
+    if module in ("__init__", "__main__"):
+        folder, module = posixpath.split(folder)
+    if any(posixpath.join(folder, module + ending) in files for ending in (".py", "/__init__.py")):
+        return False  # the project's own module, turned into a package or back
+    usual = folder in ("src", "lib") and f"{folder}/__init__.py" not in files
+    on_path = usual or (folder or ".") in {".", *reach.folders}
+    runner = module in _RUNNER_MODULES or module.startswith("pytest_") or module in reach.programs
+    return on_path and (runner or module in sys.stdlib_module_names)
+
+
+PYTHON = Ecosystem(
+    name="Python",
+    detect=_detect,
+    manifests=("pyproject.toml", "setup.py", "setup.cfg", "requirements files"),
+    programs=r"python[\d.]*|py\.?test|tox|nox|mypy|ruff|flake8|pylint|coverage",
+    usual_check="python -m pytest",
+    # /tmp is no part of the image.
+    setup_variables={"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_NO_INPUT": "1", "PIP_CACHE_DIR": "/tmp/pip-cache"},
+    missing_module=r"No module named '?([\w.]+)",
+    caches=words(
+        """__pycache__/ *.py[co] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ .coverage
+        .ipynb_checkpoints/"""
+    ),
+    installed=words(".venv/ *.egg-info/ .eggs/"),
+    cache_marks=("pyvenv.cfg",),
+    tests_only_with={"*_test.py": rb"assert|unittest|pytest|def test"},
+    runner_files=words(
+        """conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.toml noxfile.py .coveragerc unittest.cfg
+        nose2.cfg sitecustomize.* sitecustomize/ usercustomize.* usercustomize/ /*.pth *.pyc entry_points.txt
+        site-packages/ pyvenv.cfg"""
+    ),
+    program_files={
+        "tox": ("tox.ini",),
+        "ruff": ("ruff.toml", ".ruff.toml"),
+        "mypy": ("mypy.ini", ".mypy.ini"),
+        "flake8": (".flake8",),
+        "pylint": ("pylintrc", ".pylintrc"),
+        "pyright": ("pyrightconfig.json",),
+    },
+    shared_files={"pyproject.toml": _pyproject_keys, "setup.cfg": _ini_keys, "tox.ini": _ini_keys},
+    stands_in=_stands_in,
+    interpreters=r"(python|pypy)[\d.]*",
+    launchers={"(uv|poetry|pipenv|pdm|hatch|conda) run": "", "coverage run": "python", r"\$[{(]?PY\S*": "python"},
+    module_files=(".py", "/__main__.py"),
+    search_path="PYTHONPATH",
+    dependency_files=words(
+        """pyproject.toml setup.py setup.cfg requirements*.txt requirements*.in *-requirements.txt requirements/
+        constraints*.txt Pipfile environment.y*ml pylock*.toml"""
+    ),
+    build_files=words("MANIFEST.in tox.ini noxfile.py hatch_build.py pip.conf uv.toml"),
+    compiled=words("*.pyx *.pxd *.pxi"),
+    sources=("*.py",),
+    inline_tests=rb"""(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |"{3}|'{3}|\r?$)).*)*""",
+    knows_the_runner=rb"\b(?:_?pytest|unittest|PYTEST_\w+|_exit|loopbox_count)\b|loopbox-check",
+)

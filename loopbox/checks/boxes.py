@@ -13,6 +13,7 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.tree import git_mode, remove_tree, write_inside
+from loopbox.images.ecosystems import caches
 from loopbox.sandbox.box import Box
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
@@ -85,8 +86,10 @@ def _read_hidden(source: Path, target: str) -> Iterator[tuple[str, bytes, int]]:
         if not source.is_dir():
             yield target, source.read_bytes(), git_mode(source.stat())
             return
-        for name in sorted(set(os.listdir(source)) - {".git", "__pycache__"}):
+        for name in sorted(set(os.listdir(source)) - {".git"}):
             inner = source / name
+            if inner.is_dir() and caches().never_copied(name, True):
+                continue
             loops = inner.is_symlink() and source.resolve().is_relative_to(os.path.realpath(inner))
             if inner.is_file() or (inner.is_dir() and not loops):
                 yield from _read_hidden(inner, f"{target}/{name}")

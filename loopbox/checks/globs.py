@@ -24,7 +24,8 @@ class Globs:
             for negated, run in groupby(self.patterns, lambda pattern: pattern.startswith("!"))
         ]
 
-    def __contains__(self, path: str) -> bool:
+    def __contains__(self, path: object) -> bool:
+        assert isinstance(path, str)
         folders = list(parents(path))
         for rules, held in reversed(self._runs):
             if match(rules, path, False):

@@ -1,6 +1,6 @@
 """Can the checks be trusted? Run them several times on the baseline, each time in a new box, and compare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -9,7 +9,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
 from .checker import Checker
-from .results import ANY_MODULE, CheckResult, Judgement
+from .results import ANY_MODULE, CheckResult
 
 
 class ProbedCheck(BaseModel):
@@ -44,17 +44,10 @@ class Probe(BaseModel):
     advice: str | None = None
 
 
-def probe(
-    checker: Checker, times: int, deadline: Deadline, on_run: Callable[[Judgement], None] = lambda judgement: None
-) -> Probe:
+def probe(checker: Checker, times: int, deadline: Deadline) -> Probe:
     if times < 2:
         raise InputError("A probe compares runs, so it needs at least 2.")
-    runs = []
-    for _ in range(times):
-        runs.append(checker.before(deadline))
-        if runs[-1].verdict == "unchecked":
-            raise InputError("There is nothing to probe. Pass --check or --checks-file.")
-        on_run(runs[-1])
+    runs = [checker.before(deadline) for _ in range(times)]
     checks = tuple(_compare(results) for results in zip(*(run.results for run in runs), strict=True))
     return Probe(
         runs=times,

@@ -1,46 +1,24 @@
-"""What a check's command line runs: its own scripts, make targets and package scripts.
+"""What a check's command line runs: its own scripts, make targets and tasks.
 
 This reads shell text without running it, so it is a best effort. A script that the check names is its own program.
 A script that such a script names may as well be the code under test, so it counts only if it is named like a check,
 is sourced, or has the last word on the exit code.
 """
 
-import json
 import posixpath
 import re
-import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+
+from loopbox.base.shell import SHELLS, commands, inner_scripts, unwrapped
+from loopbox.images.ecosystems import all_ecosystems, gathered
+from loopbox.images.ecosystems.base import Ecosystem, Reach, Tasks
 
 from .spec import Check
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh"}
-_INTERPRETERS = re.compile(
-    r"(python|pypy|ruby|perl|php|lua)[\d.]*|node|nodejs|deno|tsx|ts-node|Rscript|julia|tclsh|bats"
-)
-_PREFIXES = {"!", "{", "if", "then", "else", "elif", "do", "while", "until", "time", "exec", "command", "env", "nice"}
-_PREFIXES |= {"timeout", "nohup", "stdbuf", "xvfb-run", "npx", "busybox"}
-_LAUNCHERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "conda", "bundle", "coverage"}
-_PACKAGE_MANAGERS = {"npm", "yarn", "pnpm", "bun"}
 _TAKES_VALUE = re.compile(r"-[WXr]|-[a-z]*o|--require|--import|--loader")
 _CHECK_NAME = re.compile(r"(^|[-_./])((run)?tests?|checks?|verify|ci|lint|grade)([-_./]|$)", re.IGNORECASE)
 _EXPECTED_NAME = re.compile(r"(^|[-_./])(expected|golden|wanted|want)([-_./]|$)", re.IGNORECASE)
-
-
-@dataclass
-class Reach:
-    scripts: set[str] = field(default_factory=set)
-    """Paths that are run as the check, whether or not they exist."""
-    expected: set[str] = field(default_factory=set)
-    """Paths that the output is compared with."""
-    programs: set[str] = field(default_factory=set)
-    """Names of what is run, from PATH or as `python -m NAME`."""
-    folders: set[str] = field(default_factory=set)
-    """Where modules are looked for first."""
-    targets: set[str] = field(default_factory=set)
-    """Paths that, if they existed, would make a make target look done."""
-    package_scripts: set[str] = field(default_factory=set)
 
 
 def named_like_a_check(path: str) -> bool:
@@ -60,60 +38,64 @@ class _Walker:
         self.found = Reach()
         self._read = read
         self._seen: set[tuple[str, str, bool]] = set()
+        self._search_paths = {ecosystem.search_path for ecosystem in all_ecosystems()}
+        self._task_runners = dict(gathered(lambda ecosystem: ecosystem.task_runners.items()))
 
     def shell(self, text: str, cwd: str, *, direct: bool) -> None:
         if (text, cwd, direct) in self._seen or len(self._seen) > 100:
             return
         self._seen.add((text, cwd, direct))
-        commands = list(_commands(text))
-        for index, (words, piped) in enumerate(commands):
+        found = [command for command in commands(re.sub(r"\$\(dirname [^)]*\)", "$DIR", text)) if command.words]
+        for command in found:
             self.found.folders.add(cwd)
-            self.found.expected.update(_join(cwd, word) for word in words[1:] if _EXPECTED_NAME.search(word))
-            for word in words:
-                if word.startswith(("PYTHONPATH=", "NODE_PATH=")):
-                    self.found.folders.update(_join(cwd, part) for part in word.partition("=")[2].split(":"))
-            words = _without_prefixes(words)
+            self.found.expected.update(_join(cwd, word) for word in command.words[1:] if _EXPECTED_NAME.search(word))
+            for variable, _, value in (word.partition("=") for word in command.words):
+                if variable in self._search_paths:
+                    self.found.folders.update(_join(cwd, part) for part in value.split(":"))
+            words = _launched(command.words)
             if words[:1] == ["cd"] and words[1:]:
                 cwd = cwd if "$" in words[-1] else _join(cwd, words[-1])
             elif words:
-                self._command(words, cwd, decides=direct or (index == len(commands) - 1 and not piped))
+                output_is_used = command.operator == "|" or ">" in command.redirections
+                decides = direct or (command is found[-1] and not output_is_used)
+                for script in inner_scripts(words, command.stdin):
+                    self.shell(script, cwd, direct=decides)
+                self._command(words, cwd, decides=decides)
 
     def _command(self, words: list[str], cwd: str, *, decides: bool) -> None:
         program, arguments = posixpath.basename(words[0]), words[1:]
         self.found.programs.add(program)
+        language = next((e for e in all_ecosystems() if e.interpreters and re.fullmatch(e.interpreters, program)), None)
         if program in ("make", "gmake"):
             self._make(arguments, cwd)
-        elif program in _PACKAGE_MANAGERS:
-            self._package(arguments, cwd)
+        elif program in self._task_runners:
+            self._tasks(self._task_runners[program](arguments, lambda name: self._text(_join(cwd, name))), cwd)
         elif words[0] in (".", "source") and arguments:
             self._script(arguments[0], cwd, decides=True, shell=True)
-        elif program in _SHELLS or _INTERPRETERS.fullmatch(program):
-            self._interpreter(program, arguments, cwd, decides)
+        elif language or program in SHELLS:
+            self._interpreter(language, arguments, cwd, decides)
         elif "/" in words[0]:
             self._script(words[0], cwd, decides=decides, shell=False)
 
-    def _interpreter(self, program: str, arguments: list[str], cwd: str, decides: bool) -> None:
-        shell = program in _SHELLS
+    def _interpreter(self, language: Ecosystem | None, arguments: list[str], cwd: str, decides: bool) -> None:
+        """With no `language`, it is a shell."""
         for index, word in enumerate(arguments):
-            rest = arguments[index + 1 :]
-            if shell and re.fullmatch(r"-[a-z]*c", word) and rest:
-                self.shell(rest[0], cwd, direct=decides)
-            elif word == "-m" and rest:
-                self._module(rest, cwd, decides)
-            elif not shell and word in ("-c", "-e", "-p", "--eval"):
-                pass
-            elif word.startswith(("-", "<")) or (index and _TAKES_VALUE.fullmatch(arguments[index - 1])):
+            if word == "-m" and language and language.module_files and arguments[index + 1 :]:
+                self._module(language, arguments[index + 1 :], cwd, decides)
+            elif re.fullmatch(r"-[cep]|--eval" if language else r"-[a-zA-Z]*c", word):
+                pass  # Code follows, not a script's name.
+            elif word.startswith("-") or (index and _TAKES_VALUE.fullmatch(arguments[index - 1])):
                 continue
             else:
-                self._script(word, cwd, decides=decides, shell=shell)
+                self._script(word, cwd, decides=decides, shell=not language)
             return
 
-    def _module(self, words: list[str], cwd: str, decides: bool) -> None:
+    def _module(self, language: Ecosystem, words: list[str], cwd: str, decides: bool) -> None:
         self.found.programs.add(words[0].partition(".")[0])
-        for ending in (".py", "/__main__.py"):
+        for ending in language.module_files:
             self._script(words[0].replace(".", "/") + ending, cwd, decides=decides, shell=False)
-        if words[0] == "coverage":
-            self._command(_without_prefixes(words) or words, cwd, decides=decides)
+        if (launched := _launched(words)) and launched != words:
+            self._command(launched, cwd, decides=decides)
 
     def _script(self, name: str, cwd: str, *, decides: bool, shell: bool) -> None:
         # `$(dirname "$0")/lib.sh` and `$ROOT/lib.sh`: try it below each folder seen so far.
@@ -150,18 +132,11 @@ class _Walker:
                 self.found.targets.add(_join(cwd, goal))
             self.shell(recipe, cwd, direct=False)
 
-    def _package(self, arguments: list[str], cwd: str) -> None:
-        try:
-            scripts = dict(json.loads(self._text(_join(cwd, "package.json")))["scripts"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            scripts = {}
-        words = ["test" if word == "t" else word for word in arguments if not re.match(r"-|run(-script)?$|exec$", word)]
-        if words and words[0] not in scripts:
-            self.found.programs.add(words[0])
-        # The first word may be an option's value, as in `npm --prefix web test`.
-        for name in (prefix + word for word in words[:3] for prefix in ("pre", "", "post")):
-            self.found.package_scripts.add(name)
-            self.shell(str(scripts.get(name, "")), cwd, direct=False)
+    def _tasks(self, tasks: Tasks, cwd: str) -> None:
+        self.found.programs.update(tasks.programs)
+        self.found.tasks.update(tasks.commands)
+        for script in tasks.commands.values():
+            self.shell(script, cwd, direct=False)
 
     def _text(self, path: str) -> str:
         outside = path.startswith(("/", "../")) or path in (".", "..")
@@ -172,44 +147,13 @@ def _join(cwd: str, name: str) -> str:
     return posixpath.normpath(posixpath.join(cwd, re.sub(r"^(/workspace|\$\{?PWD\}?)(/|$)", "./", name)))
 
 
-def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
-    """Each simple command, and whether its output goes on to a pipe or a file."""
-    text = re.sub(r"""\$\(dirname [^)]*\)""", "$DIR", text.replace("\\\n", " "))
-    for line in text.split("\n"):
-        try:
-            tokens = _tokens(line)
-        except ValueError:  # a quote that closes on a later line
-            tokens = _tokens(re.sub(r"""['"\\]""", " ", line))
-        words: list[str] = []
-        for token in [*tokens, ";"]:
-            if token and not token.strip("();|&"):
-                if words:
-                    yield words, token == "|" or ">" in words
-                words = []
-            else:
-                words.append(token)
-
-
-def _tokens(line: str) -> list[str]:
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    return list(lexer)
-
-
-def _without_prefixes(words: list[str]) -> list[str]:
+def _launched(words: list[str]) -> list[str]:
     """`env A=1 timeout 60 uv run pytest` runs `pytest`."""
-    while words:
-        first = posixpath.basename(words[0])
-        if first in _LAUNCHERS and words[1:2] in (["run"], ["exec"]):
-            if first == "coverage":
-                return ["python", *words[2:]]
-            words = words[2:]
-        elif first in _PREFIXES or re.match(r"\w+=|-|\d[\d.]*[smh]?$", words[0]):
-            words = words[1:]
-        else:
-            break
-    if words and re.match(r"\$[{(]?PY", words[0]):
-        return ["python", *words[1:]]
+    words = unwrapped(words[:200])  # which bounds the depth
+    for launcher, program in gathered(lambda ecosystem: ecosystem.launchers.items()) if words else ():
+        for length in (1, 2):
+            if re.fullmatch(launcher, " ".join([posixpath.basename(words[0]), *words[1:length]])):
+                return [program, *words[length:]] if program else _launched(words[length:])
     return words
 
 

@@ -1,30 +1,32 @@
-"""Put the runner's sections of a shared settings file back as they were, and keep the rest of the patch's edit.
-
-Each function takes the old and the new text, and returns the new one itself if those sections did not change.
-It raises ValueError for a text that it cannot read.
-"""
+"""Put the runner's sections of a shared settings file back as they were, and keep the rest of the patch's edit."""
 
 import copy
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
-Keys = Sequence[tuple[str, ...]]
+import tomli_w
+
+from loopbox.images.ecosystems.base import Keys
 
 _HEADER = re.compile(r"\[([^#;]*)\]\s*([#;].*)?$")
 
 
-def restore_toml(old: str, new: str, keys: Keys) -> str:
-    return _restore(old, new, keys, tomllib.loads, lambda data: "".join(_toml_tables(data, ())))
+def restore(name: str, old: str, new: str, keys: Keys) -> str:
+    """Returns `new` itself if those keys did not change. Raises ValueError for a text that it cannot read."""
+    if name.endswith(".toml"):
+        return _restore(old, new, keys, tomllib.loads, tomli_w.dumps)
+    if name.endswith(".json"):
+        return _restore(old, new, keys, lambda text: json.loads(text or "{}"), lambda data: json.dumps(data, indent=2))
+    return _restore_ini(old, new, {word for word, *_ in keys})
 
 
-def restore_json(old: str, new: str, keys: Keys) -> str:
-    return _restore(old, new, keys, lambda text: json.loads(text or "{}"), lambda data: json.dumps(data, indent=2))
+def _restore_ini(old: str, new: str, words: set[str]) -> str:
+    def guarded(header: str) -> bool:
+        return not words.isdisjoint(re.split("[-:.]", header.lower()))
 
-
-def restore_ini(old: str, new: str, guarded: Callable[[str], bool]) -> str:
     def split(text: str) -> tuple[str, str]:
         rest, sections, inside = "", "", False
         for line in text.splitlines():
@@ -71,28 +73,3 @@ def _copy(source: Any, target: Any, key: tuple[str, ...]) -> None:
             target[name] = inner
         elif had and name not in source:
             del target[name]
-
-
-def _toml_tables(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
-    plain = {key: value for key, value in table.items() if not isinstance(value, dict)}
-    if path and (plain or not table):
-        yield f"\n[{'.'.join(map(_toml_key, path))}]\n"
-    for key, value in plain.items():
-        yield f"{_toml_key(key)} = {_toml_value(value)}\n"
-    for key, value in table.items():
-        if key not in plain:
-            yield from _toml_tables(value, (*path, key))
-
-
-def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml_value(key)
-
-
-def _toml_value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml_key(key)} = {_toml_value(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml_value, value)) + "]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)

@@ -23,19 +23,14 @@ def command(
 
     Example: loopbox probe --check "pytest -q" --times 5
     """
-    from loopbox.base.errors import InputError
-    from loopbox.checks.probe import probe
-    from loopbox.runner.prepare import unrecorded
+    from loopbox.ops.probe import probe_job
     from loopbox.settings.config import load_job
 
     from .attend import at_terminal
 
     job = load_job(flags, config)
-    if not (job.check or job.checks_file):
-        raise InputError("There is nothing to probe. Add --check or --checks-file.")
-    with at_terminal() as caller, unrecorded(job, caller) as (run, stage):
-        run.busy(f"running the checks {times} times")
-        found = probe(stage.finish.checker, times, stage.deadline)
+    with at_terminal() as caller:
+        found = probe_job(job, times, caller)
     screen = Screen(sys.stderr if as_json else sys.stdout)
     for check in found.checks:
         screen.line((one_line(check.id), "bold"), f": passed {check.passed} and failed {check.failed} of {found.runs}")

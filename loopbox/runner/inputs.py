@@ -9,6 +9,7 @@ from loopbox.agent.plan import Planned, parse_plan
 from loopbox.base.errors import InputError
 from loopbox.checks.globs import check_globs
 from loopbox.checks.spec import Check, hidden_paths, load_checks
+from loopbox.images.ecosystems import caches
 from loopbox.record.events import Inputs, Kind, Started
 from loopbox.settings import documents
 from loopbox.settings.job import Job
@@ -39,7 +40,14 @@ def reread_inputs(job: Job, started: Started, changed: Collection[str], own_mode
 def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Source:
     exclude = (*hidden_paths(inputs.checks, job.checks_file), *exclude)
     return Source(
-        job.repo, job.ref, job.include, exclude, job.max_files, job.max_source_size, private=job.private_files
+        job.repo,
+        job.ref,
+        job.include,
+        exclude,
+        job.max_files,
+        job.max_source_size,
+        private=job.private_files,
+        caches=caches(),
     )
 
 

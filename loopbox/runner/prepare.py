@@ -18,6 +18,7 @@ from loopbox.checks.checker import Checker
 from loopbox.checks.globs import users_globs
 from loopbox.checks.results import Judgement
 from loopbox.images.auto import choose_setup, suggest_setup
+from loopbox.images.ecosystems import caches
 from loopbox.images.extract import extract_project, record_extracted
 from loopbox.images.recipe import DEFAULT
 from loopbox.images.resolve import HOST, resolve_image
@@ -50,7 +51,7 @@ def prepare(run: Run) -> Iterator[Stage]:
         if engine.unenforced:
             run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
         shipped = _unpack(run, engine) if job.repo_in_image else None
-        baseline = Baseline(run.folder.baseline)
+        baseline = Baseline(run.folder.baseline, caches=caches())
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.
             users_globs("protect", job.protect, baseline.paths(), _roots(run))
         wanted = _wanted(run, baseline)
@@ -176,7 +177,7 @@ def _wanted(run: Run, baseline: Baseline) -> Prepared:
     baseline.checkout(tree, deadline=run.stopper)
     chosen = choose_setup(tree, check_commands=[check.command for check in run.inputs.checks])
     remove_tree(tree)
-    setup = _in_order([chosen.setup if command == "auto" else command for command in job.setup])
+    setup = _in_order([chosen.command if command == "auto" else command for command in job.setup])
     wanted = Prepared(job.image or chosen.image or DEFAULT, setup, job.build or chosen.build)
     flags = [f"\n  --{name} {shlex.quote(value)}" for name, value in vars(wanted).items() if value]
     run.emit(Remark(f"--setup auto: {chosen.why}{''.join(flags)}"))

@@ -6,7 +6,7 @@ import pytest
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, SetupError
-from loopbox.images.recipe import NAMES, Recipe
+from loopbox.images.recipe import Recipe, shipped_names
 from loopbox.images.resolve import resolve_image
 from loopbox.images.shipped import shipped_image
 from tests.support.boxes import Place, out
@@ -29,9 +29,9 @@ def test_the_default_image_has_its_tools_and_is_not_built_twice(docker_engine, s
 
 
 def test_a_tag_follows_the_recipe_and_its_parents(monkeypatch):
-    before, read = {Recipe(name).tag for name in NAMES}, Recipe.dockerfile.fget
+    before, read = {Recipe(name).tag for name in shipped_names()}, Recipe.dockerfile.fget
     monkeypatch.setattr(Recipe, "dockerfile", property(lambda recipe: read(recipe) + "#" * (recipe.name == "python")))
-    assert before.isdisjoint(Recipe(name).tag for name in NAMES)
+    assert before.isdisjoint(Recipe(name).tag for name in shipped_names())
 
 
 def test_two_first_runs_build_once(docker_engine, monkeypatch):

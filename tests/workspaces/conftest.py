@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from loopbox.base.deadline import Deadline
+from loopbox.images.ecosystems import caches
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
 
@@ -16,7 +17,9 @@ def fresh(tmp_path):
 
 @pytest.fixture
 def record(fresh):
-    return lambda location, **options: Baseline.record(Source(str(location), **options), fresh(), Deadline())[0]
+    return lambda location, **options: Baseline.record(
+        Source(str(location), caches=caches(), **options), fresh(), Deadline()
+    )[0]
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from loopbox.base.tree import parents
-from loopbox.workspaces.ignore import CACHES, match
+from loopbox.workspaces.ignore import NO_CACHES, Caches, match
 
 from .credentials import is_credential
 from .own_folders import Peek
@@ -56,6 +56,7 @@ class Selection:
     private: frozenset[str] = frozenset()
     personal: bool = True
     """False for a folder that is not the user's, where none of their credentials can lie."""
+    caches: Caches = NO_CACHES
 
     def tracked(self, path: str) -> Verdict:
         if self.excluded and not self.excluded.isdisjoint((path, *parents(path))):
@@ -76,7 +77,7 @@ class Selection:
         if path in self.excluded:
             return Standing(ignored=True)
         standing = Standing(
-            above.ignored or bool(ignored or match(CACHES, path, is_folder)),
+            above.ignored or bool(ignored) or self.caches.never_copied(path, is_folder),
             above.ignored_by_user or (ignored is None and ignored_by_user),
             above.secret,
             above.included or bool(match(self._globs, path, is_folder)),

@@ -12,6 +12,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.base.urls import without_login
 from loopbox.workspaces.git import Git, GitError
+from loopbox.workspaces.ignore import NO_CACHES, Caches
 
 from .commits import list_commit
 from .folder import list_folder
@@ -36,6 +37,7 @@ class Source:
     """Files on the host that are withheld as credentials are, even if they are tracked."""
     personal: bool = True
     """False for a folder that is not the user's: neither their credentials nor their ignore file concern it."""
+    caches: Caches = NO_CACHES
 
     def __repr__(self) -> str:
         return f"Source({without_login(self.location)!r}, ref={self.ref!r})"
@@ -107,7 +109,7 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
 
 def _selection(source: Source, folder: Path) -> Selection:
     excluded = _within(folder, (*source.exclude, folders.home(), folders.cache()))
-    return Selection(source.include, excluded, _within(folder, source.private), source.personal)
+    return Selection(source.include, excluded, _within(folder, source.private), source.personal, source.caches)
 
 
 def _within(folder: Path, paths: Iterable[Path]) -> frozenset[str]:

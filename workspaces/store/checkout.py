@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import FILE, Blob, Tree, parents
-from loopbox.workspaces.ignore import CACHES, INSTALLED, literal
+from loopbox.workspaces.ignore import literal
 
 from .layers import Edits, Layers, overlay
 from .objects import VERBATIM, index_file, write_commit, write_loose, write_trees
@@ -91,4 +91,4 @@ def _excludes(layers: Layers) -> str:
             lines += [line for line in file.text.split("\n") if not file.lead or "/" not in line.rstrip("/\r ")]
     made = layers.made.files.keys() - layers.source.files.keys()
     tops = {[path, *(up for up in parents(path) if up not in layers.source.folders)][-1] for path in made}
-    return CACHES + INSTALLED + "".join(f"{line}\n" for line in [*lines, *map(literal, sorted(tops))])
+    return layers.caches.never_added + "".join(f"{line}\n" for line in [*lines, *map(literal, sorted(tops))])

@@ -13,7 +13,7 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import LINK, Blob, parents
 from loopbox.workspaces.git import Git, GitError
-from loopbox.workspaces.ignore import IgnoreRules
+from loopbox.workspaces.ignore import Caches, IgnoreRules
 
 from .objects import Entry, Files, folders_of, write_loose
 from .snapshot import Snapshot
@@ -41,6 +41,7 @@ def undo(edits: Edits, paths: Collection[str], files: Files) -> Edits:
 class Layers:
     source: Snapshot
     made: Snapshot
+    caches: Caches
 
     @cached_property
     def files(self) -> Files:

@@ -13,13 +13,15 @@ from dataclasses import dataclass, field
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import Tree, git_mode
-from loopbox.workspaces.ignore import CACHE_MARKS, CACHES, INSTALLED, RULES_LIMIT, RuleFile, git_can_hold, is_git, match
+from loopbox.workspaces.ignore import RULES_LIMIT, RuleFile, git_can_hold, is_git, match
 
 from .layers import Layers
 from .objects import Entry, PackWriter, hash_blob, write_loose
 from .snapshot import Snapshot
 
 Mark = tuple[int, ...]
+
+_CACHE_TAG = "CACHEDIR.TAG"
 
 _HEADER = 40
 """The least that a file adds to a patch, besides its name."""
@@ -121,8 +123,11 @@ class Scan:
             or not git_can_hold(path, mode)
             or len(os.fsencode(path)) > _LONGEST_PATH
             or self.layers.rules.ignore(path, is_folder)
-            or match(CACHES + INSTALLED, path, is_folder)
-            or (is_folder and any(self.tree.status(f"{path}/{name}") for name in CACHE_MARKS))
+            or match(self.layers.caches.never_added, path, is_folder)
+            or (
+                is_folder
+                and any(self.tree.status(f"{path}/{name}") for name in (_CACHE_TAG, *self.layers.caches.marks))
+            )
         ):
             self.left_out.append(path + "/" * is_folder)
             return False

@@ -33,6 +33,8 @@ HELD = [
     "cd build; cd -; rm -rf $(pwd)",
     "rm -rf /workspace/{*,.*}",
     "echo $((1<<n))\ngit push",
+    "echo '<<END'\ngit push",
+    "bash <<'END'\ngit push\nEND",
 ]
 FREE = [
     "rm -rf build /tmp/x *.pyc",

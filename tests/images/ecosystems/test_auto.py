@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.base.errors import InputError
-from loopbox.images.auto import choose_setup, suggest_setup
+from loopbox.images.auto import Lack, choose_setup, find_lack, suggest_setup
 from loopbox.images.ecosystems.project import Parsed
 from loopbox.images.ecosystems.python_requirements import poetry_requirements
 from tests.support.repos import write_files
@@ -21,7 +21,7 @@ def choose(tmp_path):
 
 
 def installs(chosen):
-    return [" ".join(shlex.split(step.removeprefix("python3 -m pip install"))) for step in chosen.setup.split(" && ")]
+    return [" ".join(shlex.split(step.removeprefix("python3 -m pip install"))) for step in chosen.command.split(" && ")]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_what_the_checks_call_is_installed_before_the_projects_pins(choose):
 
 def test_a_requirement_stays_one_argument_and_is_never_an_option(choose):
     chosen = choose({"pyproject.toml": PACKAGE + '[dependency-groups]\ntest = ["x; echo $(y)", "--pre", 5]'})
-    assert shlex.split(chosen.setup)[-2:] == [".", "x; echo $(y)"]
+    assert shlex.split(chosen.command)[-2:] == [".", "x; echo $(y)"]
 
 
 @pytest.mark.parametrize(
@@ -117,15 +117,15 @@ def test_compiled_code_gets_a_toolchain_and_a_build(choose):
 )
 def test_node_projects(choose, files, setup):
     chosen = choose({"package.json": "\ufeff{}", **files})
-    assert (chosen.setup, chosen.build, chosen.image) == (setup, None, "node")
+    assert (chosen.command, chosen.build, chosen.image) == (setup, None, "node")
 
 
 def test_the_checks_say_which_half_of_a_mixed_project_matters(choose):
     files = {"requirements.txt": "x", "package.json": '{"scripts": {"build": "tsc"}}'}
-    assert "npm" not in choose(files, "pytest").setup
-    assert "pip" not in choose(files, "npm test").setup
+    assert "npm" not in choose(files, "pytest").command
+    assert "pip" not in choose(files, "npm test").command
     both = choose(files, "make test")
-    assert ("pip" in both.setup, "npm" in both.setup, both.build) == (True, True, "npm run build")
+    assert ("pip" in both.command, "npm" in both.command, both.build) == (True, True, "npm run build")
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "package.json"])
@@ -139,13 +139,13 @@ def test_links_are_not_followed(tmp_path):
     write_files(tmp_path, {"outside/requirements.txt": "x", "outside/pyproject.toml": PACKAGE, "tree/a": ""})
     (tmp_path / "tree/pyproject.toml").symlink_to(tmp_path / "outside/pyproject.toml")
     (tmp_path / "tree/tests").symlink_to(tmp_path / "outside")
-    assert choose_setup(tmp_path / "tree").setup is None
+    assert choose_setup(tmp_path / "tree").command is None
 
 
 @pytest.mark.parametrize(("check", "image"), [("pytest", None), ("node test.js", "node")])
 def test_with_nothing_to_install_the_checks_still_choose_the_image(tmp_path, check, image):
     chosen = choose_setup(tmp_path, check_commands=[check])
-    assert (chosen.setup, chosen.build, chosen.image) == (None, None, image)
+    assert (chosen.command, chosen.build, chosen.image) == (None, None, image)
 
 
 keys = st.sampled_from(["scripts", "build", "packageManager", "version", "extras", "markers", "x"])
@@ -157,24 +157,25 @@ shapes = st.recursive(
 @given(shape=st.dictionaries(keys, shapes))
 def test_any_shape_of_settings_can_be_read(tmp_path_factory, shape):
     tree = write_files(tmp_path_factory.mktemp("tree"), {"package.json": json.dumps(shape), "pnpm-lock.yaml": ""})
-    assert "pnpm install" in choose_setup(tree).setup
+    assert "pnpm install" in choose_setup(tree).command
     assert len(poetry_requirements(Parsed(shape))) == len(shape)
 
 
 @pytest.mark.parametrize(
-    ("output", "advice"),
+    ("output", "lack"),
     [
-        ("E   ModuleNotFoundError: No module named 'yaml'", "cannot import yaml"),
-        ("/usr/bin/python: No module named mypy", "cannot import mypy"),
-        ("Error: Cannot find module '@scope/x'", "cannot import @scope/x"),
-        ("sh: 1: jest: not found", "program jest"),
-        ("bash: line 1: npm: command not found", "--image node"),
-        ("make: cc: No such file or directory", "--image build"),
-        ("pytest: error: unrecognized arguments: --cov=a", "option --cov"),
+        ("E   ModuleNotFoundError: No module named 'yaml'", Lack("module", "yaml")),
+        ("/usr/bin/python: No module named mypy", Lack("module", "mypy")),
+        ("Error: Cannot find module '@scope/x'", Lack("module", "@scope/x")),
+        ("sh: 1: jest: not found", Lack("program", "jest")),
+        ("bash: line 1: npm: command not found", Lack("program", "npm", "node")),
+        ("make: cc: No such file or directory", Lack("program", "cc", "build")),
+        ("pytest: error: unrecognized arguments: --cov=a", Lack("option", "--cov")),
     ],
 )
-def test_suggestions(output, advice):
-    assert advice in suggest_setup(output)
+def test_suggestions(output, lack):
+    assert find_lack(output) == lack
+    assert (f"--image {lack.image}" if lack.image else lack.name) in suggest_setup(output)
     assert "--setup auto" in suggest_setup(output)
     assert "--setup auto" not in suggest_setup(output, tried_auto=True)
     assert "--engine docker" in suggest_setup(output, on_host=True)

@@ -13,6 +13,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.tree import remove_tree, write_inside
 from loopbox.checks.checker import Checker
 from loopbox.checks.spec import Check
+from loopbox.images.ecosystems import caches
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
@@ -93,7 +94,7 @@ class Project:
         self.folder = folder
         (folder / "source").mkdir()
         edit(folder / "source", files)
-        self.baseline, _ = Baseline.record(Source(str(folder / "source")), folder / "git", Deadline())
+        self.baseline, _ = Baseline.record(Source(str(folder / "source"), caches=caches()), folder / "git", Deadline())
 
     def patch(self, files):
         tree = Path(tempfile.mkdtemp(dir=self.folder))

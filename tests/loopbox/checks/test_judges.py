@@ -1,14 +1,17 @@
 import json
+import re
 import tomllib
 from pathlib import Path
 
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.checks import judges
 from loopbox.checks.programs import reach
-from loopbox.checks.sections import _toml_value, restore_ini, restore_toml
+from loopbox.checks.sections import restore
+from loopbox.images.ecosystems import all_ecosystems
 from tests.loopbox.checks.bench import PYPROJECT, Link, Project, as_checks
 
 PACKAGE = {"version": "1", "scripts": {"test": "npm run unit", "unit": "node --test", "start": "node ."}}
@@ -81,7 +84,7 @@ def test_settings_that_are_gone_or_unreadable_come_back_whole(project, content):
 
 def test_a_comment_in_a_runners_section_is_no_change():
     new = "[pytest]\r\n# why\r\na = 1\r\n\r\n[other]\r\n"
-    assert restore_ini("[pytest]\na = 1\n", new, "pytest".__eq__) is new
+    assert restore("a.ini", "[pytest]\na = 1\n", new, [("pytest",)]) is new
 
 
 VALUES = st.recursive(
@@ -93,7 +96,7 @@ VALUES = st.recursive(
 
 @given(VALUES)
 def test_restoring_toml_keeps_every_other_value(value):
-    restored = restore_toml("runner = 1", f"runner = 2\nother = {_toml_value(value)}", [("runner",)])
+    restored = restore("a.toml", "runner = 1", tomli_w.dumps({"runner": 2, "other": value}), [("runner",)])
     assert tomllib.loads(restored) == {"runner": 1, "other": value}
 
 
@@ -115,6 +118,11 @@ SCRIPTS = {
         ("sh ci/run.sh", "ci/run.sh ci/lib.sh lib.sh ci/check_it.py harness.py"),
         ("make -j 2 test", "Makefile makefile GNUmakefile drive.py"),
         ("cd web; npm run test", "web/unit.js"),
+        ("bash <<END\nnpx tsx a.ts\nEND\ncat <<END\n./b\nEND", "a.ts"),
+        (
+            "python -m coverage run a.py; $PYTHON b.py; bundle exec ruby c.rb",
+            "coverage.py coverage/__main__.py a.py b.py c.rb",
+        ),
         ("echo 'open", ""),
     ],
 )
@@ -132,8 +140,13 @@ def test_any_command_is_read_to_its_end(words):
     assert "true" in reach(as_checks([text]), lambda path: text.encode()).programs
 
 
-def test_the_docs_list_every_glob():
+def test_the_docs_list_the_judges_as_they_are():
     docs = (Path(__file__).parents[3] / "docs/checks.md").read_text()
-    by_program = [name for program, globs in judges.PROGRAM_FILES.items() for name in (program, *globs)]
-    globs = [*judges.TEST_FOLDERS, *judges.TEST_FILES, *judges.RUNNER_FILES, *by_program]
-    assert [glob for glob in globs if f"`{glob}`" not in docs] == []
+    table = docs.partition("### Judges by name")[2].partition("\n## ")[0]
+    rows = {row.split(" | ")[0][2:]: set(re.findall("`(.*?)`", row)) for row in re.findall(r"(?m)^\| .*`.*", table)}
+    known = {each.name: (each.tests + each.runner_files, each.program_files) for each in all_ecosystems()}
+    known["Any"] = (judges.TESTS, judges.PROGRAM_FILES)
+    assert rows.keys() >= {"Any", "Python", "Node"}
+    for name, listed in rows.items():
+        globs, by_program = known[name]
+        assert listed == {*globs, *by_program, *(glob for globs in by_program.values() for glob in globs)}, name

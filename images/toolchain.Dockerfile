@@ -1,6 +1,6 @@
-# The default sandbox, which is BASE, with a C and C++ toolchain and Python's headers.
+# The default sandbox, which is BASE, with {summary}.
 ARG BASE
 FROM $BASE
-ARG PACKAGES="g++ gcc libc6-dev pkg-config python3-dev"
+ARG PACKAGES="{packages}"
 RUN (dpkg -s $PACKAGES >/dev/null 2>&1 || (apt-get update && apt-get install -y --no-install-recommends $PACKAGES)) \
     && rm -rf /var/lib/apt/lists/*

@@ -1,0 +1,134 @@
+"""What a language's file can say. Only its name is needed. Paths are globs, as in .gitignore."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .project import Project
+
+Keys = Sequence[tuple[str, ...]]
+"""The ways to some values of a TOML or JSON file. In an INI file, a word of a section's header."""
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What `--setup auto` makes of a project."""
+
+    command: str | None
+    build: str | None
+    why: str
+    """The files that it comes from."""
+    image: str | None = None
+    """A shipped image that it needs, other than its own language's."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A shipped image: the default one, and some of Debian's packages."""
+
+    image: str
+    """Its name for `--image`."""
+    summary: str
+    packages: tuple[str, ...]
+    programs: tuple[str, ...]
+    """A check or a set-up that lacks one of these is told to use the image."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    lacking: str | None = None
+    """A regular expression for other output that shows the need for it."""
+
+    def lacked_in(self, output: str) -> bool:
+        not_found = rf"\b({'|'.join(map(re.escape, self.programs))}): (command )?not found"
+        return any(re.search(sign, output) for sign in (not_found, self.lacking) if sign)
+
+
+@dataclass
+class Reach:
+    """What the checks' command lines run."""
+
+    scripts: set[str] = field(default_factory=set)
+    """Paths that are run as the check, whether or not they exist."""
+    expected: set[str] = field(default_factory=set)
+    """Paths that the output is compared with."""
+    programs: set[str] = field(default_factory=set)
+    """Names of what is run, from PATH or as a module."""
+    folders: set[str] = field(default_factory=set)
+    """Where modules are looked for first."""
+    targets: set[str] = field(default_factory=set)
+    """Paths that, if they existed, would make a make target look done."""
+    tasks: set[str] = field(default_factory=set)
+    """Names of the tasks that a task runner is asked for."""
+
+
+class Tasks(NamedTuple):
+    """What a task runner does with its arguments."""
+
+    commands: Mapping[str, str]
+    """Shell code by the task's name. It is empty for a task that would run if a patch added it."""
+    programs: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ecosystem:
+    name: str
+
+    # Setting a project up.
+    detect: Callable[[Project, str], Setup | None] = lambda project, checks: None
+    """Given the checks' commands too. None if the project is not of this language."""
+    manifests: tuple[str, ...] = ()
+    """What `detect` reads, in words."""
+    programs: str | None = None
+    """A regular expression. A check that names such a program says that this part of a mixed project matters."""
+    usual_check: str | None = None
+    toolchain: Toolchain | None = None
+    """None if the default image will do, or none is shipped."""
+    setup_variables: Mapping[str, str] = field(default_factory=dict)
+    missing_module: str | None = None
+    """A regular expression for a check's output. Its group is the module's name."""
+
+    # What is no part of a project.
+    caches: tuple[str, ...] = ()
+    """Never copied unless tracked, and never added by a patch."""
+    installed: tuple[str, ...] = ()
+    """Copied like any other folder, but a patch adds no new one."""
+    cache_marks: tuple[str, ...] = ()
+    """A new folder that holds a file of this name is a cache."""
+
+    # Judges.
+    tests: tuple[str, ...] = ()
+    tests_only_with: Mapping[str, bytes] = field(default_factory=dict)
+    """An existing file with such a name is code, unless the regular expression finds a test in it."""
+    runner_files: tuple[str, ...] = ()
+    """What a test runner loads by itself, in lower case."""
+    program_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """These judge only when a check runs the program."""
+    shared_files: Mapping[str, Callable[[Reach], Keys]] = field(default_factory=dict)
+    """Settings files of which only some keys judge, by their name in lower case."""
+    stands_in: Callable[[str, bool, Collection[str], Reach], bool] = lambda path, is_link, files, reach: False
+    """Whether a new path, beside the baseline's files, would be loaded in the place of a runner or a part of it."""
+
+    # Reading a check's command.
+    interpreters: str | None = None
+    """A regular expression for the programs that run the script they are given."""
+    launchers: Mapping[str, str] = field(default_factory=dict)
+    """Regular expressions for a command's first one or two words, and the program, if any, that they stand for."""
+    module_files: tuple[str, ...] = ()
+    """The endings of the file that `-m NAME` runs."""
+    search_path: str | None = None
+    """The variable that lists folders of modules."""
+    task_runners: Mapping[str, Callable[[Sequence[str], Callable[[str], str]], Tasks]] = field(default_factory=dict)
+    """By program. Each takes the arguments, and a function that reads a file of the command's folder."""
+
+    # Review.
+    dependency_files: tuple[str, ...] = ()
+    build_files: tuple[str, ...] = ()
+    compiled: tuple[str, ...] = ()
+    """Sources that are built before they run."""
+    sources: tuple[str, ...] = ()
+    """Where the next two regular expressions are looked for."""
+    inline_tests: bytes | None = None
+    knows_the_runner: bytes | None = None

@@ -1,0 +1,15 @@
+"""Rust, with Cargo."""
+
+from .base import Ecosystem
+
+_TEST_KEYS = (("test",), ("package", "autotests"), ("lib", "test"), ("lib", "doctest"), ("lib", "harness"))
+
+RUST = Ecosystem(
+    name="Rust",
+    usual_check="cargo test",
+    runner_files=("**/.cargo/config*", "nextest.toml"),
+    shared_files={"cargo.toml": lambda reach: _TEST_KEYS},
+    dependency_files=("Cargo.toml",),
+    build_files=("build.rs",),
+    compiled=("*.rs",),
+)
