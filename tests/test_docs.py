@@ -7,7 +7,7 @@ import pytest
 
 from loopbox.cli.main import COMMANDS
 from loopbox.cli.options import default_text
-from loopbox.record.receipt import Checks, Receipt, Usage
+from loopbox.record.receipt import Checks, Receipt, RunUsage
 from loopbox.settings.job import SETTINGS
 from loopbox.settings.traits import Trait
 
@@ -29,7 +29,7 @@ def row(name):
 def test_the_reference_has_every_setting_command_and_receipt_field():
     text = REFERENCE.read_text()
     assert [row(name) for name in SETTINGS if row(name) not in text] == []
-    names = [*COMMANDS, *Receipt.model_fields, *Checks.model_fields, *Usage.model_fields]
+    names = [*COMMANDS, *Receipt.model_fields, *Checks.model_fields, *RunUsage.model_fields]
     assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
 
 

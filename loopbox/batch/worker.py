@@ -13,7 +13,7 @@ from loopbox.base.errors import LoopboxError
 from loopbox.base.units import size_text
 from loopbox.base.urls import without_login
 from loopbox.record.events import Entry, Inputs, Stopped
-from loopbox.record.receipt import Checks, Receipt, Usage
+from loopbox.record.receipt import Checks, Receipt, RunUsage
 from loopbox.record.store import RunFolder
 from loopbox.runner.run import Caller
 from loopbox.settings.job import Job
@@ -217,5 +217,5 @@ def _never_ran(job: Job, why: str) -> Receipt:
         refusal=why,
         checks=Checks(),
         patch=None,
-        usage=Usage(),
+        usage=RunUsage(),
     )

@@ -2,9 +2,9 @@
 
 import shlex
 import textwrap
-from collections.abc import Sequence
 
-from loopbox.base.text import count, cut, one_line
+from loopbox.base.text import count, cut, one_line, some
+from loopbox.checks.notes import gravest
 from loopbox.record.receipt import Receipt, beyond_caches
 from loopbox.record.store import runs_folder
 
@@ -27,17 +27,20 @@ def summarise(screen: Screen, receipt: Receipt) -> None:
     if checks.advice and checks.advice not in words:
         _row(screen, "advice", checks.advice)
     if receipt.verdict == "passed":
-        fixed = f"; fixed {_some(checks.tests_fixed)}" if checks.tests_fixed else ""
+        fixed = f"; fixed {some(checks.tests_fixed)}" if checks.tests_fixed else ""
         _row(screen, "evidence", ("per-test results" if checks.evidence == "tests" else "exit codes only") + fixed)
     if receipt.files_changed:
         size = f"{count(len(receipt.files_changed), 'file')}, +{receipt.lines_added} -{receipt.lines_removed}"
-        _row(screen, "patch", f"{size}: {_some(receipt.files_changed)}")
+        _row(screen, "patch", f"{size}: {some(receipt.files_changed)}")
     if left_out := beyond_caches(receipt.left_out):
-        _row(screen, "left out", _some(left_out))
-    for note in receipt.review[:10]:
+        _row(screen, "left out", some(left_out))
+    if receipt.withheld:
+        _row(screen, "withheld", some(receipt.withheld))
+    notes, more = gravest(receipt.review, 10)
+    for note in notes:
         _row(screen, "review", one_line(f"{note.path}: {note.why}", 300), "yellow")
-    if receipt.review[10:]:
-        _row(screen, "review", f"and {len(receipt.review) - 10} more in the receipt", "yellow")
+    if more:
+        _row(screen, "review", f"and {more} more in the receipt", "yellow")
     _row(screen, "next", "   ".join(f"loopbox {verb} {_name(receipt)}" for verb in _next(receipt)), "bold")
 
 
@@ -50,10 +53,6 @@ def _next(receipt: Receipt) -> list[str]:
 
 def _name(receipt: Receipt) -> str:
     return receipt.id if receipt.dir == runs_folder() / receipt.id else shlex.quote(str(receipt.dir))
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(one_line(name) for name in names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
 def _row(screen: Screen, label: str, text: str, style: str = "") -> None:

@@ -12,9 +12,9 @@ from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
 from loopbox.base.deadline import POLL, Deadline
-from loopbox.base.text import count, cut, one_line
+from loopbox.base.text import count, cut, one_line, some
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Busy, Checked, Connected, Entry, Resumed, Started
+from loopbox.record.events import Busy, Checked, Connected, Copied, Entry, Resumed, Started
 from loopbox.sandbox.policy import Decision
 
 from .screen import VERDICT_STYLES, Part, Screen
@@ -50,11 +50,13 @@ class View:
     def __call__(self, entry: Entry) -> None:
         self._start, self._now = self._start or entry.at, entry.at
         match entry.event:
-            case Started(id=run_id, kind=kind) if kind != "trial":
+            case Started(id=run_id, kind=kind) if kind != "unrecorded":
                 self.screen.line(("run ", "dim"), (run_id, "bold"))
             case Resumed():
                 self._start = entry.at
                 self.line("resumed")
+            case Copied(origin) if origin.withheld:
+                self.line((f"kept out of the box (see --include): {some(origin.withheld, 5)}", "yellow"))
             case Busy(text):
                 self.waiting(text, worth_a_line=True)
             case Connected(model, budget, scripted):

@@ -26,8 +26,8 @@ from loopbox.workspaces.source import Origin
 from . import format1
 
 FORMAT = 1
-Kind = Literal["run", "verify", "chat", "trial"]
-"""A trial leaves no run behind."""
+Kind = Literal["run", "verify", "chat", "unrecorded"]
+"""An unrecorded one, such as a probe or a replay, removes its folder when it ends."""
 
 
 @dataclass(frozen=True)

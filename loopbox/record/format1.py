@@ -37,6 +37,8 @@ _REVIEW_KINDS = {
 def event(fields: dict[str, Any]) -> dict[str, Any]:
     """One line of a trace. Raises TypeError, KeyError or AttributeError if it has not the shape of its type."""
     match fields["type"]:
+        case "started" if fields["kind"] == "trial":
+            return {**fields, "kind": "unrecorded"}
         case "called" if "changes" not in fields:
             return {**fields, "changes": fields["call"]["tool"] not in ("read_file", "done")}
         case "returned" if "kind" not in fields["result"]:

@@ -13,7 +13,7 @@ from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
 
 from .events import Checked, Connected, Copied, Entry, OnGreenStarted, Prepared, Resumed, Saved, Started, Stopped
-from .receipt import CheckOutcome, Checks, Receipt, Step, Usage
+from .receipt import CheckOutcome, Checks, Receipt, RunUsage, Step
 
 PATCH_FILE = "patch.diff"
 KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
@@ -146,7 +146,7 @@ class Ledger:
             left_out=list(saved.left_out) if saved else [],
             withheld=list(self.origin.withheld) if self.origin else [],
             review=list(saved.review) if saved else [],
-            usage=Usage(
+            usage=RunUsage(
                 input_tokens=spent.input_tokens,
                 cached_tokens=spent.cached_tokens,
                 output_tokens=spent.output_tokens,

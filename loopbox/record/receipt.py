@@ -46,7 +46,7 @@ class Checks(_Value):
     advice: str | None = None
 
 
-class Usage(_Value):
+class RunUsage(_Value):
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -81,7 +81,7 @@ class Receipt(_Value):
     left_out: list[str] = []
     withheld: list[str] = []
     review: list[Annotated[Review, BeforeValidator(format1.review)]] = []
-    usage: Usage
+    usage: RunUsage
 
     @property
     def succeeded(self) -> bool:

@@ -13,7 +13,7 @@ from loopbox.base.deadline import Deadline, close_when_ready, in_background
 from loopbox.record.events import Connected
 
 from .attempts import Agent
-from .briefing import Briefing
+from .briefing import Briefing, repository_notes
 from .conversation import Conversation
 from .generate import CommandAgent
 from .harness import Harness
@@ -63,6 +63,16 @@ def _command_for(run: Run, command: str) -> Iterator[OpenAgent]:
 def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]) -> Iterator[tuple[Harness, BoxTools]]:
     job = run.job
     box_tools = BoxTools(lambda: session.box, job.command_timeout, lambda: result_limit(budget()), run.mask)
+    briefing = Briefing(
+        job=job,
+        inputs=run.inputs,
+        baseline=stage.baseline,
+        workdir=session.box.workdir,
+        protected=stage.finish.checker.protect.patterns,
+        repository_notes=repository_notes(stage.baseline, run.emit),
+        attended=run.attended,
+        mask=run.mask,
+    )
     with open_tools([box_tools.source(read_only=job.read_only), *run.caller.tools]) as tools:
         harness = Harness(
             job=job,
@@ -72,7 +82,7 @@ def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]
             session=session,
             finish=stage.finish,
             hooks=stage.hooks,
-            briefing=Briefing(job, run.inputs, stage.baseline, session.box.workdir, run.attended, run.mask),
+            briefing=briefing,
             tools=tools,
             confirm=run.caller.confirm,
             budget=budget,

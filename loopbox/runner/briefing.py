@@ -7,9 +7,12 @@ from loopbox.agent import prompts
 from loopbox.agent.compaction import fitted
 from loopbox.agent.events import Opened, Prompted
 from loopbox.agent.messages import ToolSpec
+from loopbox.agent.model import Remark
+from loopbox.base.errors import InputError
 from loopbox.base.text import count, one_line, readable
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Inputs
+from loopbox.record.events import Inputs, Listen
+from loopbox.settings import documents
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
@@ -21,13 +24,13 @@ class Briefing:
     inputs: Inputs
     baseline: Baseline
     workdir: str
+    protected: tuple[str, ...]
+    repository_notes: str
     attended: bool
     mask: Callable[[str], str]
 
     def opening(self, task: str, tools: tuple[ToolSpec, ...], budget: int) -> Opened:
         job = self.job
-        notes = (self.baseline.read("AGENTS.md") or b"")[:200_000]
-        notes_text = notes.decode("utf-16" if notes.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
         checks = [f"{one.id} (hidden)" if one.hidden else one_line(one.command, 200) for one in self.inputs.checks]
         network = f"network access only to {', '.join(job.allow_host)}" if job.allow_host else "no network"
         situation = prompts.Situation(
@@ -35,10 +38,10 @@ class Briefing:
             network="network access" if job.network == "open" else network,
             command_timeout=job.command_timeout,
             checks=tuple(checks[:10]),
-            protected=job.protect,
+            protected=self.protected,
             read_only=job.read_only,
             attended=self.attended,
-            repository_notes=fitted(self.mask(readable(notes_text)).strip(), budget // 8),
+            repository_notes=fitted(self.mask(self.repository_notes), budget // 8),
             user_rules=self.inputs.instructions,
         )
         return Opened(prompts.system(situation), tools, self.mask(task))
@@ -54,6 +57,16 @@ class Briefing:
         elif judgement.results:
             parts.append("The checks pass now, and must still pass.")
         return Prompted("\n\n".join(parts))
+
+
+def repository_notes(baseline: Baseline, emit: Listen) -> str:
+    """A repository's AGENTS.md is not the user's input, so the run goes on without one that cannot be read."""
+    try:
+        data = baseline.read("AGENTS.md")
+        return readable(documents.decode(data, "The repository's AGENTS.md")[:200_000]).strip() if data else ""
+    except InputError as error:
+        emit(Remark(f"{error} The model is not shown it."))
+        return ""
 
 
 def _listing(paths: list[str], most: int = 60) -> str:

@@ -44,11 +44,10 @@ def save_and_judge(run: Run, stage: Stage, stop: Stop) -> Stop:
         patch = stage.workspace.patch(Deadline(_GRACE), leave_out_large=True)
         save_patch(run, stage, patch)
         stage.workspace.discard()
-        if not patch.changes:
-            if run.ledger.before:  # It needs no box: the checks before the work have judged it.
-                stage.finish.judge(patch, Deadline(_GRACE))
-        elif stop.reason not in ("interrupted", "max_seconds") and not stage.deadline.over:
-            stage.finish.judge(patch, stage.deadline)
+        if patch.changes:
+            _judge_last(stage, patch, stop)
+        elif run.ledger.before:  # It needs no box: the checks before the work have judged it.
+            stage.finish.judge(patch, Deadline(_GRACE))
     except (Exception, Cancelled) as error:
         late = named_stop(error, run)
         if stop.reason in FINISHED or not (
@@ -58,6 +57,14 @@ def save_and_judge(run: Run, stage: Stage, stop: Stop) -> Stop:
     if stop.reason in FINISHED and run.inputs.checks and run.ledger.verdict == "unchecked":
         return named_stop(Cancelled("max_seconds"), run)
     return stop
+
+
+def _judge_last(stage: Stage, patch: Patch, stop: Stop) -> None:
+    try:
+        if stop.reason not in ("interrupted", "max_seconds") and not stage.deadline.over:
+            stage.finish.judge(patch, stage.deadline)
+    finally:
+        stage.finish.judge_without_a_box(patch)
 
 
 def save_patch(run: Run, stage: Stage, patch: Patch) -> None:

@@ -60,6 +60,11 @@ class FinishLine:
         self._emit(Checked(patch.digest, judgement))
         return judgement
 
+    def judge_without_a_box(self, patch: Patch) -> None:
+        """When no check can run any more. A patch that breaks `--protect` fails all the same."""
+        if not self._ledger.judgement_of(patch.digest) and (judgement := self.checker.without_running(patch)):
+            self._emit(Checked(patch.digest, judgement))
+
     def objection(
         self,
         take_patch: Callable[[Deadline], Patch],

@@ -70,7 +70,7 @@ def prepare(run: Run) -> Iterator[Stage]:
 @contextmanager
 def unrecorded(job: Job, caller: Caller) -> Iterator[tuple[Run, Stage]]:
     """For work that leaves no run behind. It has a folder while it lasts, so that `gc` spares its boxes."""
-    with new_run(job, caller, "trial") as run, run.discarded(), prepare(run) as stage:
+    with new_run(job, caller, "unrecorded") as run, run.discarded(), prepare(run) as stage:
         yield run, stage
 
 

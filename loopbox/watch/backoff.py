@@ -11,7 +11,7 @@ _LONGEST_WAIT = 3600
 _MOST_PAID_TRIES = 3
 
 
-class Restraint:
+class Backoff:
     def __init__(self) -> None:
         self.tried: dict[str, str] = {}
         """The run that each failing state of the files has had."""
@@ -27,7 +27,7 @@ class Restraint:
                 return self.after_fault(now, lasting=lasting)
         if receipt.stopped_because != "already_passing":
             self.tried[files] = receipt.id
-        self.calm()
+        self.reset()
         return None
 
     def after_fault(self, now: float, *, lasting: bool = False) -> float:
@@ -36,7 +36,7 @@ class Restraint:
         self._faults, self.retry_at = self._faults + 1, now + wait
         return wait
 
-    def calm(self) -> None:
+    def reset(self) -> None:
         self._faults, self.retry_at = 0, math.inf
 
     @property

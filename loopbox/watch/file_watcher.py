@@ -10,20 +10,20 @@ from loopbox.base.text import one_line
 
 _TICK = 0.1
 _GLANCE = 30.0
-"""Seconds between rings without an event: network disks send none, nor does a folder that was made anew."""
-_GLANCE_WHEN_DEAF = 2.0
+"""Seconds between hints without an event: network disks send none, nor does a folder that was made anew."""
+_GLANCE_WITHOUT_EVENTS = 2.0
 
 
-class Doorbell:
+class FileWatcher:
     """Listens from the moment it is made, and keeps what it hears while nobody asks. Close it."""
 
     def __init__(self, paths: Sequence[Path], warn: Callable[[str], None]) -> None:
         self._warn, self._glance = warn, _GLANCE if paths else float("inf")
         self._events = _events(paths) if paths else None
         self._last = time.monotonic()
-        self.rings()
+        self.may_have_changed()
 
-    def rings(self) -> bool:
+    def may_have_changed(self) -> bool:
         """Waits for a moment at most."""
         heard = False
         if self._events is None:
@@ -32,7 +32,7 @@ class Doorbell:
             try:
                 heard = next(self._events)
             except (OSError, RuntimeError) as error:  # Such as the system's limit on watched folders.
-                self._events, self._glance = None, _GLANCE_WHEN_DEAF
+                self._events, self._glance = None, _GLANCE_WITHOUT_EVENTS
                 self._warn(f"File events fail ({one_line(str(error))}), so files are read every {self._glance:g} s.")
         if heard or time.monotonic() > self._last + self._glance:
             self._last = time.monotonic()

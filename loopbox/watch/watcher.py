@@ -30,15 +30,15 @@ from loopbox.settings.job import Job
 from loopbox.workspaces.source import is_url, source_state
 from loopbox.workspaces.source.listing import common_directory, locate
 
-from .backoff import Restraint
-from .file_watcher import Doorbell
+from .backoff import Backoff
+from .file_watcher import FileWatcher
 
 _LOOK_TIME = 300
 _MOST_DEBOUNCES = 30
 """A file that is written without pause must not put the checks off for ever."""
 
 
-class Observer(Protocol):
+class WatchObserver(Protocol):
     def say(self, text: str) -> None: ...
 
     def warn(self, text: str) -> None: ...
@@ -63,7 +63,9 @@ class _State:
     head: str = ""
 
 
-def watch(job: Job, timing: Timing, observer: Observer, deadline: Deadline, exclude: tuple[Path, ...] = ()) -> None:
+def watch(
+    job: Job, timing: Timing, observer: WatchObserver, deadline: Deadline, exclude: tuple[Path, ...] = ()
+) -> None:
     """Ends only by raising: Cancelled when `deadline` is interrupted, InputError if the job is wrong at the start."""
     if not read_inputs(job).checks:
         raise InputError("A watch needs checks to tell when there is work. Add --check or --checks-file.")
@@ -77,10 +79,10 @@ def watch(job: Job, timing: Timing, observer: Observer, deadline: Deadline, excl
             stack.enter_context(folders.locked(folders.home() / "watches" / f"{name}.lock"))
         except BlockingIOError:
             raise InputError(f"Another `loopbox watch` already has this job on {location}. Stop it first.") from None
-        doorbell = stack.enter_context(closing(Doorbell(paths, observer.warn)))
+        files = stack.enter_context(closing(FileWatcher(paths, observer.warn)))
         observer.say(f"Watching {location}. Ctrl-C ends it.")
         job = job.model_copy(update={"skip_if_passing": True})
-        _Watch(job, timing, observer, Caller(deadline, exclude=exclude), doorbell).forever()
+        _Watch(job, timing, observer, Caller(deadline, exclude=exclude), files).forever()
 
 
 def _watched(job: Job) -> list[Path]:
@@ -93,11 +95,11 @@ def _watched(job: Job) -> list[Path]:
 
 
 class _Watch:
-    def __init__(self, job: Job, timing: Timing, observer: Observer, caller: Caller, doorbell: Doorbell) -> None:
-        self._job, self._timing, self._observer, self._caller, self._doorbell = job, timing, observer, caller, doorbell
-        self._deadline, self._restraint = caller.deadline, Restraint()
+    def __init__(self, job: Job, timing: Timing, observer: WatchObserver, caller: Caller, files: FileWatcher) -> None:
+        self._job, self._timing, self._observer, self._caller, self._files = job, timing, observer, caller, files
+        self._deadline, self._backoff = caller.deadline, Backoff()
         self._seen: _State | None = None
-        self._greened: tuple[str, str] | None = None
+        self._left_by_on_green: tuple[str, str] | None = None
         """The state that `--on-green` left the files in, and its run."""
         self._unstarted: RunFolder | None = None
         """The folder of the last run that failed before its first turn. Only the latest is kept."""
@@ -107,10 +109,10 @@ class _Watch:
         self._act(self._look())
         tick = self._next_tick()
         while True:
-            rang, restraint = self._doorbell.rings(), self._restraint
+            stirred, backoff = self._files.may_have_changed(), self._backoff
             self._deadline.check()
-            due = time.monotonic() >= (restraint.retry_at if restraint.waiting else tick)
-            if (rang or due) and self._wake(due):
+            due = time.monotonic() >= (backoff.retry_at if backoff.waiting else tick)
+            if (stirred or due) and self._wake(due):
                 tick = self._next_tick()
 
     def _next_tick(self) -> float:
@@ -128,7 +130,7 @@ class _Watch:
             self._deadline.check()
             trouble = "Reading or checking the source took too long." if isinstance(error, Cancelled) else str(error)
             if due or trouble != self._trouble:
-                wait = self._restraint.after_fault(time.monotonic())
+                wait = self._backoff.after_fault(time.monotonic())
                 self._observer.warn(f"{trouble} Next try in {wait:g} s.")
             self._trouble = trouble
         return True
@@ -156,47 +158,47 @@ class _Watch:
 
     def _act(self, state: _State) -> None:
         changed, self._seen = state != self._seen, state
-        if earlier := self._restraint.tried.get(state.files):
-            self._restraint.calm()
+        if earlier := self._backoff.tried.get(state.files):
+            self._backoff.reset()
             if changed:
                 self._observer.say(f"These files have had their run, {earlier}. Waiting for a change.")
-        elif self._greened and self._greened[0] == state.files:
-            self._check_only(*self._greened)
+        elif self._left_by_on_green and self._left_by_on_green[0] == state.files:
+            self._check_only(*self._left_by_on_green)
         else:
             self._run(state)
 
     def _check_only(self, files: str, run_id: str) -> None:
         with self._observer.following() as listen, unrecorded(self._job, self._with(listen)) as (_, stage):
             failed = stage.finish.before(stage.deadline).verdict == "failed"
-        self._greened = None
-        self._restraint.calm()
+        self._left_by_on_green = None
+        self._backoff.reset()
         if failed:
-            self._restraint.tried[files] = run_id
+            self._backoff.tried[files] = run_id
             self._observer.warn("--on-green changed the files, but the checks still fail. Waiting for a change.")
         else:
             self._observer.say("The checks pass.")
 
     def _run(self, state: _State) -> None:
-        lasting = greened = False
+        lasting = on_green_ran = False
 
         def note(event: object) -> None:
-            nonlocal lasting, greened
+            nonlocal lasting, on_green_ran
             if isinstance(event, Stopped):
                 lasting = event.stop.lasting
             elif isinstance(event, OnGreenStarted):
-                greened = self._is_still(state)  # If the user has edited meanwhile, that deserves a run.
+                on_green_ran = self._is_still(state)  # If the user has edited meanwhile, that deserves a run.
 
         with self._observer.following() as listen:
             receipt = run_job(self._job, self._with(listen, note))
         self._keep_or_drop(receipt)
         self._deadline.check()
-        wait = self._restraint.after_run(state.files, receipt, time.monotonic(), lasting=lasting)
+        wait = self._backoff.after_run(state.files, receipt, time.monotonic(), lasting=lasting)
         if receipt.stopped_because == "already_passing":
             self._observer.say("The checks pass.")
         elif wait:
             self._observer.warn(f"Next try in {wait:g} s, or when the files change.")
-        elif greened and (files := self._look().files) != state.files:
-            self._greened = files, receipt.id
+        elif on_green_ran and (files := self._look().files) != state.files:
+            self._left_by_on_green = files, receipt.id
         else:
             self._observer.say("Waiting for a change.")
 

@@ -36,6 +36,10 @@ def results(run_dir):
     return [event["result"]["text"] for event in events(run_dir, "returned")]
 
 
+def kinds(run_dir):
+    return [event["result"]["kind"] for event in events(run_dir, "returned")]
+
+
 def containers(run_id):
     command = ["docker", "ps", "--all", "--quiet", "--filter", f"label=loopbox.run={run_id}"]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()

@@ -88,7 +88,7 @@ def _prepared(
         remove_tree(killed.path)
     assert ledger.origin
     inputs = Inputs(ledger.started.inputs.checks)
-    with new_run(job, replace(caller, runs=place), "trial", inputs) as run, run.discarded():
+    with new_run(job, replace(caller, runs=place), "unrecorded", inputs) as run, run.discarded():
         copy_recorded(folder.baseline, run.folder.baseline, run.stopper)
         run.emit(Copied(ledger.origin))
         with prepare(run) as stage:

@@ -119,3 +119,16 @@ def test_the_end_of_a_background_job_is_news_once(tools, use, sh):
     assert [(ended.id, ended.exit_code) for ended in news.ended_jobs] == [(job.id, 4)]
     assert news.text.endswith("built")
     assert tools.ended_jobs(Deadline()) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "args"), [("write_file", {"content": "x" * 500_000}), ("edit_file", {"old": "old", "new": "x" * 500_000})]
+)
+def test_a_write_that_finds_no_room_leaves_the_old_content(docker_engine, use, sh, name, args):
+    sh("echo old > /dev/shm/file; cat /dev/zero > /dev/shm/filler; truncate -s -100000 /dev/shm/filler")
+    try:
+        assert use(name, path="/dev/shm/file", **args).kind == "error"
+        assert use("read_file", path="/dev/shm/file").text == "old\n"
+        assert use("read_file", path="/dev/shm").text.split() == ["file", "filler"]
+    finally:
+        sh("rm /dev/shm/*")

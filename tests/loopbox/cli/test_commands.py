@@ -99,3 +99,9 @@ def test_at_a_terminal_the_gate_asks_and_hostile_text_stays_text(image, broken, 
 def test_probe(image, broken, home):
     steady = receipt_of("probe", "--check", CHECK, "-n", 2, cwd=broken, status=0)
     assert (steady["deterministic"], steady["fails"], list(home.glob("runs/*"))) == (True, True, [])
+
+
+def test_a_flag_turns_off_a_switch_that_a_config_file_turns_on(image, broken, tmp_path):
+    (tmp_path / "job.toml").write_text("read_only = true")
+    flags = ["--config", tmp_path / "job.toml", "--plan", write_plan(tmp_path / "plan.json", FIX), "--no-read-only"]
+    assert receipt_of("run", "Go", "--repo", broken, *flags, status=0)["files_changed"] == ["state.txt"]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cli import call, loopbox, start, wait_until, write_plan
 from tests.support.repos import fingerprint
-from tests.support.runs import CHECK, DONE, FIX, containers, events, receipt_of, results, sh
+from tests.support.runs import CHECK, DONE, FIX, containers, events, kinds, receipt_of, results, sh
 from tests.support.server import WIRES, Server, fail, stall, think, use
 
 pytestmark = pytest.mark.usefixtures("image")
@@ -80,7 +80,9 @@ def test_done_on_every_wire_with_nothing_leaked_or_touched(broken, tmp_path, wir
     assert receipt["usage"]["input_tokens"] == sum(request.tokens for request in server.requests)
     assert "Prefer short words." in server.requests[0].system
     assert "The checks fail now" in server.requests[0].text
-    assert "Not done" in server.requests[2].last
+    assert server.requests[2].last == results(receipt["dir"])[2]
+    assert kinds(receipt["dir"]) == ["ran", "ran", "objected", "ran", "accepted"]
+    assert receipt["withheld"] == [".env"]
     assert "canary-" not in json.dumps(events(receipt["dir"]))
     assert (fingerprint(broken), canary.read_text()) == (before, "canary-in-a-file")
     assert_tidy(receipt)
@@ -120,7 +122,9 @@ def test_model_error_still_checks_the_patch(broken):
 
 
 @pytest.mark.parametrize(
-    "waiting_in", [use("run_command", cmd="sleep 600", timeout=900), stall()], ids=["command", "request"]
+    "waiting_in",
+    [use("run_command", cmd="sleep 600", timeout=900), pytest.param(stall(), marks=pytest.mark.slow)],
+    ids=["command", "request"],
 )
 def test_max_seconds(broken, waiting_in):
     with Server([use("write_file", **FIX["args"]), waiting_in]) as server:
@@ -154,6 +158,32 @@ def test_interrupted(sleeping, number):
     assert_tidy(receipt)
 
 
+@pytest.mark.parametrize(
+    "timed", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["interrupted", "out of time"]
+)
+def test_a_broken_protect_fails_although_no_check_could_run(broken, tmp_path, home, timed):
+    plan = write_plan(tmp_path / "plan.json", FIX, sh("sleep 600", timeout=900))
+    flags = [
+        "--check",
+        CHECK,
+        "--protect",
+        "state.txt",
+        "--plan",
+        plan,
+        "--max-seconds",
+        15 if timed else 900,
+        "--json",
+    ]
+    with start("run", "Fix it", "--repo", broken, *flags) as process:
+        folder = wait_until(lambda: next(home.glob("runs/*/trace.jsonl"), None)).parent
+        wait_until(lambda: len(events(folder, "called")) == 2)
+        if not timed:
+            process.terminate()
+        receipt = json.loads(process.communicate(timeout=60)[0])
+    assert (receipt["verdict"], receipt["checks"]["residual_failing"]) == ("failed", ["--protect"])
+    assert (loopbox("apply", "last").returncode, (broken / "state.txt").read_text()) == (1, "broken\n")
+
+
 def test_a_kill_leaves_no_container_and_loses_no_turn(sleeping, docker_engine):
     process, folder = sleeping
     assert containers(folder.name)
@@ -166,7 +196,7 @@ def test_a_kill_leaves_no_container_and_loses_no_turn(sleeping, docker_engine):
     assert "loopbox resume" in loopbox("apply", "last").stderr
     receipt = receipt_of("resume", folder.name[:4], status=0)
     assert (receipt["verdict"], [step["ok"] for step in receipt["steps"]]) == ("passed", [True, False, True, True])
-    assert "half done" in loopbox("show", "last").stdout
+    assert kinds(folder) == ["ran", "half_done", "ran", "accepted"]
     assert_tidy(receipt)
 
 

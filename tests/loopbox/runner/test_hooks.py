@@ -6,7 +6,7 @@ import pytest
 import loopbox
 from tests.support.cli import COMMAND, write_plan
 from tests.support.repos import git, write_files
-from tests.support.runs import CHECK, DONE, FIX, events, receipt_of, results, sh
+from tests.support.runs import CHECK, DONE, FIX, events, kinds, receipt_of, results, sh
 
 pytestmark = pytest.mark.usefixtures("image")
 BLOCK = """echo '{"decision": "block", "reason": "%s"}'"""
@@ -27,7 +27,7 @@ def test_before_and_after_a_call(broken, tmp_path):
     assert receipt.files_changed == ["allowed"]
     assert [text.strip() for text in told[:2]] == ["BLOCKED: not today", "BLOCKED: nor now"]
     assert told[2].endswith("mind the style")
-    assert all(text.startswith("BLOCKED") for text in told[3:])
+    assert kinds(receipt.dir) == ["blocked"] * 2 + ["ran"] + ["blocked"] * 3
     assert all(fault in remarks(receipt) for fault in ("exited with 9", "exited with 1", "timed out", "JSON"))
     seen, _ = json.JSONDecoder().raw_decode((tmp_path / "seen").read_text())
     assert (seen["event"], seen["tool"], seen["args"]["cmd"]) == ("before_tool", "run_command", "touch by-json")

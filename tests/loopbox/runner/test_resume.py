@@ -62,6 +62,36 @@ def test_a_finished_run_takes_a_further_instruction(broken):
     assert (receipt["answer"], receipt["files_changed"]) == ("Copied.", ["copy", "state.txt"])
 
 
+def test_a_cap_on_cost_holds_for_the_turns_that_have_a_price(broken, tmp_path):
+    config = write_files(tmp_path, {"prices.toml": "prices = {input = 1000, output = 0}"}) / "prices.toml"
+    turns = [use("run_command", cmd=f"echo {n}").but(usage={"input": 1000, "output": 0}) for n in range(9)]
+    with Server(turns) as server:
+        receipt_of("run", "Go", "--repo", broken, "--max-turns", 1, *server.flags(), status=1)
+        receipt = receipt_of("resume", "last", "--config", config, "--max-cost", 1.5, "--max-turns", 8, status=1)
+    assert (receipt["stopped_because"], len(server.requests), receipt["usage"]["cost_usd"]) == ("budget", 3, None)
+
+
+def test_a_model_of_another_provider_is_not_asked_at_the_old_address(broken, tmp_path):
+    config = write_files(tmp_path, {"old.toml": "prices = {input = 0, output = 0}\ncontext_window = 9000"}) / "old.toml"
+    with Server([use("run_command", cmd="true")]) as old, Server([say("Done.")]) as new:
+        receipt_of("run", "Go", "--repo", broken, "--config", config, "--max-turns", 1, *old.flags(), status=1)
+        env = {"ANTHROPIC_BASE_URL": new.url, "ANTHROPIC_API_KEY": "made-up-for-this-test"}
+        receipt = receipt_of("resume", "last", "--model", new.model("anthropic"), env=env, status=0)
+    job = events(receipt["dir"], "resumed")[0]["job"]
+    assert (len(old.requests), len(new.requests)) == (1, 1)
+    assert (job["base_url"], job["context_window"], job["prices"]) == (None, None, None)
+
+
+def test_a_run_that_had_python_tools_says_that_they_are_gone(broken):
+    def read_ticket(number: int) -> str:
+        return "Fix it."
+
+    first = api.run("Go", repo=broken, plan=[sh("true"), DONE], tools=[read_ticket], max_turns=1)
+    done = loopbox("resume", "last", "--max-turns", 5)
+    assert (done.returncode, "read_ticket" in done.stderr) == (0, True)
+    assert "read_ticket" in events(first.dir, "prompted")[-1]["text"]
+
+
 STEPS = 24
 
 
@@ -75,13 +105,14 @@ def careful_model(request):
     )
 
 
-def test_twenty_kills_end_in_the_patch_of_an_unbroken_run(broken, tmp_path, home):
+@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_kills_end_in_the_patch_of_an_unbroken_run(broken, tmp_path, home, kills):
     rng, other = random.Random(4), {"LOOPBOX_HOME": str(tmp_path / "other")}
     with Server(careful_model) as server:
         command = ["run", "Make the files", "--repo", broken, "--check", CHECK, "--max-turns", 99, *server.flags()]
         unbroken = receipt_of(*command, env=other, status=0)
         folder = None
-        for _ in range(20):
+        for _ in range(kills):
             lines = len(events(folder)) if folder else 0
             with start(*(["resume", folder] if folder else command)) as process:
                 folder = wait_until(lambda: next(home.glob("runs/*/trace.jsonl"), None)).parent
@@ -90,7 +121,11 @@ def test_twenty_kills_end_in_the_patch_of_an_unbroken_run(broken, tmp_path, home
                 time.sleep(rng.random() * 0.03)
                 process.kill()
         receipt = receipt_of("resume", folder, status=0)
-    assert (server.refused, receipt["verdict"], len(events(folder, "resumed")) >= 15) == ([], "passed", True)
+    assert (server.refused, receipt["verdict"], len(events(folder, "resumed")) >= kills * 3 // 4) == (
+        [],
+        "passed",
+        True,
+    )
     assert (folder / "patch.diff").read_bytes() == Path(unbroken["dir"], "patch.diff").read_bytes()
     assert not (folder / "workspace").exists()
 

@@ -1,7 +1,7 @@
 import pytest
 
 from loopbox.base.errors import InputError
-from loopbox.settings.config import load_job, storable
+from loopbox.settings.config import changed, load_job, storable, with_keys
 from tests.support.repos import write_files
 
 
@@ -66,3 +66,24 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, words):
 def test_what_is_stored_holds_no_credentials():
     job = load_job({"repo": "https://me:hunter2@example.invalid/r.git", "extra_headers": {"X-Key": "hunter2"}})
     assert "hunter2" not in str(storable(job))
+
+
+def test_what_a_run_does_not_store_comes_back_from_the_users_settings():
+    users = {"base_url": "http://127.0.0.1:1/v1?api-key=hunter2", "extra_headers": {"X-Key": "hunter2"}}
+    stored = storable(load_job(users))
+    assert "hunter2" not in str(stored)
+    assert users.items() <= with_keys(stored, users).items()
+    assert with_keys(stored, {"base_url": "http://127.0.0.1:2/v1?api-key=other"})["base_url"] == stored["base_url"]
+
+
+def test_a_config_file_that_holds_a_key_is_private(tmp_path):
+    write_files(tmp_path, {"key.toml": 'extra_headers.X-Key = "hunter2"', "plain.toml": "max_turns = 3"})
+    assert load_job({}, tmp_path / "key.toml").private_files == (tmp_path / "key.toml",)
+    assert load_job({}, tmp_path / "plain.toml").private_files == ()
+
+
+def test_a_model_of_another_provider_gets_nothing_meant_for_the_old_server():
+    server = {"base_url": "http://127.0.0.1:1/v1", "context_window": 4096, "prices": {"input": 0, "output": 0}}
+    old = {"model": "small", "max_turns": 3, **server}
+    assert changed(old, {"model": "anthropic/big"}) == {"model": "anthropic/big", "max_turns": 3}
+    assert changed(old, {"model": "large"}) == {**old, "model": "large"}
