@@ -59,6 +59,10 @@ def confined(folder: RunFolder, ledger: Ledger, stored: Options, changes: Option
     users = overlaid(users, changes)
     prices = {name: users[name] for name in having(Trait.PRICE) if users.get(name)}
     options = changed({**tightened(stored, users), **prices}, changes)
+    if options.get("plan") is not None or options.get("generate"):
+        # No server is asked now, and the seal must not vouch for this one later.
+        unasked = {reach.what for reach in reaches(options, users)} & set(having(Trait.ENDPOINT))
+        options = {name: value for name, value in options.items() if name not in unasked}
     # What the settings name on the host was read when the run started, unless it was stopped before that.
     wanted = reaches({name: value for name, value in options.items() if name not in having(Trait.PATH)}, users)
     if not (ledger.origin or options.get("repo_in_image") or options.get("repo") == users.get("repo", "")):

@@ -80,7 +80,7 @@ def test_a_run_of_the_first_release_is_own_if_it_was_written_here_when_it_says(h
         {"network": "open"},
         {"setup": "true"},
         {"user": "root"},
-        {"base_url": "http://127.0.0.1:1/v1"},
+        {"base_url": "http://127.0.0.1:1/v1", "model": "m", "plan": None},
     ],
     ids=lambda asks: next(iter(asks)),
 )
@@ -95,6 +95,12 @@ def test_what_goes_past_a_closed_box_needs_the_users_word(broken, tmp_path, asks
     assert job_on_resume(copied(folder, tmp_path / "same"), users=wanted.model_dump()) == wanted
     assert job_on_resume(foreign, trust=True) == wanted
     assert own(foreign)
+
+
+def test_a_server_that_is_not_asked_is_forgotten(broken, tmp_path):
+    foreign = copied(started(broken, base_url="http://127.0.0.1:1/v1", model="m", plan=None), tmp_path / "foreign")
+    assert job_on_resume(foreign, {"generate": "true"}, users={"repo": str(broken)}).base_url is None
+    assert job_on_resume(foreign).base_url is None
 
 
 def test_it_reads_no_folder_of_the_host_that_it_names(broken, tmp_path):
