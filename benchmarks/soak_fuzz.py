@@ -11,6 +11,7 @@ import signal
 import socket
 import struct
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
@@ -140,7 +141,8 @@ def _documents(folder: Path, data: Any, texts: dict[str, str], read: Callable[[P
             content = damaged(texts[suffix].encode(), chance)
         path = folder / ("file" if chance.random() < 0.1 else f"file.{suffix}")
         path.write_bytes(content)
-        read(path)
+        with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
+            read(path)
 
     return case
 

@@ -80,22 +80,31 @@ def _bomb() -> str:
     return "".join(["x-0: &a0 [lol]\n", *levels])
 
 
+def _flood(start: str, item: str) -> str:
+    return f"{start}{item * (40 * MB // len(item))}1]"
+
+
+def _config(suffix: str, text: Callable[[], str], named: tuple[str, str], *, cheap: bool = False) -> Limit:
+    return Limit(f"{_RUN} --config c.{suffix}", _file(f"c.{suffix}", text), named, cheap)
+
+
 def _jobs(name: str, row: str, head: str = "", count: int = 100_001) -> Limit:
     make = _file(name, lambda: head + "".join(row.replace("#", str(number)) for number in range(count)))
     cheap = name == "jobs.txt" and count == 100_001
     return Limit(f"batch {name} --task Go --out out", make, ("100,000", "LOOPBOX_MAX_JOBS"), cheap)
 
 
-_TASK = ("1,048,576 bytes", "--max-task-size")
+_TASK = ("1 MB", "--max-task-size")
 _SOURCE, _PATCH = ("5 GB", "--max-source-size"), ("50 MB", "--max-patch-size")
 _SIZE, _DEPTH = ("64 MB", "LOOPBOX_MAX_FILE_SIZE"), ("50 levels", "LOOPBOX_MAX_DEPTH")
+_ITEMS = ("2,000,000 items", _SIZE[1])
 _FROM_STDIN, _VERIFY = _RUN.replace("Go", "-"), "verify --repo source --check true --patch"
 _GROW = sh("fallocate -l 10300M big && sleep 60")
 
 LIMITS = {
     "task": Limit(_FROM_STDIN, _file("stdin", lambda: "é" * (MB // 2) + "x"), _TASK),
     "endless task": Limit(_FROM_STDIN, _endless("stdin"), _TASK, cheap=False),
-    "instructions": Limit(f"{_RUN} --instructions rules", _sparse("rules", MB + 1), ("1 MB", _TASK[1]), cheap=False),
+    "instructions": Limit(f"{_RUN} --instructions rules", _sparse("rules", MB + 1), _TASK, cheap=False),
     "source files": Limit(_RUN, _many_files, ("200,000", "--max-files"), cheap=False),
     "source size": Limit(_RUN, _sparse("source/big", 5 * GB), _SOURCE),
     "patch": Limit(f"{_VERIFY} fix.diff", _sparse("fix.diff", 50 * MB + 1), _PATCH),
@@ -104,8 +113,13 @@ LIMITS = {
     "checks size": Limit(f"{_RUN} --checks-file c.yaml", _sparse("c.yaml", 64 * MB + 1), _SIZE, cheap=False),
     "plan size": Limit(_RUN, _sparse("plan.json", 64 * MB + 1), _SIZE, cheap=False),
     "endless batch": Limit("batch jobs --out out", _endless("jobs"), _SIZE, cheap=False),
-    "aliases in a batch": Limit("batch b.yaml --out out", _file("b.yaml", _bomb), _SIZE),
-    "aliases in checks": Limit(f"{_RUN} --checks-file c.yaml", _file("c.yaml", _bomb), _SIZE, cheap=False),
+    "aliases in a batch": Limit("batch b.yaml --out out", _file("b.yaml", _bomb), _ITEMS),
+    "aliases in checks": Limit(f"{_RUN} --checks-file c.yaml", _file("c.yaml", _bomb), _ITEMS, cheap=False),
+    "a TOML key of 20,000 parts": _config("toml", lambda: "a." * 20_000 + "a = 1", _DEPTH, cheap=True),
+    "many long TOML keys": _config("toml", lambda: "".join(f"{n}{'.a' * 48} = 1\n" for n in range(30_000)), _ITEMS),
+    "a YAML list on one line": Limit("batch b.yaml --out out", _file("b.yaml", lambda: _flood("[", "a,")), _ITEMS),
+    "a JSON list on one line": _config("json", lambda: _flood("[", "[],"), _ITEMS),
+    "a TOML list on one line": _config("toml", lambda: _flood("a = [", "1,"), _ITEMS),
     "jobs in a list": _jobs("jobs.txt", "r#\n"),
     "jobs in CSV": _jobs("jobs.csv", "#,source\n", "id,repo\n"),
     "jobs in JSON Lines": _jobs("jobs.jsonl", '{"id": #, "repo": "source"}\n'),
@@ -116,9 +130,9 @@ LIMITS = {
     "60 MB of jobs in TOML": _jobs("jobs.toml", '[[jobs]]\nid = #\nrepo = "source"\n', count=1_600_000),
     "60 MB of jobs in YAML": _jobs("jobs.yaml", "- {id: #, repo: source}\n", count=2_100_000),
     **{
-        f"{levels:,} levels of {suffix}": Limit(
-            f"{_RUN} --config c.{suffix}",
-            _file(f"c.{suffix}", (form % ("[" * (levels - 1) + "]" * (levels - 1))).__str__),
+        f"{levels:,} levels of {suffix}": _config(
+            suffix,
+            (form % ("[" * (levels - 1) + "]" * (levels - 1))).__str__,
             _DEPTH,
             cheap=(levels, suffix) == (51, "yaml"),
         )

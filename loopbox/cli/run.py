@@ -24,6 +24,6 @@ def command(
     from .attend import attend
 
     if task == "-":
-        task = read_stdin("task")
+        task = read_stdin("task", max_bytes=load_job(flags, config).max_task_size, setting="--max-task-size")
     job = load_job({**flags, "task": task}, config)
     raise typer.Exit(attend(lambda caller: run_job(job, caller), as_json=as_json, as_events=as_events))

@@ -61,7 +61,8 @@ def validated(model: type[S], options: Mapping[str, Any], where: str = "") -> S:
 
 
 def explained(error: ValidationError, where: str = "") -> InputError:
-    return InputError(f"{where}{documents.explain(error, _INNER_KEYS)}")
+    place = error.errors()[0]["loc"]
+    return InputError(f"{where}{documents.explain(error, _INNER_KEYS)}", setting=str(place[0]) if place else None)
 
 
 def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
@@ -100,15 +101,16 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
         name = str(key).strip().replace("-", "_")
         name = _PLURALS.get(name, name)
         if name not in SETTINGS:
-            raise InputError(f"{where}{documents.unknown_key(str(key), SETTINGS)}")
+            raise InputError(f"{where}{documents.unknown_key(str(key), SETTINGS)}", setting=str(key))
         if name in options:
-            raise InputError(f"{where}`{name}` is given twice. Keep one.")
+            raise InputError(f"{where}`{name}` is given twice. Keep one.", setting=name)
         if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
             raise InputError(
-                f"{where}`{name}` takes a value ({SETTINGS[name].metavar or 'a mapping'}), not true or false."
+                f"{where}`{name}` takes a value ({SETTINGS[name].metavar or 'a mapping'}), not true or false.",
+                setting=name,
             )
         if isinstance(value, str) and not value.strip() and name != "task":  # As from an unset $VARIABLE.
-            raise InputError(f"{where}`{name}` is empty. Give a value, or leave it out.")
+            raise InputError(f"{where}`{name}` is empty. Give a value, or leave it out.", setting=name)
         if value is not None:
             options[name] = _anchored(name, value, folder)
     return options

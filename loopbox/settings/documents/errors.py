@@ -7,13 +7,13 @@ from typing import Literal
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
-Kind = Literal["unreadable", "encoding", "syntax", "too_large", "too_deep", "too_many_items"]
+DocumentFault = Literal["unreadable", "encoding", "syntax", "too_large", "too_deep", "too_many_items"]
 
 
 class DocumentError(InputError):
     """`problem` is the message without the file's name, for a caller that names the place itself."""
 
-    def __init__(self, name: str, kind: Kind, problem: str) -> None:
+    def __init__(self, name: str, kind: DocumentFault, problem: str) -> None:
         super().__init__(f"{name} {problem}")
         self.name, self.kind, self.problem = name, kind, problem
 

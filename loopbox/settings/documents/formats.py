@@ -8,7 +8,7 @@ from loopbox.base.text import one_line
 
 from .errors import DocumentError, file_name, line_at
 from .json_reader import read_json
-from .limits import Limits, max_depth, max_size
+from .limits import DocumentLimits, max_depth, max_size
 from .text import read_text
 from .toml_reader import read_toml
 
@@ -35,7 +35,7 @@ def parse(text: str, path: str | Path, what: str) -> Any:
     if not text.strip():
         return None
     syntax = _SUFFIXES.get(Path(path).suffix.lower()) or _guess(text)
-    limits = Limits(file_name(path, what), max_size(), max_depth())
+    limits = DocumentLimits(file_name(path, what), max_size(), max_depth())
     try:
         if syntax == "YAML":
             from .yaml_reader import read_yaml

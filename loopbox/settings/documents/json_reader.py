@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from .errors import line_at
-from .limits import Limits
+from .limits import DocumentLimits
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 
@@ -14,7 +14,7 @@ class _RepeatedKey(Exception):
     """A key appears twice in one object."""
 
 
-def read_json(text: str, limits: Limits) -> Any:
+def read_json(text: str, limits: DocumentLimits) -> Any:
     """Raises ValueError for a fault."""
     limits.check_items(text, ",[{", _STRING)
     try:

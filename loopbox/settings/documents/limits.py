@@ -18,7 +18,7 @@ DEPTH_VARIABLE = "LOOPBOX_MAX_DEPTH"
 
 
 @dataclass(frozen=True)
-class Limits:
+class DocumentLimits:
     """The limits on one document, which errors call `name`."""
 
     name: str

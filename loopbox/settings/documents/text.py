@@ -33,11 +33,10 @@ def read_text(path: str | Path, what: str, *, max_bytes: int | None = None, sett
     return decode(data, name)
 
 
-def read_stdin(what: str) -> str:
-    name, limit = f"The {what} on stdin", max_size()
-    data = _at_most(sys.stdin.buffer, limit)
+def read_stdin(what: str, *, max_bytes: int, setting: str) -> str:
+    name, data = f"The {what} on stdin", _at_most(sys.stdin.buffer, max_bytes)
     if data is None:
-        raise too_large(name, limit, SIZE_VARIABLE)
+        raise too_large(name, max_bytes, setting)
     return decode(data, name)
 
 

@@ -5,7 +5,7 @@ import tomllib
 from typing import Any
 
 from .errors import DocumentError
-from .limits import Limits
+from .limits import DocumentLimits
 
 _LONGEST_WORD = 1000
 _QUOTED = "|".join(
@@ -19,12 +19,16 @@ _QUOTED = "|".join(
 )
 
 
-def read_toml(text: str, limits: Limits) -> Any:
+def read_toml(text: str, limits: DocumentLimits) -> Any:
     """Raises ValueError for a fault."""
     limits.check_items(text, ",[{.\n", _QUOTED)
     bare = re.sub(_QUOTED, "x", text)
-    if re.search(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{limits.depth}}}+", bare):
-        raise limits.too_deep()
+    work = 0
+    for key in re.finditer(r"(?:\.[ \t]*+[\w-]++[ \t]*+){2,}+", bare):
+        if (parts := key[0].count(".") + 1) > limits.depth:
+            raise limits.too_deep()
+        if (work := work + parts**2) > limits.items:
+            raise limits.too_many_items()
     if re.search(rf"\b\w{{{_LONGEST_WORD + 1}}}", bare):
         problem = f"has a number or key of more than {_LONGEST_WORD:,} characters. Put it in quotes."
         raise DocumentError(limits.name, "too_large", problem)

@@ -29,9 +29,17 @@ def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> str:
     else:
         expected = re.sub(r", unable to .*", "", fault["msg"].replace("Input should", "should"))
         expected = re.sub(r"valid (tuple|dictionary.*)", lambda m: "list" if m[1] == "tuple" else "mapping", expected)
-        given = "empty" if fault["input"] is None else one_line(repr(fault["input"]), 60)
-        problem = f"{expected[:1].lower()}{expected[1:]}, but is {given}"
+        problem = f"{expected[:1].lower()}{expected[1:]}, but is {_described(fault['input'], fault['type'])}"
     return f"`{key}`: {problem}." if key else f"{problem}."
+
+
+def _described(value: object, fault_type: str) -> str:
+    """Headers and addresses may hold a key, so what has the wrong shape is not quoted."""
+    if value is None:
+        return "empty"
+    if isinstance(value, list | tuple | dict):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return "a single value" if fault_type == "dict_type" else one_line(repr(value), 60)
 
 
 def unknown_key(key: str, known_keys: Iterable[str]) -> str:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from .errors import line_at
-from .limits import SIZE_VARIABLE, Limits, too_large
-from .yaml_values import BOOL_OR_NUMBER, Items, Unquoted
+from .limits import SIZE_VARIABLE, DocumentLimits, too_large
+from .yaml_values import BOOL_OR_NUMBER, NumberedList, Unquoted
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Not the bare `!`: YAML drops it, which would turn `cmd: ! grep bad` into its opposite.
 _TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _MERGE = object()
-_QUOTED = r""""(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?"""
+_QUOTED = r"""(?<!\w)(?:"(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?)"""
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class _Anchored(NamedTuple):
     height: int = 0
 
 
-def read_yaml(text: str, limits: Limits) -> Any:
+def read_yaml(text: str, limits: DocumentLimits) -> Any:
     """Raises ValueError for a fault."""
     # The builder counts items too, and sees aliases, but it takes seconds to reach the limit.
     limits.check_items(text, ",[{\n", _QUOTED)
@@ -66,7 +66,7 @@ def read_yaml(text: str, limits: Limits) -> Any:
 
 
 class _Builder:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: DocumentLimits) -> None:
         self.document: Any = None
         self._limits, self._max_items = limits, limits.items
         self._open: list[_Open] = []
@@ -82,7 +82,7 @@ class _Builder:
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) >= self._limits.depth:
                 raise self._limits.too_deep()
-            value = {} if isinstance(event, yaml.MappingStartEvent) else Items()
+            value = {} if isinstance(event, yaml.MappingStartEvent) else NumberedList()
             self._open.append(_Open(value, event.anchor, line, self._size, self._items))
             self._size += 1
         elif isinstance(event, yaml.CollectionEndEvent):

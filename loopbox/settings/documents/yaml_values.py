@@ -19,7 +19,7 @@ class Unquoted(str):
     __slots__ = ()
 
 
-class Items(list[Any]):
+class NumberedList(list[Any]):
     """`lines[i]` is the line on which item `i` starts."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Items(list[Any]):
 
 def line_of(items: list[Any], index: int) -> int | None:
     """The line of a list's item, if the format tells."""
-    return items.lines[index] if isinstance(items, Items) else None
+    return items.lines[index] if isinstance(items, NumberedList) else None
 
 
 def typed(value: Any) -> Any:

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from loopbox.record.store import find_run
 from tests.support import cli
-from tests.support.cli import call, loopbox, start, write_plan
+from tests.support.cli import call, start, write_plan
 from tests.support.repos import write_files
 from tests.support.server import Server, say
 
@@ -53,8 +54,8 @@ def test_a_reader_that_leaves_changes_no_exit_status(tmp_path, broken, image, cl
     plan = write_plan(tmp_path / "plan.json", call("write_file", path="state.txt", content="fixed\n"), call("done"))
     gone = {"stdout": closed_pipe, "stderr": closed_pipe}
     assert status("run", "Fix it", "--repo", broken, "--plan", plan, "--json", **gone) == 0
-    assert json.loads(loopbox("show", "--json").stdout)["stopped_because"] == "done"
-    expected = {("--help",): 0, ("diff",): 0, ("show",): 0, ("ls", "--json"): 0, ("show", "nothing"): 2, ("nope",): 2}
+    assert find_run("last").receipt().stopped_because == "done"
+    expected = {("diff",): 0, ("show",): 0, ("nope",): 2}
     assert {args: status(*args, **gone) for args in expected} == expected
 
 

@@ -167,6 +167,10 @@ def test_a_toml_key_of_many_parts_is_too_deep(form, part):
     assert refusal(parse, form.format(".".join([part] * 20_000)), "f.toml").kind == "too_deep"
 
 
+def test_many_long_toml_keys_count_for_what_they_cost():
+    assert refusal(parse, "".join(f"{n}{'.a' * 48} = 1\n" for n in range(1000)), "f.toml").kind == "too_many_items"
+
+
 def test_dots_and_commas_in_toml_text_are_not_counted():
     text = "a.b, " * 10 + "a." * 100
     assert parse(f"a = '{text}' # {text}\nb = '''\n{text}'''", "f.toml") == {"a": text, "b": text}
@@ -174,7 +178,7 @@ def test_dots_and_commas_in_toml_text_are_not_counted():
 
 @pytest.mark.parametrize(
     ("name", "start", "item"),
-    [("f.yaml", "[", "a,"), ("f.yaml", "", "- a\n"), ("f.json", "[", "{},"), ("f.toml", "a = [", "1,")],
+    [("f.yaml", "[it's,", "a,"), ("f.yaml", "", "- a\n"), ("f.json", "[", "{},"), ("f.toml", "a = [", "1,")],
 )
 def test_a_flood_of_items_is_refused_before_the_parser_sees_it(name, start, item):
     assert refusal(parse, f"@{start}{item * (MAX_ITEMS + 1)}", name).kind == "too_many_items"
@@ -224,16 +228,19 @@ class Settings(BaseModel):
 
     max_turns: int
     check: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         ({"max-turn": 1}, "`max-turn` is not a known key. Did you mean `max_turns`?"),
-        ({"zzz": 1}, "`zzz` is not a known key. The keys are check, max_turns."),
+        ({"zzz": 1}, "`zzz` is not a known key. The keys are check, headers, max_turns."),
         ({}, "`max_turns` is missing."),
         ({"max_turns": "many"}, "`max_turns`: should be a valid integer, but is 'many'."),
         ({"max_turns": 1, "check": None}, "`check`: should be a list, but is empty."),
+        ({"max_turns": 1, "headers": "X-Key: canary"}, "`headers`: should be a mapping, but is a single value."),
+        ({"max_turns": ["canary"]}, "`max_turns`: should be a valid integer, but is a list."),
     ],
 )
 def test_explain(data, message):
