@@ -1,15 +1,17 @@
 import json
 import sys
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
 from .options import AsJson
 from .screen import VERDICT_STYLES, Part, Screen
+
+if TYPE_CHECKING:
+    from loopbox.report.listing import ListedRun
 
 
 def command(
@@ -21,26 +23,24 @@ def command(
     Example: loopbox ls -n 5
     """
     from loopbox.record.receipt import to_json
-    from loopbox.record.store import all_runs
+    from loopbox.report.listing import latest_runs
 
-    runs, rows, records = all_runs(), list[list[Part]](), []
-    for folder in runs[: limit or None]:
-        try:
-            receipt = folder.receipt()
-        except InputError as error:
-            Screen(sys.stderr).line((str(error), "yellow"))
-            continue
-        state = receipt.stopped_because if folder.finished else "running" if folder.live else "killed"
-        when = f"{datetime.fromisoformat(receipt.started).astimezone():%Y-%m-%d %H:%M}" if receipt.started else ""
-        verdict = (receipt.verdict, VERDICT_STYLES[receipt.verdict])
-        rows.append([receipt.id, when, verdict, state, str(receipt.turns), one_line(receipt.task, 50)])
-        if as_json:
-            records.append({**json.loads(to_json(receipt)), "running": state == "running"})
+    screen, aside = Screen(sys.stdout), Screen(sys.stderr)
+    runs, older = latest_runs(limit or None, lambda warning: aside.line((warning, "yellow")))
     if as_json:
-        print(json.dumps(records, indent=2))
-    elif rows:
-        Screen(sys.stdout).table(["RUN", "STARTED", "VERDICT", "STOPPED", "TURNS", "TASK"], rows)
-        if limit and runs[limit:]:
-            Screen(sys.stderr).line((f"{len(runs) - limit:,} older runs are not shown; -n 0 lists all.", "dim"))
+        records = [{**json.loads(to_json(run.receipt)), "running": run.state == "running"} for run in runs]
+        screen.line(json.dumps(records, indent=2))
+    elif runs:
+        screen.table(["RUN", "STARTED", "VERDICT", "STOPPED", "TURNS", "TASK"], list(map(_row, runs)))
+        if older:
+            aside.line((f"{older:,} older runs are not shown; -n 0 lists all.", "dim"))
     else:
-        Screen(sys.stderr).line("No runs yet. Try: loopbox demo")
+        aside.line("No runs yet. Try: loopbox demo")
+
+
+def _row(run: "ListedRun") -> list[Part]:
+    receipt = run.receipt
+    when = f"{datetime.fromisoformat(receipt.started).astimezone():%Y-%m-%d %H:%M}" if receipt.started else ""
+    verdict = (run.outcome, VERDICT_STYLES[run.outcome])
+    stopped = receipt.stopped_because if run.state == "ended" else run.state
+    return [receipt.id, when, verdict, stopped, str(receipt.turns), one_line(receipt.task, 50)]

@@ -1,7 +1,5 @@
 import json
-import os
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +11,7 @@ from .options import AsJson
 from .screen import Part, Screen
 
 if TYPE_CHECKING:
-    from loopbox.schedule.jobs import Status, Sync
+    from loopbox.schedule.jobs import CrontabChange, JobStatus
 
 File = Annotated[Path, typer.Argument(help="The schedule file, in YAML, TOML or JSON.", show_default=False)]
 Apply = Annotated[bool, typer.Option("--apply", help="Change the crontab. Without it, only show what would change.")]
@@ -31,16 +29,14 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
     """
     if context.invoked_subcommand:
         return
-    from loopbox.schedule.crontab import read_table
     from loopbox.schedule.jobs import statuses
 
-    found = statuses(read_table(), datetime.now())
+    found = statuses()
     if as_json:
         print(json.dumps([_record(status) for status in found], indent=2))
     elif found:
         Screen(sys.stdout).table(["JOB", "STATE", "CRON", "NEXT", "LAST", "OUTCOME", "FILE"], [*map(_row, found)])
-        errors = [f"{s.name}: {s.last.outcome}" for s in found if s.last and s.last.exit_status and not s.last.run]
-        for note in dict.fromkeys(filter(None, [*(status.note for status in found), *errors])):
+        for note in dict.fromkeys(note for status in found for note in status.troubles):
             Screen(sys.stderr).line((note, "yellow"))
     else:
         Screen(sys.stderr).line("No jobs are scheduled. See: loopbox schedule sync --help")
@@ -54,7 +50,7 @@ def sync(file: File, apply: Apply = False) -> None:
     """
     from loopbox.schedule import jobs
 
-    _tell(jobs.sync(_real(file), apply=apply), apply)
+    _tell(jobs.sync(file, apply=apply), apply)
 
 
 @command.command()
@@ -65,7 +61,7 @@ def remove(file: File, apply: Apply = False) -> None:
     """
     from loopbox.schedule import jobs
 
-    _tell(jobs.remove(_real(file), apply=apply), apply)
+    _tell(jobs.remove(file, apply=apply), apply)
 
 
 @command.command()
@@ -87,9 +83,9 @@ def run(
 
     try:
         if not quiet:
-            raise typer.Exit(attend(lambda caller: run_scheduled(_real(file), name, caller)))
+            raise typer.Exit(attend(lambda caller: run_scheduled(file, name, caller)))
         with interruptible() as deadline:
-            receipt = run_scheduled(_real(file), name, Caller(deadline))
+            receipt = run_scheduled(file, name, Caller(deadline))
     except Skipped as skipped:
         if not quiet:
             Screen(sys.stderr).line(str(skipped))
@@ -99,12 +95,7 @@ def run(
     raise typer.Exit(receipt.exit_status)
 
 
-def _real(file: Path) -> Path:
-    """A file has one block, by whatever way it is named."""
-    return Path(os.path.realpath(file))
-
-
-def _tell(change: "Sync", applied: bool) -> None:
+def _tell(change: "CrontabChange", applied: bool) -> None:
     import difflib
 
     screen = Screen(sys.stdout)
@@ -118,7 +109,7 @@ def _tell(change: "Sync", applied: bool) -> None:
         Screen(sys.stderr).line(("warning: ", "bold yellow"), warning)
 
 
-def _row(status: "Status") -> list[Part]:
+def _row(status: "JobStatus") -> list[Part]:
     last = status.last
     outcome = "-"
     if last:
@@ -129,6 +120,6 @@ def _row(status: "Status") -> list[Part]:
     return [status.name, state, status.cron, *times, outcome, one_line(str(status.file), 300)]
 
 
-def _record(status: "Status") -> dict[str, object]:
+def _record(status: "JobStatus") -> dict[str, object]:
     last, upcoming = status.last and status.last.model_dump(mode="json"), status.next and status.next.isoformat()
     return {**vars(status), "file": str(status.file), "last": last, "next": upcoming}

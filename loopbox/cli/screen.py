@@ -10,7 +10,13 @@ if TYPE_CHECKING:
 
 Part = str | tuple[str, str]
 """Text, or text and a style."""
-VERDICT_STYLES = {"passed": "bold green", "failed": "bold red", "unchanged": "bold yellow", "unchecked": "bold yellow"}
+VERDICT_STYLES = {
+    "passed": "bold green",
+    "unfinished": "bold yellow",
+    "failed": "bold red",
+    "unchanged": "bold yellow",
+    "unchecked": "bold yellow",
+}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 

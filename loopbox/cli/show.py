@@ -31,7 +31,7 @@ def command(
     from loopbox.record.receipt import to_json
     from loopbox.record.store import find_run
     from loopbox.report.follow import follow
-    from loopbox.report.history import read_history
+    from loopbox.report.history import read_history, shown_receipt, state_of
 
     from .summary import summarise
     from .view import View
@@ -54,10 +54,10 @@ def command(
             _print_what_was_asked(progress, entry.event)
             if reader_has_left(sys.stdout):
                 return
-    receipt = folder.receipt()
+    receipt = shown_receipt(folder)
     if as_json:
         screen.line(to_json(receipt))
-    elif folder.live and not folder.finished:
+    elif state_of(folder) == "running":
         screen.line("Still running.")
     else:
         summarise(screen, receipt)

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from loopbox.base.errors import InputError
 from loopbox.base.text import count, one_line
 from loopbox.report.figures import brief, dollars, duration, percent
 
@@ -28,26 +27,20 @@ def command(
 
     Example: loopbox stats results-old results-new
     """
-    from loopbox.record.store import runs_folder
-    from loopbox.report.results import is_batch
-    from loopbox.report.stats import compare, gather
+    from loopbox.report.stats import stats_of
 
     screen, aside = Screen(sys.stdout), Screen(sys.stderr)
-    for folder in folders or ():
-        if not folder.is_dir():
-            raise InputError(f"There is no folder {folder}. Give a batch's --out folder, or none for your own runs.")
-    stats = gather(folders or [runs_folder()], lambda warning: aside.line((warning, "yellow")))
-    if folders and len(folders) == 2 and all(map(is_batch, folders)):
-        stats["comparison"] = compare(*folders)
+    names = [str(folder) for folder in folders or ()]
+    stats = stats_of(folders or (), lambda warning: aside.line((warning, "yellow")))
     if as_json:
         screen.line(json.dumps(stats, indent=2))
     elif not stats["runs"]:
-        aside.line(f"There are no finished runs in {', '.join(map(str, folders or [runs_folder()]))}.")
+        aside.line(f"There are no finished runs in {', '.join(names)}." if names else "You have no finished runs.")
     else:
         _models(screen, stats)
         _troubles(screen, stats)
         if "comparison" in stats:
-            _comparison(screen, stats["comparison"], [str(folder) for folder in folders or ()])
+            _comparison(screen, stats["comparison"], names)
 
 
 def _models(screen: Screen, stats: dict[str, Any]) -> None:
@@ -85,7 +78,7 @@ def _troubles(screen: Screen, stats: dict[str, Any]) -> None:
 def _comparison(screen: Screen, compared: dict[str, Any], names: list[str]) -> None:
     def cell(side: dict[str, Any]) -> Part:
         facts = f"{side['stopped_because']}, {count(side['turns'], 'turn')}, {dollars(side['cost_usd'])}"
-        return f"{side['verdict']} ({facts})", VERDICT_STYLES[side["verdict"]].removeprefix("bold ")
+        return f"{side['outcome']} ({facts})", VERDICT_STYLES[side["outcome"]].removeprefix("bold ")
 
     jobs, gained, lost = compared["jobs"], compared["gained"], compared["lost"]
     screen.line()
@@ -99,6 +92,6 @@ def _comparison(screen: Screen, compared: dict[str, Any], names: list[str]) -> N
     for name, alone in zip(names, (compared["only_in_first"], compared["only_in_second"]), strict=True):
         if alone:
             screen.line(f"Only in {name}, {count(len(alone), 'job')}: {one_line(', '.join(alone), 200)}")
-    if changed := [job for job in jobs if job["first"]["verdict"] != job["second"]["verdict"]]:
+    if changed := [job for job in jobs if job["first"]["outcome"] != job["second"]["outcome"]]:
         screen.line()
         screen.table(["JOB", *names], [[one_line(j["job"], 50), cell(j["first"]), cell(j["second"])] for j in changed])

@@ -1,16 +1,16 @@
 """A run in the Agent Trajectory Interchange Format, which Harbor defines. It allows no unknown key and no null."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from loopbox.agent.events import Compacted, Opened, Prompted, Undone
-from loopbox.agent.messages import Usage
+from loopbox.agent.messages import Call, Message, Prompt, Reply, ToolResult, Usage
 from loopbox.base.text import encodable
 from loopbox.record.events import Entry
 
-from .history import History, Step, Turn
+from .history import History, Stretch, Turn
 
 VERSION = "ATIF-v1.8"
 Fields = dict[str, Any]
@@ -19,11 +19,7 @@ Fields = dict[str, Any]
 def to_atif(history: History) -> str:
     """ASCII only, so that it is safe to print."""
     ledger, receipt, usage = history.ledger, history.receipt, history.receipt.usage
-    steps = [
-        {"step_id": 0, "timestamp": datetime.fromtimestamp(item.at, UTC).isoformat(), **step}
-        for item in history.timeline
-        for step in ([_turn(item)] if isinstance(item, Turn) else _between_turns(item))
-    ]
+    steps = list(_steps(history))
     # The format needs a step, and a run may have had no conversation.
     steps = steps or [{"source": "user", "message": receipt.task}]
     tools = history.stretches[-1].opened.tools if history.stretches else ()
@@ -41,7 +37,7 @@ def to_atif(history: History) -> str:
             model_name=receipt.model,
             tool_definitions=definitions or None,
         ),
-        "steps": [{**step, "step_id": number} for number, step in enumerate(steps, 1)],
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": _given(
             total_prompt_tokens=usage.input_tokens,
             total_completion_tokens=usage.output_tokens,
@@ -64,54 +60,86 @@ def to_atif(history: History) -> str:
     return json.dumps(plain, indent=2)
 
 
+def _steps(history: History) -> Iterator[Fields]:
+    """A reader must be able to tell what the model saw, so each change of its history is a boundary."""
+    restarts = {id(stretch.began): stretch for stretch in history.stretches[1:]}
+    for item in history.timeline:
+        steps = [_turn(item)] if isinstance(item, Turn) else _between_turns(item, restarts.get(id(item)))
+        timestamp = datetime.fromtimestamp(item.at, UTC).isoformat()
+        yield from ({"timestamp": timestamp, **step} for step in steps)
+
+
 def _turn(turn: Turn) -> Fields:
     reply = turn.reply
-    results = [
-        {
-            "source_call_id": step.call.id,
-            "content": step.result.text,
-            "extra": _given(ok=step.result.ok, exit_code=step.result.exit_code, seconds=step.seconds),
-        }
-        for step in turn.steps
-        if step.result
-    ]
-    return _given(
-        source="agent",
+    results = [_result(exchange.result, exchange.seconds) for exchange in turn.exchanges if exchange.result]
+    return _reply(reply, results) | _given(
         model_name=turn.model,
-        message=reply.text,
         reasoning_content=None if turn.scripted else reply.reasoning or None,
-        tool_calls=list(map(_call, turn.steps)) or None,
-        observation={"results": results} if results else None,
         metrics=None if turn.scripted else _metrics(reply.usage),
         llm_call_count=0 if turn.scripted else 1,
         extra=_given(turn=turn.number, ending=reply.ending, undone=turn.undone or None),
     )
 
 
-def _call(step: Step) -> Fields:
-    call = step.call
+def _reply(reply: Reply, results: list[Fields]) -> Fields:
+    return _given(
+        source="agent",
+        message=reply.text,
+        tool_calls=list(map(_call, reply.calls)) or None,
+        observation={"results": results} if results else None,
+    )
+
+
+def _call(call: Call) -> Fields:
     extra = {"problem": call.problem} if call.problem else None
     return _given(tool_call_id=call.id, function_name=call.tool, arguments=call.args, extra=extra)
 
 
-def _between_turns(entry: Entry) -> Iterator[Fields]:
+def _result(result: ToolResult, seconds: float | None = None) -> Fields:
+    extra = _given(ok=result.ok, kind=result.kind, exit_code=result.exit_code, seconds=seconds)
+    return {"source_call_id": result.call_id, "content": result.text, "extra": extra}
+
+
+def _between_turns(entry: Entry, restart: Stretch | None) -> Iterator[Fields]:
     match entry.event:
         case Opened(system, _, task):
+            if restart:
+                yield _boundary("pruning", "A new conversation begins.")
             yield {"source": "system", "message": system, "extra": {"new_conversation": True}}
             yield {"source": "user", "message": task}
         case Prompted(text, by):
             yield {"source": "user", "message": text, "extra": {"by": by}}
-        case Compacted(summary, kept, _, before, usage):
-            management = {"type": "compaction", "boundary": "replace"}
-            extra = _given(
-                context_management=management,
-                kept_messages=kept,
-                tokens_before=before,
-                metrics=usage and _metrics(usage),
-            )
-            yield {"source": "system", "message": summary, "extra": extra}
+        case Compacted(summary, kept, _, before, usage) if restart:
+            extra = _given(kept_messages=kept, tokens_before=before, metrics=usage and _metrics(usage))
+            yield _boundary("compaction", "Earlier turns were compacted.", summary, **extra)
+            first, *rest = restart.page(restart.carried).messages
+            yield from _copies(restart.opened.system, [first, *(rest[1:] if summary else rest)])
         case Undone():
-            yield {"source": "system", "message": "The user took back the last instruction.", "extra": {"undo": True}}
+            yield _boundary("pruning", "The user took back the last instruction.", undo=True)
+            if restart:
+                yield from _copies(restart.opened.system, restart.page(restart.carried).messages)
+
+
+def _boundary(kind: str, message: str, summary: str = "", **extra: object) -> Fields:
+    """From here on, the model sees only the observation and the steps that follow."""
+    return {
+        "source": "system",
+        "message": message,
+        "observation": {"results": [{"content": summary}]},
+        "extra": {"context_management": {"type": kind, "boundary": "replace"}, **extra},
+    }
+
+
+def _copies(system: str, messages: Sequence[Message]) -> Iterator[Fields]:
+    """What outlives a boundary. Its cost was counted where it first stood."""
+    yield {"source": "system", "message": system, "is_copied_context": True}
+    for place, message in enumerate(messages):
+        if isinstance(message, Prompt):
+            yield {"source": "user", "message": message.text, "is_copied_context": True}
+        elif isinstance(message, Reply):
+            following = messages[place + 1 : place + 1 + len(message.calls)]
+            results = [_result(result) for result in following if isinstance(result, ToolResult)]
+            yield {**_reply(message, results), "is_copied_context": True}
 
 
 def _metrics(usage: Usage) -> Fields:

@@ -21,6 +21,7 @@ from loopbox.record.store import RunFolder
 from .figures import total_cost
 from .history import History, read_history
 from .html import fragment, render
+from .outcomes import RunOutcome, outcome
 from .results import BatchInfo, JobResult, read_batch, read_results
 from .run import REPORT, evidence, run_html
 from .stats import Totals
@@ -35,7 +36,7 @@ class JobRow:
     place: int
     job: str
     run: RunFolder | None
-    verdict: str
+    outcome: RunOutcome
     stopped_because: str
     note: str
     turns: int
@@ -91,7 +92,7 @@ def overview(folder: Path) -> Overview:
         totals.add(result.receipt, result.cost_usd)
         if result.receipt.model:
             models[result.receipt.model] = None
-        rows = passed if result.receipt.verdict == "passed" else others
+        rows = passed if result.receipt.succeeded else others
         if len(rows) < MOST_ROWS:
             rows.append(_row(place, result))
     return Overview(batch, totals, list(models), (others + passed)[:MOST_ROWS])
@@ -104,7 +105,7 @@ def _row(place: int, result: JobResult) -> JobRow:
         place=place,
         job=one_line(result.job, 200),
         run=result.run,
-        verdict=receipt.verdict,
+        outcome=outcome(receipt),
         stopped_because=receipt.stopped_because,
         note=cut(receipt.refusal or (failing and f"Failing: {failing}") or receipt.answer or "", 500),
         turns=receipt.turns,

@@ -1,20 +1,20 @@
 """A patch as files and numbered lines. Whatever is too much to show is counted, never silently dropped."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from loopbox.workspaces.patch.diffs import Section, parse
 from loopbox.workspaces.patch.hunks import at_depth
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _LONGEST_LINE = 1000
 _LINES_OF_A_FILE = 2000
 _MODES = {b"100755": "executable", b"120000": "link", b"100644": "plain file"}
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     kind: str
     """`add`, `del`, `same` or `hunk`."""
     old: int | None
@@ -31,11 +31,12 @@ class FileDiff:
     notes: tuple[str, ...]
     added: int
     removed: int
-    lines: tuple[Line, ...]
+    lines: tuple[DiffLine, ...]
     unshown: int
 
 
-def file_diffs(patch: bytes, most_lines: int) -> Iterator[FileDiff]:
+def file_diffs(patch: bytes, most_lines: int, mask: Callable[[str], str] = str) -> Iterator[FileDiff]:
+    """The patch is parsed before it is masked, since a short secret may also occur in a header."""
     sections = [at_depth(section, 1) for section in parse(patch)]
     for place, section in enumerate(sections):
         body = section.body if section.body and section.body[0].startswith(b"@@") else ()
@@ -44,8 +45,9 @@ def file_diffs(patch: bytes, most_lines: int) -> Iterator[FileDiff]:
         shown = body[:room]
         most_lines -= len(shown)
         added, removed = (sum(line.startswith(sign) for line in body) for sign in (b"+", b"-"))
-        lines = _marked(list(_numbered(shown)))
-        yield FileDiff(section.paths[-1], _notes(section), added, removed, lines, len(body) - len(shown))
+        lines = _marked(list(_numbered(shown, mask)))
+        notes = tuple(map(mask, _notes(section)))
+        yield FileDiff(mask(section.paths[-1]), notes, added, removed, lines, len(body) - len(shown))
 
 
 def _notes(section: Section) -> tuple[str, ...]:
@@ -67,23 +69,27 @@ def _notes(section: Section) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _numbered(body: tuple[bytes, ...]) -> Iterator[Line]:
+def _numbered(body: tuple[bytes, ...], mask: Callable[[str], str]) -> Iterator[DiffLine]:
     old = new = 0
     for raw in body:
-        text = raw[:_LONGEST_LINE].decode(errors="backslashreplace").removesuffix("\n")
-        if len(raw) > _LONGEST_LINE + 1:
-            text += f" [... {len(raw) - 1 - _LONGEST_LINE:,} more bytes]"
-        if hunk := _HUNK.match(text):
+        if hunk := _HUNK.match(raw):
             old, new = int(hunk[1]), int(hunk[2])
-        if text.startswith(("@", "\\")):
-            yield Line("hunk", None, None, text)
+        if raw.startswith((b"@", b"\\")):
+            yield DiffLine("hunk", None, None, _text(raw, mask))
             continue
-        kind = {"+": "add", "-": "del"}.get(text[:1], "same")
-        yield Line(kind, None if kind == "add" else old, None if kind == "del" else new, text[1:])
+        kind = {b"+": "add", b"-": "del"}.get(raw[:1], "same")
+        yield DiffLine(kind, None if kind == "add" else old, None if kind == "del" else new, _text(raw[1:], mask))
         old, new = old + (kind != "add"), new + (kind != "del")
 
 
-def _marked(lines: list[Line]) -> tuple[Line, ...]:
+def _text(raw: bytes, mask: Callable[[str], str]) -> str:
+    """Masked before it is cut, or the start of a secret would show."""
+    data = mask(raw.removesuffix(b"\n").decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    rest = f" [... {len(data) - _LONGEST_LINE:,} more bytes]" if len(data) > _LONGEST_LINE else ""
+    return data[:_LONGEST_LINE].decode(errors="backslashreplace") + rest
+
+
+def _marked(lines: list[DiffLine]) -> tuple[DiffLine, ...]:
     """Where some lines are replaced by as many, mark what differs in each pair."""
     for run in re.finditer("(d+)(a*)", "".join(line.kind[0] for line in lines)):
         if len(run[1]) == len(run[2]):
@@ -92,14 +98,14 @@ def _marked(lines: list[Line]) -> tuple[Line, ...]:
     return tuple(lines)
 
 
-def _marked_pair(old: Line, new: Line) -> tuple[Line, Line]:
+def _marked_pair(old: DiffLine, new: DiffLine) -> tuple[DiffLine, DiffLine]:
     """Lines that share no more than their indent stay unmarked."""
     head = _shared(old.text, new.text)
     tail = _shared(old.text[head:][::-1], new.text[head:][::-1])
     if head + tail <= len(old.text) - len(old.text.lstrip()):
         return old, new
 
-    def split(line: Line) -> Line:
+    def split(line: DiffLine) -> DiffLine:
         end = len(line.text) - tail
         return line._replace(text=line.text[:head], changed=line.text[head:end], rest=line.text[end:])
 

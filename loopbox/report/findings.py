@@ -10,15 +10,23 @@ from typing import Literal
 
 from loopbox.agent.stops import FINISHED
 from loopbox.base.text import count, cut, one_line
+from loopbox.checks.notes import gravest
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.record.events import Entry
 from loopbox.record.receipt import beyond_caches
 from loopbox.sandbox.policy import Decision
 
 from .history import History
+from .outcomes import outcome
 
 Tone = Literal["good", "bad", "warn", "note"]
-TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "unchanged": "warn", "unchecked": "warn"}
+TONES: dict[str, Tone] = {
+    "passed": "good",
+    "unfinished": "warn",
+    "failed": "bad",
+    "unchanged": "warn",
+    "unchecked": "warn",
+}
 _MOST = 6
 
 _STOPS = {
@@ -52,7 +60,7 @@ def standing(history: History) -> tuple[str, Tone]:
         return history.state, "warn"
     if history.patch is None:
         return "altered", "bad"
-    return history.receipt.verdict, TONES[history.receipt.verdict]
+    return outcome(history.receipt), TONES[outcome(history.receipt)]
 
 
 def headline(history: History) -> str:
@@ -63,14 +71,16 @@ def headline(history: History) -> str:
         return "The patch file is not the one that this run saved"
     if receipt.stopped_because == "already_passing":
         return "The checks already pass, so nothing was done"
-    if receipt.verdict == "passed":
+    if receipt.succeeded:
         return "The patch passes its checks"
-    if receipt.verdict == "failed":
-        outcome = "the patch fails its checks" if receipt.files_changed else "the checks still fail"
+    if receipt.verdict == "passed":
+        result = "the patch may be half done, though it passes its checks"
+    elif receipt.verdict == "failed":
+        result = "the patch fails its checks" if receipt.files_changed else "the checks still fail"
     else:
-        outcome = "the patch was not checked" if receipt.files_changed else "nothing was changed"
+        result = "the patch was not checked" if receipt.files_changed else "nothing was changed"
     stop = _STOPS.get(receipt.stopped_because)
-    return f"{stop}, and {outcome}" if stop else outcome.capitalize()
+    return f"{stop}, and {result}" if stop else result.capitalize()
 
 
 def findings(history: History) -> list[Finding]:
@@ -80,7 +90,7 @@ def findings(history: History) -> list[Finding]:
     return [*_stop(history), *_failures(history), *evidence, *_cautions(history), *_conditions(history)]
 
 
-def tally(result: CheckResult) -> str:
+def counts_text(result: CheckResult) -> str:
     """Such as `3 passed, 1 failed`. Empty for a check without per-test results."""
     tests = result.tests
     if not tests:
@@ -149,12 +159,12 @@ def _cautions(history: History) -> Iterator[Finding]:
         cause = "The run ended before the checks could see this patch" if had_checks else "The run had no checks"
         yield Finding("warn", f"{cause}, so nothing shows that it works. Check it with loopbox verify.")
     by_reason: dict[str, list[str]] = {}
-    for note in receipt.review:
+    for note in gravest(receipt.review)[0]:
         by_reason.setdefault(note.why, []).append(note.path)
     for why, paths in list(by_reason.items())[: 2 * _MOST]:
         yield _naming("warn", "Look at:", paths, quote=one_line(why, 300))
     if rest := [path for paths in list(by_reason.values())[2 * _MOST :] for path in paths]:
-        yield _naming("warn", "Also look at:", rest)
+        yield _naming("warn", f"Also look at {count(len(rest), 'lesser change')}:", rest)
     if (advice := receipt.checks.advice) and advice not in (receipt.refusal or ""):
         yield Finding("warn", "The checks advise:", quote=cut(advice, 1000))
     if left_out := beyond_caches(receipt.left_out):
@@ -167,10 +177,12 @@ def _conditions(history: History) -> Iterator[Finding]:
         yield _naming("warn", "The patch was allowed to change these tests or their settings:", list(map(str, freed)))
     if job.get("network") == "open":
         yield Finding("warn", "The box had an open network.")
+    if (origin := history.ledger.origin) and origin.withheld:
+        yield _naming("note", "Kept from the model, and from the checks:", origin.withheld)
     events = [item.event for item in history.timeline if isinstance(item, Entry)]
     if refused := {f"{e.host}:{e.port}": None for e in events if isinstance(e, Decision) and not e.allowed}:
         yield _naming("note", "The box was refused a connection to:", list(refused))
-    results = [step.result for turn in history.turns for step in turn.steps if step.result]
+    results = [exchange.result for turn in history.turns for exchange in turn.exchanges if exchange.result]
     if blocked := sum(result.kind == "blocked" for result in results):
         yield Finding("note", f"The gate or a hook blocked {count(blocked, 'call')}.")
     if any(turn.scripted for turn in history.turns) and not job.get("generate"):

@@ -12,18 +12,24 @@ from loopbox.agent import tokens
 from loopbox.agent.events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
 from loopbox.agent.messages import Call, Message, Page, Reply, ToolResult
 from loopbox.base.errors import InputError
+from loopbox.base.secrets import Masker
 from loopbox.base.text import count
 from loopbox.record.events import Entry, Saved
 from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 
-State = Literal["ended", "running", "killed"]
+from .diff import FileDiff, file_diffs
+
+RunState = Literal["ended", "running", "killed"]
 
 
 @dataclass
 class Stretch:
+    began: Entry
     opened: Opened
+    carried: int
+    """How many messages it began with."""
     messages: list[Message] = field(default_factory=list)
     tokens: int = 0
     """An estimate of the whole page so far."""
@@ -33,7 +39,7 @@ class Stretch:
 
 
 @dataclass
-class Step:
+class Exchange:
     """A call and what came of it."""
 
     call: Call
@@ -47,7 +53,7 @@ class Turn:
     number: int
     at: float
     reply: Reply
-    steps: list[Step]
+    exchanges: list[Exchange]
     stretch: int
     length: int
     """The page is this many messages of that stretch."""
@@ -61,13 +67,18 @@ class Turn:
 class History:
     ledger: Ledger
     receipt: Receipt
-    state: State
+    state: RunState
     timeline: list[Turn | Entry]
     """The turns, and between them every event that is no part of one."""
     turns: list[Turn]
     stretches: list[Stretch]
     patch: bytes | None
-    """None if the patch file is not the one that the run saved."""
+    """None if the patch file is not the one that the run saved. Show it only through `diffs`."""
+    mask: Masker | None
+    """Of the secrets in the patch. None if it holds one and the trace does not say where."""
+
+    def diffs(self, most_lines: int) -> list[FileDiff]:
+        return list(file_diffs(self.patch or b"", most_lines if self.mask else 0, self.mask or Masker()))
 
     @property
     def task(self) -> str:
@@ -89,9 +100,9 @@ class History:
 
 
 def read_history(folder: RunFolder) -> History:
-    live = folder.live
+    state = state_of(folder)
     folder.ledger()  # It refuses a damaged trace, with the remedy.
-    reader = _Reader()
+    reader = _HistoryReader()
     try:
         for entry in folder.entries():
             reader.take(entry)
@@ -100,13 +111,44 @@ def read_history(folder: RunFolder) -> History:
     ledger = reader.ledger
     # On a full disk, only the receipt may know how the run ended.
     receipt = folder.receipt() if folder.finished and not ledger.stop else ledger.receipt(folder.path)
-    state: State = "ended" if ledger.stop or folder.finished else "running" if live else "killed"
+    state = "ended" if ledger.stop else state
     patch = folder.patch() if reader.digest else b""
     intact = not reader.digest or hashlib.sha256(patch).hexdigest() == reader.digest
-    return History(ledger, receipt, state, reader.timeline, reader.turns, reader.stretches, patch if intact else None)
+    spans = ledger.saved.secret_spans if ledger.saved and intact else ()
+    mask = None
+    if spans or not holds_secret(receipt):
+        mask = Masker(patch[start:end].decode(errors="surrogateescape") for start, end in spans)
+        receipt = _with_paths_masked(receipt, mask)
+    timeline, turns, stretches = reader.timeline, reader.turns, reader.stretches
+    return History(ledger, receipt, state, timeline, turns, stretches, patch if intact else None, mask)
 
 
-class _Reader:
+def state_of(folder: RunFolder) -> RunState:
+    # The lock is asked first: a run writes its receipt before it lets go.
+    live = folder.live
+    return "ended" if folder.finished else "running" if live else "killed"
+
+
+def shown_receipt(folder: RunFolder) -> Receipt:
+    """The stored receipt, but for a file's name that holds a secret."""
+    receipt = folder.receipt()
+    return read_history(folder).receipt if holds_secret(receipt) else receipt
+
+
+def holds_secret(receipt: Receipt) -> bool:
+    return any(note.kind == "secret" for note in receipt.review)
+
+
+def _with_paths_masked(receipt: Receipt, mask: Masker) -> Receipt:
+    update = {
+        "files_changed": list(map(mask, receipt.files_changed)),
+        "left_out": list(map(mask, receipt.left_out)),
+        "review": [note.model_copy(update={"path": mask(note.path), "why": mask(note.why)}) for note in receipt.review],
+    }
+    return receipt.model_copy(update=update)
+
+
+class _HistoryReader:
     def __init__(self) -> None:
         self.ledger = Ledger()
         self.timeline: list[Turn | Entry] = []
@@ -121,16 +163,16 @@ class _Reader:
             case Replied(turn, reply):
                 self._replied(turn, entry.at, reply)
             case Called():
-                self.turns[-1].steps[-len(transcript.unanswered)].started = True
+                self.turns[-1].exchanges[-len(transcript.unanswered)].started = True
             case Returned(_, result, seconds):
-                step = self.turns[-1].steps[-len(transcript.unanswered)]
-                step.result, step.seconds = result, seconds
+                exchange = self.turns[-1].exchanges[-len(transcript.unanswered)]
+                exchange.result, exchange.seconds = result, seconds
             case _:
                 self._note(entry)
         self.ledger.apply(entry)
         if transcript.opened:
             if isinstance(event, Opened | Compacted | Undone):
-                self.stretches.append(stretch := Stretch(transcript.opened))
+                self.stretches.append(stretch := Stretch(entry, transcript.opened, len(transcript.messages)))
                 stretch.tokens = tokens.of_page(stretch.page())
             stretch = self.stretches[-1]
             added = transcript.messages[len(stretch.messages) :]
@@ -143,7 +185,7 @@ class _Reader:
             number,
             at,
             reply,
-            [Step(call) for call in reply.calls],
+            [Exchange(call) for call in reply.calls],
             len(self.stretches) - 1,
             len(stretch.messages),
             reply.usage.input_tokens or stretch.tokens,

@@ -17,7 +17,7 @@ from loopbox import __version__
 from loopbox.base.text import count, cut, one_line, visible
 
 from . import figures
-from .findings import TONES, tally
+from .findings import TONES, counts_text
 
 
 def render(name: str, /, **values: object) -> str:
@@ -60,7 +60,7 @@ def _templates() -> Environment:
         "number": "{:,}".format,
         "one_line": one_line,
         "percent": figures.percent,
-        "tally": tally,
+        "counts_text": counts_text,
     }
     templates.globals |= {"tones": TONES, "version": __version__}
     return templates

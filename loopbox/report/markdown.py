@@ -14,9 +14,8 @@ from loopbox.base.text import count, cut, one_line, visible
 from loopbox.checks.results import CheckResult
 
 from .batch import overview
-from .diff import file_diffs
 from .figures import dollars, duration, percent, total_cost
-from .findings import Finding, findings, headline, tally
+from .findings import Finding, counts_text, findings, headline
 from .history import History
 from .run import CheckPair, check_pairs
 
@@ -35,7 +34,7 @@ def run_markdown(history: History) -> str:
     if history.patch:
         files = [
             " ".join([_code(file.path), f"+{file.added:,} -{file.removed:,}", *map(_code, file.notes)])
-            for file in file_diffs(history.patch, 0)
+            for file in history.diffs(0)
         ]
         blocks += ["### Changes", _bullets(files, 8000)]
     usage, origin = receipt.usage, history.ledger.origin
@@ -52,17 +51,17 @@ def run_markdown(history: History) -> str:
 
 def batch_markdown(folder: Path) -> str:
     seen = overview(folder)
-    totals, passed = seen.totals, seen.totals.verdicts["passed"]
+    totals, passed = seen.totals, seen.totals.outcomes["passed"]
     facts = [
-        "Verdicts: " + (", ".join(f"{n:,} {verdict}" for verdict, n in totals.verdicts.most_common()) or "none"),
+        "Verdicts: " + (", ".join(f"{n:,} {verdict}" for verdict, n in totals.outcomes.most_common()) or "none"),
         "Exits: " + (", ".join(f"{n:,} {_code(reason)}" for reason, n in totals.exits.most_common()) or "none"),
         f"Cost: {total_cost(totals.costs)}, for {count(totals.tokens, 'token')}",
         *([f"Not run yet: {count(seen.not_run, 'job')}"] if seen.not_run else []),
         *([f"The batch stopped early: {_code(seen.batch.stopped, 500)}"] if seen.batch.stopped else []),
     ]
     blocks = [f"## {passed:,} of {count(totals.runs, 'job')} passed ({percent(passed, totals.runs)})", _bullets(facts)]
-    if others := [row for row in seen.rows if row.verdict != "passed"]:
-        lines = (f"{_code(row.job)}: {row.verdict}, {_code(row.stopped_because)}" for row in others)
+    if others := [row for row in seen.rows if row.outcome != "passed"]:
+        lines = (f"{_code(row.job)}: {row.outcome}, {_code(row.stopped_because)}" for row in others)
         blocks += ["### Jobs that did not pass", _bullets(lines, total=totals.runs - passed)]
     return _joined(blocks)
 
@@ -77,7 +76,9 @@ def _check(pair: CheckPair) -> str:
     def outcome(result: CheckResult | None) -> str:
         if not result:
             return "not run"
-        return ("**passes**" if result.passed else "**fails**") + (f" ({tally(result)})" if tally(result) else "")
+        return ("**passes**" if result.passed else "**fails**") + (
+            f" ({counts_text(result)})" if counts_text(result) else ""
+        )
 
     name = _code(pair.id) + (" (hidden)" if pair.hidden else "")
     return f"{name}: before, {outcome(pair.before)}; on the patch, {outcome(pair.after)}"

@@ -7,7 +7,6 @@ from loopbox.agent.events import Compacted
 from loopbox.checks.results import CheckResult
 
 from . import sheet
-from .diff import file_diffs
 from .findings import findings, headline, standing
 from .history import History, Turn
 from .html import render, script_data
@@ -54,7 +53,7 @@ def run_html(history: History) -> str:
 
 def evidence(history: History, lines: int, files: int) -> dict[str, object]:
     """What the templates need to say why a patch can be trusted."""
-    diffs = list(file_diffs(history.patch or b"", lines))
+    diffs = history.diffs(lines)
     return {
         "history": history,
         "receipt": history.receipt,

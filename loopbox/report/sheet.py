@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopbox.agent.events import Compacted, Opened, Prompted, Undone
-from loopbox.agent.messages import Call, Message, Prompt, Reply
+from loopbox.agent.messages import Call, Message, Prompt, Reply, ResultKind
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
 from loopbox.base.text import count, one_line, visible
@@ -13,11 +13,22 @@ from loopbox.record.events import Checked, Entry, Resumed
 from loopbox.sandbox.policy import Decision
 
 from .findings import Tone
-from .history import History, Step, Turn
+from .history import Exchange, History, Turn
+
+_RESULTS: dict[ResultKind, tuple[str, Tone]] = {
+    "ran": ("", "note"),
+    "timed_out": ("timed out", "bad"),
+    "accepted": ("accepted", "good"),
+    "objected": ("sent back", "bad"),
+    "error": ("could not run", "bad"),
+    "blocked": ("blocked", "bad"),
+    "half_done": ("not finished", "warn"),
+    "not_run": ("never started", "warn"),
+}
 
 
 @dataclass(frozen=True)
-class Gist:
+class CallLine:
     """A call, or a reply without one, in a line."""
 
     tool: str
@@ -27,30 +38,30 @@ class Gist:
 
 
 @dataclass(frozen=True)
-class Row:
-    """Either a turn with its gists, or an aside with its text."""
+class SheetRow:
+    """Either a turn with its lines, or an aside with its text."""
 
     second: float
     turn: Turn | None = None
-    gists: tuple[Gist, ...] = ()
+    lines: tuple[CallLine, ...] = ()
     aside: str = ""
     text: str = ""
     tone: Tone = "note"
 
 
-def rows(history: History) -> list[Row]:
+def rows(history: History) -> list[SheetRow]:
     found, conversations = [], 0
     for item in history.timeline:
         second = max(0, item.at - history.ledger.started_at)
         if isinstance(item, Turn):
-            gists = tuple(map(_gist, item.steps)) or (_words(item.reply),)
-            found.append(Row(second, item, gists))
+            lines = tuple(map(_call_line, item.exchanges)) or (_words(item.reply),)
+            found.append(SheetRow(second, item, lines))
         elif isinstance(item.event, Opened):
             conversations += 1
             if conversations > 1:
-                found.append(Row(second, aside=f"Conversation {conversations} begins", text=item.event.task))
+                found.append(SheetRow(second, aside=f"Conversation {conversations} begins", text=item.event.task))
         elif aside := _aside(item):
-            found.append(Row(second, aside=aside[0], text=aside[1], tone=aside[2]))
+            found.append(SheetRow(second, aside=aside[0], text=aside[1], tone=aside[2]))
     return found
 
 
@@ -79,8 +90,10 @@ def conversation(history: History) -> dict[str, Any]:
             "length": turn.length + 2,
             "reply": message(turn.reply),
             "results": [
-                message(step.result) if step.result else keep("error", f"No result: {_gist(step).outcome}.")
-                for step in turn.steps
+                message(exchange.result)
+                if exchange.result
+                else keep("error", f"No result: {_call_line(exchange).outcome}.")
+                for exchange in turn.exchanges
             ],
         }
         for turn in history.turns
@@ -97,27 +110,21 @@ def _call(call: Call) -> tuple[str, list[tuple[str, str]]]:
     return visible(call.tool), [(visible(key), visible(value)) for key, value in arguments(call)]
 
 
-def _words(reply: Reply) -> Gist:
+def _words(reply: Reply) -> CallLine:
     ending = {"complete": "", "cut_off": "cut off", "refused": "refused"}[reply.ending]
-    return Gist("reply", one_line(reply.text, 200) or "(empty)", ending, "bad")
+    return CallLine("reply", one_line(reply.text, 200) or "(empty)", ending, "bad")
 
 
-def _gist(step: Step) -> Gist:
-    call, result = step.call, step.result
-    tone: Tone = "bad"
+def _call_line(exchange: Exchange) -> CallLine:
+    call, result = exchange.call, exchange.result
+    tone: Tone
     if result is None:
-        outcome, tone = "not finished" if step.started else "never started", "warn"
-    elif not result.ok:
-        outcome = "blocked" if result.kind == "blocked" else "could not run"
-    elif result.kind == "timed_out":
-        outcome = "timed out"
-    elif result.exit_code is not None:
+        outcome, tone = "not finished" if exchange.started else "never started", "warn"
+    elif result.kind == "ran" and result.exit_code is not None:
         outcome, tone = f"exit {result.exit_code}", "bad" if result.exit_code else "good"
-    elif call.tool == "done":
-        outcome, tone = ("accepted", "good") if result.kind == "accepted" else ("sent back", "bad")
     else:
-        outcome = ""
-    return Gist(one_line(call.tool, 30), one_line(subject(call), 200), outcome, tone)
+        outcome, tone = _RESULTS[result.kind]
+    return CallLine(one_line(call.tool, 30), one_line(subject(call), 200), outcome, tone)
 
 
 def _aside(entry: Entry) -> tuple[str, str, Tone] | None:

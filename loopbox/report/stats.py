@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -15,8 +15,9 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.record.events import Started
 from loopbox.record.receipt import Receipt
-from loopbox.record.store import RunFolder, all_runs
+from loopbox.record.store import RunFolder, all_runs, runs_folder
 
+from .outcomes import OUTCOMES, outcome
 from .results import JobResult, is_batch, read_results
 
 _COMMONEST = 10
@@ -26,7 +27,7 @@ _COMMONEST = 10
 class Totals:
     """Over some runs. It keeps a few numbers of each, and no text."""
 
-    verdicts: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)
     exits: Counter[str] = field(default_factory=Counter)
     turns: list[int] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
@@ -38,7 +39,7 @@ class Totals:
         return len(self.turns)
 
     def add(self, receipt: Receipt, cost: float | None) -> None:
-        self.verdicts[receipt.verdict] += 1
+        self.outcomes[outcome(receipt)] += 1
         self.exits[receipt.stopped_because] += 1
         self.turns.append(receipt.turns)
         self.seconds.append(receipt.seconds)
@@ -46,11 +47,11 @@ class Totals:
         self.tokens += receipt.usage.input_tokens + receipt.usage.output_tokens
 
     def summary(self) -> dict[str, Any]:
-        passed = self.verdicts["passed"]
+        passed = self.outcomes["passed"]
         cost = None if None in self.costs else round(sum(cost or 0 for cost in self.costs), 8)
         return {
             "runs": self.runs,
-            **{verdict: self.verdicts[verdict] for verdict in ("passed", "failed", "unchanged", "unchecked")},
+            **{name: self.outcomes[name] for name in OUTCOMES},
             "pass_rate": passed / self.runs if self.runs else None,
             "median_turns": median(self.turns) if self.runs else None,
             "median_seconds": round(median(self.seconds), 2) if self.runs else None,
@@ -60,8 +61,19 @@ class Totals:
         }
 
 
-def gather(folders: Iterable[Path], warn: Callable[[str], None]) -> dict[str, Any]:
-    """Each folder is a batch's, a run's, or holds runs. A run counts once, and only if it has ended."""
+def stats_of(folders: Sequence[Path], warn: Callable[[str], None]) -> dict[str, Any]:
+    """Each folder is a batch's, a run's, or holds runs. With none, the user's own runs. Two batches are compared."""
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"There is no folder {folder}. Give a batch's --out folder, or none for your own runs.")
+    stats = _gather(folders or [runs_folder()], warn)
+    if len(folders) == 2 and all(map(is_batch, folders)):
+        stats["comparison"] = _compare(*folders)
+    return stats
+
+
+def _gather(folders: Iterable[Path], warn: Callable[[str], None]) -> dict[str, Any]:
+    """A run counts once, and only if it has ended."""
     every, models = Totals(), defaultdict[str, Totals](Totals)
     errors, checks, seen = Counter[tuple[str, str]](), Counter[str](), set[str]()
     for result in (result for folder in folders for result in _results(folder, warn)):
@@ -88,12 +100,12 @@ def gather(folders: Iterable[Path], warn: Callable[[str], None]) -> dict[str, An
     }
 
 
-def compare(first: Path, second: Path) -> dict[str, Any]:
+def _compare(first: Path, second: Path) -> dict[str, Any]:
     """Two batches, over the jobs that both have a result for."""
-    sides = [{result.job: _outcome(result) for result in read_results(folder)} for folder in (first, second)]
+    sides = [{result.job: _side(result) for result in read_results(folder)} for folder in (first, second)]
     a, b = sides
     jobs = [{"job": job, "first": a[job], "second": b[job]} for job in a if job in b]
-    passes = Counter(tuple(side[job]["verdict"] == "passed" for side in sides) for job in a if job in b)
+    passes = Counter(tuple(side[job]["outcome"] == "passed" for side in sides) for job in a if job in b)
     gained, lost = passes[False, True], passes[True, False]
     return {
         "both_passed": passes[True, True],
@@ -115,9 +127,9 @@ def sign_test(gained: int, lost: int) -> float:
     return min(1.0, float(f"{2 * tail:.6g}"))
 
 
-def _outcome(result: JobResult) -> dict[str, Any]:
+def _side(result: JobResult) -> dict[str, Any]:
     fields = result.receipt.model_dump(include={"verdict", "stopped_because", "turns"})
-    return {**fields, "cost_usd": result.cost_usd}
+    return {**fields, "outcome": outcome(result.receipt), "cost_usd": result.cost_usd}
 
 
 def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[JobResult]:
@@ -143,12 +155,12 @@ def _tool_errors(run: RunFolder) -> Iterator[tuple[str, str]]:
                 call = started
             case Returned(_, result):
                 if call and not result.ok:
-                    yield one_line(call.tool, 30), _kind_of_error(call, result.text)
+                    yield one_line(call.tool, 30), _error_label(call, result.text)
                 call = None
 
 
-def _kind_of_error(call: Call, text: str) -> str:
-    """The first sentence, without the path and the numbers that would make each one unique."""
+def _error_label(call: Call, text: str) -> str:
+    """For a person to read: the first sentence, without the path and the numbers that would make each one unique."""
     if isinstance(path := call.args.get("path"), str) and path:
         text = re.sub(rf"(?<!\w){re.escape(path[:1000])}(?=:| is )", "PATH", text[:2000])
     return one_line(re.sub(r"\d[\d,]*", "N", re.split(r"\n|\. ", text.strip(), maxsplit=1)[0]), 90).rstrip(".")

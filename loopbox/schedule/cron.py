@@ -28,18 +28,22 @@ def parse_time(value: object) -> str:
     text, shown = _NICKNAMES.get(text, text), one_line(str(value), 60)
     fields = text.split(" ")
     if not isinstance(value, str) or len(fields) != 5:
-        raise InputError(f"`cron`: {shown!r} does not have five fields. {_SHAPE}")
+        raise _wrong(f"{shown!r} does not have five fields")
     for term in ",".join(fields).split(","):
         if not _TERM.fullmatch(term):
-            raise InputError(f"`cron`: not every cron reads {one_line(term, 20)!r} in {shown!r}. {_SHAPE}")
+            raise _wrong(f"not every cron reads {one_line(term, 20)!r} in {shown!r}")
     try:
         if next_time(text, datetime(2000, 1, 1)) is None:
-            raise InputError(f"`cron`: {shown!r} never comes. {_SHAPE}")
+            raise _wrong(f"{shown!r} never comes")
     except CronSimError as error:
-        raise InputError(f"`cron`: {str(error).lower()} in {shown!r}. {_SHAPE}") from None
+        raise _wrong(f"{str(error).lower()} in {shown!r}") from None
     return text
 
 
 def next_time(cron: str, after: datetime) -> datetime | None:
     """On the wall clock, as cron counts."""
     return next(CronSim(cron, after), None)
+
+
+def _wrong(problem: str) -> InputError:
+    return InputError(f"`cron`: {problem}. {_SHAPE}", setting="cron")

@@ -42,12 +42,16 @@ def read_env_file(path: Path | None) -> dict[str, str]:
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         if not (match := _ASSIGNMENT.fullmatch(line.strip())):
-            raise InputError(f"`env_file`: line {number} of {path} should be NAME=VALUE, on one line.")
+            raise _wrong(f"line {number} of {path} should be NAME=VALUE, on one line.")
         name, double, single, bare = match.groups()
         if name == "LOOPBOX_HOME":
-            raise InputError(f"`env_file`: remove LOOPBOX_HOME from {path}. A job has that of `loopbox schedule sync`.")
+            raise _wrong(f"remove LOOPBOX_HOME from {path}. A job has that of `loopbox schedule sync`.")
         variables[name] = single or _expanded(double or bare or "", {**os.environ, **variables})
     return variables
+
+
+def _wrong(problem: str) -> InputError:
+    return InputError(f"`env_file`: {problem}", setting="env_file")
 
 
 def _expanded(value: str, known: Mapping[str, str]) -> str:
@@ -80,7 +84,7 @@ def rehearse(scheduled: Scheduled) -> list[str]:
             with replaced_by({**os.environ, "PATH": _path(here)}):
                 read_inputs(job)
         except InputError as error:
-            lacks.append(f"{str(error).partition('. ')[0].rstrip('.')}.")
+            lacks.append(str(error))
         # Where this shell has no bwrap either, both use the one in loopbox's cache.
         needs_bwrap = job.engine == "bubblewrap" and shutil.which("bwrap", path=_path(here))
         programs = ["git", *(["bwrap"] if needs_bwrap else [])]

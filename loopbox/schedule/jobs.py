@@ -21,18 +21,18 @@ from loopbox.runner.lifecycle import run_job
 from loopbox.runner.run import Caller
 
 from .cron import next_time
-from .crontab import Crontab, Installed, block_for, read_table, write_table
+from .crontab import Installed, block_for, read_table, write_table
 from .environment import carried, read_env_file, rehearse, replaced_by
 from .timetable import Scheduled, read_timetable
 
-State = Literal["active", "paused", "failing", "running"]
+JobState = Literal["active", "paused", "failing", "running"]
 
 _LOCK_WAIT = 0.5
 """Asking whether a job is running takes its lock for a moment."""
 
 
 @dataclass(frozen=True)
-class Sync:
+class CrontabChange:
     old: list[str]
     new: list[str]
     warnings: list[str]
@@ -56,18 +56,25 @@ class LastStart(BaseModel):
 
 
 @dataclass(frozen=True)
-class Status:
+class JobStatus:
     name: str
     file: Path
     cron: str
-    state: State
+    state: JobState
     last: LastStart | None
     next: datetime | None
     note: str = ""
 
+    @property
+    def troubles(self) -> list[str]:
+        """What the user should be told. A start that never became a run has no folder to tell why."""
+        refusal = self.last and self.last.exit_status and not self.last.run and f"{self.name}: {self.last.outcome}"
+        return [text for text in (self.note, refusal) if text]
 
-def sync(file: Path, *, apply: bool) -> Sync:
+
+def sync(file: Path, *, apply: bool) -> CrontabChange:
     """Every job is validated before the table is touched."""
+    file = _real(file)
     warnings: dict[str, list[str]] = {}
 
     def check(job: Scheduled) -> None:
@@ -76,12 +83,17 @@ def sync(file: Path, *, apply: bool) -> Sync:
 
     block = block_for(file, read_timetable(file, check), carried())
     old = _put(file, block, apply)
-    return Sync(old, block, [f"{one_line(', '.join(names))}: {text}" for text, names in warnings.items()])
+    return CrontabChange(old, block, [f"{one_line(', '.join(names))}: {text}" for text, names in warnings.items()])
 
 
-def remove(file: Path, *, apply: bool) -> Sync:
+def remove(file: Path, *, apply: bool) -> CrontabChange:
     """The file itself need not exist any more."""
-    return Sync(_put(file, [], apply), [], [])
+    return CrontabChange(_put(_real(file), [], apply), [], [])
+
+
+def _real(file: Path) -> Path:
+    """A file has one block, by whatever way it is named."""
+    return Path(os.path.realpath(file))
 
 
 def _put(file: Path, block: list[str], apply: bool) -> list[str]:
@@ -97,6 +109,7 @@ def _put(file: Path, block: list[str], apply: bool) -> list[str]:
 
 def run_scheduled(file: Path, name: str, caller: Caller) -> Receipt:
     """Run one job as the file has it now. Raises Skipped if it is paused or still running."""
+    file = _real(file)
     try:
         jobs = {job.name: job for job in read_timetable(file)}
     except InputError:
@@ -136,9 +149,9 @@ def _recording(file: Path, name: str) -> Iterator[list[Receipt]]:
         note(ended[0].exit_status, f"{ended[0].verdict}, {ended[0].stopped_because}", ended[0].id)
 
 
-def statuses(table: Crontab, now: datetime) -> list[Status]:
-    """Of every job in the table. `now` is on the wall clock, with no zone."""
-    found = []
+def statuses() -> list[JobStatus]:
+    """Of every job in the user's crontab."""
+    table, now, found = read_table(), datetime.now(), []
     for file in table.files:
         try:
             jobs, fault = {job.name: job for job in read_timetable(file)}, ""
@@ -148,7 +161,7 @@ def statuses(table: Crontab, now: datetime) -> list[Status]:
     return found
 
 
-def _status(file: Path, entry: Installed, job: Scheduled | None, fault: str, now: datetime) -> Status:
+def _status(file: Path, entry: Installed, job: Scheduled | None, fault: str, now: datetime) -> JobStatus:
     last, running, upcoming = _last(file, entry.name), _is_running(file, entry.name), None
     paused = entry.paused or bool(job and job.paused)
     if last and last.exit_status is None:
@@ -158,14 +171,14 @@ def _status(file: Path, entry: Installed, job: Scheduled | None, fault: str, now
             upcoming = next_time(entry.cron, now)
     stale = not job or (job.cron, job.paused) != (entry.cron, entry.paused)
     note = fault or (f"{file} and the crontab disagree about {entry.name}. Sync the file again." if stale else "")
-    state: State = "active"
+    state: JobState = "active"
     if running:
         state = "running"
     elif paused:
         state = "paused"
     elif not job or (last and last.exit_status != 0):
         state = "failing"
-    return Status(entry.name, file, entry.cron, state, last, upcoming and upcoming.astimezone(), note)
+    return JobStatus(entry.name, file, entry.cron, state, last, upcoming and upcoming.astimezone(), note)
 
 
 def _last(file: Path, name: str) -> LastStart | None:

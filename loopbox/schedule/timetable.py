@@ -40,7 +40,7 @@ class Scheduled:
 def read_timetable(file: Path, check: Callable[[Scheduled], object] = lambda job: None) -> list[Scheduled]:
     """What `check` raises about a job is reported like any other fault. `file` is absolute."""
     text = documents.read_text(file, "schedule file")
-    data, lines = documents.parse(text, file, "schedule file"), _Lines(text)
+    data, lines = documents.parse(text, file, "schedule file"), _LineFinder(text)
     top = {"jobs": data} if isinstance(data, list) else data
     if isinstance(top, dict) and (key := next((key for key in top if _plain(key) not in _TOP_KEYS), None)) is not None:
         raise InputError(f"{file}, line {lines.of_key(key)}: {documents.unknown_key(key, _TOP_KEYS)}")
@@ -73,7 +73,7 @@ def _plain(key: str) -> str:
     return key.strip().replace("-", "_")
 
 
-def _entries(jobs: list[Any] | dict[str, Any], lines: "_Lines") -> Iterator[tuple[int, object, object]]:
+def _entries(jobs: list[Any] | dict[str, Any], lines: "_LineFinder") -> Iterator[tuple[int, object, object]]:
     """The line, name and fields of each job, from a list or from a mapping by name."""
     line = lines.of_key("jobs") - 1
     if isinstance(jobs, dict):
@@ -97,12 +97,12 @@ def _settings(fields: object, file: Path) -> Options:
         if _plain(key) in _OWN_KEYS:
             continue
         if _plain(key) not in SETTINGS and _plain(key).removesuffix("s") not in SETTINGS:
-            raise InputError(documents.unknown_key(key, [*SETTINGS, *_OWN_KEYS]))
+            raise InputError(documents.unknown_key(key, [*SETTINGS, *_OWN_KEYS]), setting=key)
         options[key] = value
     options = normalised(options, file.parent)
     for key in own.keys() & {"config", "env_file"}:
         if not isinstance(own[key], str):
-            raise InputError(f"`{key}` should be the path of a file.")
+            raise InputError(f"`{key}` should be the path of a file.", setting=key)
         own[key] = file.parent / Path(own[key]).expanduser()
     return {**options, **own}
 
@@ -111,21 +111,22 @@ def _scheduled(name: object, given: Options, file: Path, taken: set[str]) -> Sch
     if name is None:
         raise InputError("The job has no name. Give it one, such as `name: nightly`.")
     if not isinstance(name, str | int) or not re.fullmatch(NAME, str(name)):
-        raise InputError("`name` may hold up to 64 ASCII letters, digits, dots, hyphens and underscores.")
+        allowed = "up to 64 ASCII letters, digits, dots, hyphens and underscores"
+        raise InputError(f"`name` may hold {allowed}.", setting="name")
     if str(name).lower() in taken:
-        raise InputError("`name`: an earlier job has this name. Rename one.")
+        raise InputError("`name`: an earlier job has this name. Rename one.", setting="name")
     taken.add(str(name).lower())
     if "cron" not in given:
         raise InputError('The job has no time. Give it one, such as `cron: "0 3 * * *"`.')
     paused = _TRUTH.get(str(given.get("paused", False)).lower())
     if paused is None:
-        raise InputError("`paused` should be true or false.")
+        raise InputError("`paused` should be true or false.", setting="paused")
     options = {key: value for key, value in given.items() if key not in _OWN_KEYS}
     cron = parse_time(given["cron"])
     return Scheduled(str(name), cron, paused, file, options, given.get("config"), given.get("env_file"))
 
 
-class _Lines:
+class _LineFinder:
     """Only lists in YAML know their lines, so the rest is looked up in the text."""
 
     def __init__(self, text: str) -> None:
@@ -140,9 +141,8 @@ class _Lines:
         return table or named or start
 
     def of_fault(self, error: InputError, start: int) -> int:
-        """The line of the key that the message opens with, if the block at `start` has it."""
-        key = re.match(r"`([\w -]+)", str(error))
-        found = key and self._find(self._key(key[1]), start)
+        """The line of the key that is at fault, if the block at `start` has it."""
+        found = error.setting and self._find(self._key(error.setting), start)
         if not found:
             return start
         indent = _indent(self._lines[start - 1])

@@ -1,12 +1,16 @@
 """A few real runs, made once and shared. Each is moved after it ends, and its source is deleted."""
 
 import json
+import os
+import pickle
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from loopbox.base.deadline import Deadline
+from loopbox.base.folders import locked
 from tests.loopbox.report.records import HOSTILE, cli
 from tests.support.cli import call, loopbox, write_plan
 from tests.support.repos import write_files
@@ -14,6 +18,21 @@ from tests.support.server import Server, fail, say, think, use, use_raw
 
 TEST = "import unittest, app\nclass T(unittest.TestCase):\n    def test_{}(self): self.assertEqual(app.X, 2, {!r})\n"
 GREP = ("--check", "grep -q fixed f")
+
+
+def shared(make):
+    """A session's fixture that one of pytest's worker processes makes, and the others use."""
+
+    @pytest.fixture(scope="session", name=make.__name__)
+    def fixture(record, tmp_path_factory):
+        base = tmp_path_factory.getbasetemp()
+        kept = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"{make.__name__}.pickle"
+        with locked(kept.with_suffix(".lock"), Deadline(500)):
+            if not kept.exists():
+                kept.write_bytes(pickle.dumps(make(record, tmp_path_factory.mktemp(make.__name__))))
+        return pickle.loads(kept.read_bytes())
+
+    return fixture
 
 
 @pytest.fixture(scope="session")
@@ -34,15 +53,15 @@ def record(tmp_path_factory, image):
     return record
 
 
-@pytest.fixture(scope="session")
-def eventful(record, tmp_path_factory):
+@shared
+def eventful(record, top):
     """A served model that thinks, is blocked, is cut off, is compacted, writes hostile text, and passes."""
     checks = [
         {"id": "unit", "cmd": "python -m unittest test_app"},
         {"id": "held-out", "cmd": "python -m unittest test_unseen", "files": ["test_unseen.py"]},
     ]
     folder = write_files(
-        tmp_path_factory.mktemp("checks"),
+        top,
         {
             "checks.json": json.dumps({"checks": checks}),
             "test_unseen.py": TEST.format("unseen", "unseen output"),
@@ -67,34 +86,33 @@ def eventful(record, tmp_path_factory):
     return SimpleNamespace(path=path, requests=[request for request in server.requests if request.tools])
 
 
-@pytest.fixture(scope="session")
-def plain(record):
+@shared
+def plain(record, top):
     plan = [call("run_command", cmd="date +%N; ls -l"), call("write_file", path="f", content="fixed\n"), call("done")]
     return record("run", "Fix f", *GREP, plan=plan)
 
 
-@pytest.fixture(scope="session")
-def fresh_starts(record):
+@shared
+def fresh_starts(record, top):
     plan = [call("run_command", cmd=f"echo {n} >> f") for n in (1, 2)]
     return record("run", "Fix f", *GREP, "--max-turns", 1, "--max-iters", 2, plan=plan)
 
 
-@pytest.fixture(scope="session")
-def refused(record):
+@shared
+def refused(record, top):
     with Server([fail(401)]) as server:
         return record("run", "Fix f", *server.flags("anthropic"))
 
 
-@pytest.fixture(scope="session")
-def verified(record, tmp_path_factory):
-    folder = write_files(tmp_path_factory.mktemp("patch"), {"p": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-broken\n+fixed\n"})
+@shared
+def verified(record, top):
+    folder = write_files(top, {"p": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-broken\n+fixed\n"})
     return record("verify", "--patch", folder / "p", *GREP)
 
 
-@pytest.fixture(scope="session")
-def chatted(tmp_path_factory, image):
+@shared
+def chatted(record, top):
     """Three instructions, of which the second is undone."""
-    top = tmp_path_factory.mktemp("chat")
     source = write_files(top / "source", {"f": ""})
     script = [turn for n in (1, 2, 3) for turn in (use("run_command", cmd=f"echo {n} >> f"), say(f"Added {n}."))]
     with Server(script) as server:

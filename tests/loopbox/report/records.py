@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from itertools import count
 from subprocess import CompletedProcess
 from unittest.mock import patch
@@ -51,7 +52,21 @@ def edit_trace(folder, kind, change):
     (folder / "trace.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
 
 
-def write_run(path, *, turns=2, passed=True, model="m", cost=0.01, text="fine", diff=PATCH, error=None, compact=0):
+def write_run(
+    path,
+    *,
+    turns=2,
+    passed=True,
+    model="m",
+    cost=0.01,
+    text="fine",
+    diff=PATCH,
+    error=None,
+    compact=0,
+    stop=None,
+    **saved,
+):
+    """`saved` replaces fields of the Saved event."""
     path.mkdir(parents=True)
     folder, digest, clock = RunFolder(path), hashlib.sha256(diff).hexdigest(), count(1_700_000_000)
     events = [
@@ -67,8 +82,11 @@ def write_run(path, *, turns=2, passed=True, model="m", cost=0.01, text="fine", 
         events += [Replied(turn, Reply("", (call,), usage=usage)), Called(turn, call)]
         events += [Returned(turn, ToolResult(call.id, said, "error" if error else "ran"))]
         events += [Compacted(f"summary at {turn}", 4, 300, 9000, None)] if compact and turn % compact == 0 else []
-    events += [Checked(digest, _judged(passed, text)), Saved(digest, ("f",), *count_lines(diff), (), ())]
-    events += [Stopped(Stop("done" if passed else "stalled", text))]
+    events += [
+        Checked(digest, _judged(passed, text)),
+        replace(Saved(digest, ("f",), *count_lines(diff), (), ()), **saved),
+    ]
+    events += [Stopped(Stop(stop or ("done" if passed else "stalled"), text))]
     with folder.appending() as trace:
         for event in events:
             append(trace, Entry(next(clock), event))

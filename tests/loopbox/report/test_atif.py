@@ -8,6 +8,8 @@ import pytest
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.folders import locked
+from loopbox.record.store import RunFolder
+from loopbox.report.history import read_history
 from tests.loopbox.report.records import HOSTILE, cli, edit_trace, ok, write_run
 from tests.support.needs import missing
 
@@ -39,6 +41,7 @@ def harbor():
     return validate
 
 
+@pytest.mark.slow
 def test_harbor_accepts_every_kind_of_run(harbor, run_of, tmp_path):
     odd = write_run(tmp_path / "killed").path
     edit_trace(odd, "replied", lambda event: event["reply"]["calls"][0]["args"].update(n=float("nan"), s="\ud800"))
@@ -51,10 +54,38 @@ def test_harbor_accepts_every_kind_of_run(harbor, run_of, tmp_path):
     assert "Extra inputs are not permitted" in done.stderr
 
 
+def turns_of(trajectory):
+    return [step for step in trajectory["steps"] if step["source"] == "agent" and not step.get("is_copied_context")]
+
+
+def contexts(trajectory):
+    """What a reader of the format takes the model to have seen before each turn."""
+    seen, turns = [], turns_of(trajectory)
+    for step in trajectory["steps"]:
+        if step in turns:
+            yield sorted(filter(None, seen))
+        results = [result["content"] for result in step.get("observation", {}).get("results", ())]
+        if step.get("extra", {}).get("context_management", {}).get("boundary") == "replace":
+            seen = results
+        else:
+            seen += [step["message"], *results, *(json.dumps(c["arguments"]) for c in step.get("tool_calls", ()))]
+
+
+@pytest.mark.parametrize("name", ["eventful", "chatted", "fresh_starts"])
+def test_a_reader_finds_each_page_after_a_compaction_an_undo_or_a_fresh_start(run_of, name):
+    found = list(contexts(json.loads(ok("export", run_of(name)))))
+    history = read_history(RunFolder(run_of(name)))
+    assert len(history.stretches) > 1
+    for context, turn in zip(found, history.turns, strict=True):
+        page = history.page(turn.number)
+        calls = [json.dumps(call.args) for message in page.messages for call in getattr(message, "calls", ())]
+        assert context == sorted(filter(None, [page.system, *(message.text for message in page.messages), *calls]))
+
+
 def test_the_trajectory_tells_the_run(eventful):
     text = ok("export", eventful.path)
     trajectory, receipt = json.loads(text), json.loads(ok("show", eventful.path, "--json"))
-    turns = [step for step in trajectory["steps"] if step["source"] == "agent"]
+    turns = turns_of(trajectory)
     compactions = [step["extra"] for step in trajectory["steps"] if "context_management" in step.get("extra", ())]
     assert text.isascii()
     assert (turns[0]["message"], turns[0]["reasoning_content"]) == (HOSTILE, HOSTILE)
@@ -65,7 +96,7 @@ def test_the_trajectory_tells_the_run(eventful):
 
 
 def test_undone_turns_are_marked_and_scripted_ones_claim_no_model(chatted, plain):
-    turns = [step for step in json.loads(ok("export", chatted.path))["steps"] if step["source"] == "agent"]
+    turns = turns_of(json.loads(ok("export", chatted.path)))
     assert [step["extra"]["turn"] for step in turns if step["extra"].get("undone")] == [3, 4]
     assert {step.get("llm_call_count") for step in json.loads(ok("export", plain))["steps"]} == {None, 0}
     assert cli("export", plain, "--format", "other").returncode == 2

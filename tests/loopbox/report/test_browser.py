@@ -73,6 +73,7 @@ def test_hostile_text_stays_text_and_each_page_is_exact(visit, eventful, faults)
     faults.clear()
 
 
+@pytest.mark.slow
 def test_a_long_run_by_keyboard_in_light_and_dark(visit, tmp_path):
     page = visit(write_run(tmp_path / "run", turns=1000, compact=100).path)
     assert page.locator(".message").count() == 0
@@ -92,6 +93,7 @@ def test_a_long_run_by_keyboard_in_light_and_dark(visit, tmp_path):
     assert brightness("dark", "backgroundColor") < 60 < 200 < brightness("dark", "color")
 
 
+@pytest.mark.slow
 def test_a_batch_sorts_filters_and_opens(visit, tmp_path):
     jobs = {"job-10": {"turns": 10}, "job-9": {"turns": 9}, HOSTILE: {"passed": False, "text": HOSTILE}}
     page = visit(write_batch(tmp_path / "é #1?", jobs, stopped=HOSTILE, file=HOSTILE))
@@ -119,6 +121,7 @@ def test_a_batch_sorts_filters_and_opens(visit, tmp_path):
     expect(page.locator(".turn")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_a_long_table_sorts_and_filters_the_rows_that_it_does_not_list_yet(visit, tmp_path):
     results = write_batch(tmp_path / "batch", {"job": {}}) / "results.jsonl"
     row = {**json.loads(results.read_text()), "id": ""}

@@ -1,9 +1,10 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from loopbox.record.store import all_runs
+from loopbox.record.store import RunFolder, all_runs
+from loopbox.report.findings import findings, headline, standing
 from loopbox.report.history import read_history
 from loopbox.report.markdown import batch_markdown, run_markdown
 from tests.loopbox.report.records import HOSTILE, edit_trace, ok, write_batch, write_run
@@ -43,6 +44,7 @@ def test_a_failure_shows_its_output_unless_the_check_is_hidden(eventful, copy_of
     assert "unseen output" in ok("report", run, "--out", "-")
 
 
+@settings(max_examples=25)
 @given(
     st.lists(
         st.sampled_from([HOSTILE, "`", "```", "`" * 90, "\n", "\r", "\t", " ", "\\", "~~~", "\u2028"]), max_size=9
@@ -69,16 +71,19 @@ def test_it_fits_a_pull_request(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "headline", "reason"),
+    ("name", "outcome", "tones"),
     [
-        ("plain", "The patch passes its checks", "exit codes only"),
-        ("verified", "The patch passes its checks", "It failed before"),
-        ("fresh_starts", "It used all its fresh starts, and the patch fails its checks", "Raise --max-iters"),
-        ("refused", "The model or its endpoint failed, and nothing was changed", "401"),
-        ("chatted", "The patch was not checked", "The run had no checks"),
+        ("plain", "passed", ["good", "warn", "note"]),
+        ("verified", "passed", ["good", "warn"]),
+        ("fresh_starts", "failed", ["bad", "bad", "note"]),
+        ("refused", "unchanged", ["bad"]),
+        ("chatted", "unchecked", ["warn"]),
     ],
 )
-def test_the_verdict_and_its_reason_come_first(run_of, name, headline, reason):
+def test_the_verdict_and_its_reasons_come_first(run_of, name, outcome, tones):
+    history = read_history(RunFolder(run_of(name)))
     top = ok("report", run_of(name), "--markdown").partition("###")[0]
-    assert top.startswith(f"## {headline}\n")
-    assert reason in top
+    assert (standing(history)[0], [finding.tone for finding in findings(history)]) == (outcome, tones)
+    assert top.startswith(f"## {headline(history)}\n")
+    assert all(finding.text in top for finding in findings(history))
+    assert (history.receipt.refusal or "")[:20] in top

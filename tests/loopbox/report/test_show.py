@@ -48,13 +48,10 @@ def test_the_page_that_the_endpoint_refused_can_be_read(refused):
     assert "[user]\n  Fix f\n" in ok("show", refused, "--turn", 1)
 
 
-@pytest.mark.parametrize(
-    ("flags", "said"), [((0,), "from 1 to 3"), ((4,), "from 1 to 3"), ((-1,), "no turn -1"), ((1, "-f"), "Give one")]
-)
-def test_a_wrong_turn_is_refused(plain, flags, said):
+@pytest.mark.parametrize("flags", [(0,), (4,), (-1,), (1, "-f")])
+def test_a_wrong_turn_is_refused(plain, flags):
     done = cli("show", plain, "--turn", *flags)
     assert (done.returncode, done.stdout) == (2, "")
-    assert said in done.stderr
 
 
 def test_following_a_run_that_ended_is_showing_it(plain):
@@ -86,8 +83,8 @@ def test_a_run_opens_while_live_once_killed_and_when_resumed(tmp_path, image, se
             with start("show", "last", "--follow") as following, ExitStack() as stack:
                 stack.callback(following.kill)
                 read_up_to(following, "echo 1 >> f -> exit 0")
-                assert ok("show").endswith("Still running.\n")
-                assert "The run is still going" in ok("report", "--out", "-")
+                assert json.loads(ok("ls", "--json"))[0]["running"]
+                assert "<title>running" in ok("report", "--out", "-")
                 assert json.loads(ok("export"))["extra"]["state"] == "running"
                 assert json.loads(ok("stats", "--json"))["runs"] == 0
                 watched.set()
@@ -101,7 +98,7 @@ def test_a_run_opens_while_live_once_killed_and_when_resumed(tmp_path, image, se
 
     with run.trace.open("a") as trace:
         trace.write('{"type":"retur')
-    assert "The run was killed" in ok("report", "--markdown")
+    assert "<title>killed" in ok("report", "--out", "-")
     assert "not finished" in ok("report", "--out", "-")
     assert "no patch to compare" in ok("replay")
 

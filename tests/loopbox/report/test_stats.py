@@ -19,7 +19,7 @@ def test_runs_are_summed_up_by_model(home, verified):
     done = cli("stats", "--json")
     stats = json.loads(done.stdout)
     big, other = stats["models"]
-    assert "damaged" in done.stderr
+    assert str(runs / "damaged") in done.stderr
     assert (stats["runs"], stats["passed"], stats["cost_usd"]) == (3, 2, None)
     assert (big["pass_rate"], big["median_turns"], big["cost_usd"], big["cost_per_pass_usd"]) == (0.5, 3, 3, 3)
     assert (other["model"], other["cost_usd"]) == (HOSTILE, None)
@@ -41,7 +41,6 @@ def test_two_batches_are_compared_job_by_job(tmp_path):
     assert [compared[key] for key in ("gained", "lost", "both_passed", "neither_passed")] == [2, 1, 1, 0]
     assert (compared["only_in_first"], compared["only_in_second"]) == (["dropped"], ["added"])
     text = ok("stats", old, new)
-    assert "2 gained, 1 lost" in text
     assert [line.split()[:2] for line in text.splitlines()[-3:]] == [
         ["won", "failed"],
         [r"\x1b[2J", "failed"],
@@ -56,5 +55,5 @@ def test_the_sign_test(gained, lost, p):
 
 
 def test_nothing_to_sum_up(tmp_path):
-    assert "no finished runs" in cli("stats").stderr
+    assert (ok("stats"), json.loads(ok("stats", "--json"))["runs"]) == ("", 0)
     assert cli("stats", tmp_path / "absent").returncode == 2

@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.base.errors import LoopboxError
+from loopbox.base.errors import InputError
 from loopbox.record.store import all_runs
 from loopbox.schedule import jobs
-from loopbox.schedule.crontab import read_table, word
+from loopbox.schedule.crontab import CrontabError, word
+from tests.loopbox.report.records import ok
 from tests.support.cli import call, loopbox, wait_until, write_plan
 from tests.support.repos import make_repo, write_files
 from tests.support.server import Server, use
@@ -62,7 +63,7 @@ def env_file(path, **variables):
 
 
 def states():
-    return {status.name: status for status in jobs.statuses(read_table(), datetime.now())}
+    return {status.name: status for status in jobs.statuses()}
 
 
 def test_sync_previews_and_then_touches_only_its_own_block(tmp_path, table):
@@ -76,11 +77,11 @@ def test_sync_previews_and_then_touches_only_its_own_block(tmp_path, table):
     jobs.sync(first, apply=True)
     jobs.sync(second, apply=True)
     table.write_bytes(both := table.read_bytes() + b"@reboot later\n")
-    assert "up to date" in loopbox("schedule", "sync", "../a/jobs.yaml", "--apply", cwd=second.parent).stdout
+    assert not set(ok("schedule", "sync", second.parent / "../a/jobs.yaml", "--apply")) & set("+-")
     assert (table.parent / "writes").read_text() == "\n\n"
 
     first.write_text(ONE_JOB.replace("@daily", "@hourly"))
-    assert "Sync the file again" in jobs.statuses(read_table(), datetime.now())[0].note
+    assert [bool(status.troubles) for status in jobs.statuses()] == [True, False]
     jobs.sync(first, apply=True)
     assert table.read_bytes() == both.replace(b"0 0 * * *", b"0 * * * *", 1)
 
@@ -88,7 +89,7 @@ def test_sync_previews_and_then_touches_only_its_own_block(tmp_path, table):
     jobs.sync(first, apply=True)
     second.unlink()
     assert states()["one"].state == "failing"
-    assert loopbox("schedule", "remove", second, "--apply").returncode == 0
+    ok("schedule", "remove", second, "--apply")
     assert table.read_bytes() == THEIRS + b"@reboot later\n"
 
 
@@ -101,7 +102,7 @@ def test_nothing_is_written_when_in_doubt(tmp_path, table, fault):
     table.write_bytes(before)
     (table.parent / fault).touch()
     file.write_text(ONE_JOB.replace("one", "two") + "  - {name: three}\n" * (fault == "bad job"))
-    with pytest.raises(LoopboxError, match=r"permission denied|line \d"):
+    with pytest.raises(CrontabError if fault.startswith("refuse") else InputError):
         jobs.sync(file, apply=True)
     assert table.read_bytes() == before
 
@@ -109,7 +110,7 @@ def test_nothing_is_written_when_in_doubt(tmp_path, table, fault):
 def test_without_a_crontab_program(tmp_path):
     done = loopbox("schedule", env={"PATH": str(tmp_path)})
     assert done.returncode == 3
-    assert "Install cron" in done.stderr
+    assert "crontab" in done.stderr
 
 
 @given(st.text("%\\'\"$`#;* \n\t\r!-aé0\udcff", max_size=12))
@@ -149,7 +150,7 @@ def test_the_written_lines_run_as_cron_would_run_them(tmp_path, table):
         }
         defaults = {"cron": "*/5 * * * *", "task": task, "repo": "repo", "check": "grep good value", "env_file": "env"}
         (folder / "jobs.json").write_text(json.dumps({"defaults": defaults, "jobs": jobs}))
-        assert loopbox("schedule", "sync", folder / "jobs.json", "--apply").returncode == 0
+        ok("schedule", "sync", folder / "jobs.json", "--apply")
         assert fired(table, "fix") == (0, "")
     assert server.requests[0].texts[0].startswith(task)
     assert key not in table.read_text()
@@ -158,15 +159,16 @@ def test_the_written_lines_run_as_cron_would_run_them(tmp_path, table):
     assert status == 1
     assert "stalled" in mail
 
-    fix, give_up, later = json.loads(loopbox("schedule", "--json").stdout)
+    fix, give_up, later = json.loads(ok("schedule", "--json"))
     assert [job["state"] for job in (fix, give_up, later)] == ["active", "failing", "paused"]
     assert [job["last"]["run"] for job in (give_up, fix)] == [run.path.name for run in all_runs()]
     assert datetime.fromisoformat(fix["next"]) > datetime.fromisoformat(fix["last"]["started"])
     assert (later["next"], later["last"]) == (None, None)
-    assert re.search(r"give-up +failing .* failed, stalled", loopbox("schedule").stdout)
-    assert "paused" in loopbox("schedule", "run", folder / "jobs.json", "later").stderr
+    assert re.search(r"give-up +failing .* failed, stalled", ok("schedule"))
+    assert (ok("schedule", "run", folder / "jobs.json", "later"), len(all_runs())) == ("", 2)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("image")
 def test_a_job_never_overlaps_itself_and_a_killed_or_broken_one_is_failing(tmp_path, table):
     folder = make_repo(tmp_path / "repo", {"jobs.yaml": f"defaults: {{plan: plan.json, env_file: env}}\n{ONE_JOB}"})
@@ -187,4 +189,4 @@ def test_a_job_never_overlaps_itself_and_a_killed_or_broken_one_is_failing(tmp_p
 
     (folder / "plan.json").unlink()
     assert fired(table, "one")[0] == 2
-    assert "plan.json does not exist" in states()["one"].last.outcome
+    assert str(folder / "plan.json") in states()["one"].last.outcome

@@ -42,6 +42,11 @@ def test_a_fault_has_its_own_line_in_every_spelling(tmp_path, name):
         read(tmp_path / name, text.replace("7", "0"))
 
 
+def test_request_fields_keep_their_types(tmp_path):
+    text = SPELLINGS["list.yaml"] + '    extra_body: {user: "12345", think: False}\n'
+    assert read(tmp_path / "jobs.yaml", text)[0].job().extra_body == {"user": "12345", "think": False}
+
+
 def test_all_faults_are_reported_together(tmp_path):
     text = """\
 defaults: {task: Fix, cron: "@daily"}
@@ -64,20 +69,11 @@ jobs:
 """
     with pytest.raises(InputError) as caught:
         read(tmp_path / "jobs.yaml", text)
-    expected = {
-        5: "bad minute",
-        7: "Did you mean `paused`?",
-        8: "earlier job",
-        9: "letters, digits",
-        10: "no name",
-        11: str(tmp_path / "missing"),
-        13: "not a URL",
-        16: "true or false",
-        17: "should map",
-    }
-    for fault, (line, words) in zip(str(caught.value).split("\n"), expected.items(), strict=True):
+    expected = {5: "`cron`", 7: "`paused`", 8: "`name`", 9: "`name`", 10: "`name", 11: str(tmp_path / "missing")}
+    expected |= {14: "--base-url", 16: "`paused`", 17: "`task"}
+    for fault, (line, named) in zip(str(caught.value).split("\n"), expected.items(), strict=True):
         assert f"line {line}" in fault
-        assert words in fault
+        assert named in fault
 
 
 @pytest.mark.parametrize(
@@ -94,8 +90,9 @@ def test_a_file_without_jobs_is_not_taken_for_an_empty_schedule(tmp_path, text, 
     ["* * * *", "* * * * * *", "@reboot", "0 0 31 2 *", "0 0 L * *", "5/2 * * * *", "*/0 * * * *", "* * * * *\nls", 5],
 )
 def test_a_time_that_cron_would_misread_is_refused(time):
-    with pytest.raises(InputError, match="`cron`"):
+    with pytest.raises(InputError) as caught:
         parse_time(time)
+    assert caught.value.setting == "cron"
 
 
 def test_next_times():
