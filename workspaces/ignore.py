@@ -69,7 +69,8 @@ class Caches:
 
     @cached_property
     def _text(self) -> str:
-        return "".join(f"{rule}\n" for rule in (".DS_Store", *self.rules))
+        # The second is what a file tool leaves if its box is killed in mid-write.
+        return "".join(f"{rule}\n" for rule in (".DS_Store", ".loopbox-writing-*", *self.rules))
 
 
 NO_CACHES = Caches()

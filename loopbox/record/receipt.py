@@ -1,7 +1,6 @@
 """The evidence that comes back with a patch. Its field names are public, and are format 1."""
 
 import json
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,8 +8,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Reason
 from loopbox.base.text import encodable
+from loopbox.base.tree import parents
 from loopbox.checks.notes import Review
 from loopbox.checks.results import Verdict
+from loopbox.images.ecosystems import caches
 
 from . import format1
 
@@ -98,8 +99,9 @@ class Receipt(_Value):
 
 
 def beyond_caches(left_out: list[str]) -> list[str]:
-    """What a person should hear was left out of a patch. Python's caches are in nearly every run."""
-    return [path for path in left_out if not re.search(r"(^|/)(__pycache__|\.\w+_cache)/", path)]
+    """What a person should hear was left out of a patch. Some cache is in nearly every run."""
+    known = caches()
+    return [path for path in left_out if not any(known.never_copied(folder, True) for folder in parents(f"{path}x"))]
 
 
 def to_json(receipt: Receipt) -> str:

@@ -8,7 +8,7 @@ import pytest
 import loopbox as api
 from tests.support.cli import COMMAND, call, loopbox, write_plan
 from tests.support.repos import fingerprint, git, make_repo
-from tests.support.runs import CHECK, receipt_of, sh
+from tests.support.runs import CHECK, FIX, receipt_of, sh
 
 
 @pytest.mark.parametrize(

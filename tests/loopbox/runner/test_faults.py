@@ -13,6 +13,7 @@ from benchmarks.soak_relay import Relay, engine_socket
 from loopbox.agent.events import Called, Returned
 from loopbox.base.deadline import in_background
 from loopbox.record.events import Stopped
+from loopbox.record.receipt import beyond_caches
 from loopbox.record.store import RunFolder
 from loopbox.runner.lifecycle import run_job
 from loopbox.runner.resume import resume_run
@@ -146,3 +147,8 @@ def test_a_container_made_as_the_engine_drops_out_is_removed(broken, relayed, do
         receipt = run(broken, DONE)
         assert not relay.awaited
         wait_until(lambda: not made_by(docker_engine.api, receipt.id), 30)
+
+
+def test_a_half_written_file_and_a_cache_are_no_part_of_the_patch(broken):
+    receipt = run(broken, FIX, sh("mkdir -p a/__pycache__; touch a/__pycache__/b.pyc .loopbox-writing-7"))
+    assert (receipt.files_changed, beyond_caches(receipt.left_out)) == (["state.txt"], [".loopbox-writing-7"])
