@@ -169,6 +169,7 @@ class Settings(Value):
             "Box",
             T.BOX,
             harmless=is_image_name,
+            steers_setup=lambda image: "/" in image,  # Not a shipped or an official one.
         ),
     ] = None
     setup: Annotated[
@@ -201,7 +202,9 @@ class Settings(Value):
         bool,
         Setting("Pass on the host's CA bundle, proxy and package index.", "", "Box", T.HOST | T.CIRCUMSTANCE | T.BOX),
     ] = False
-    env: Annotated[Environment, Setting("A variable in the box.", "K=V", "Box", T.CONTAINED | T.MERGED | T.BOX)] = {}
+    env: Annotated[
+        Environment, Setting("A variable in the box.", "K=V", "Box", T.CONTAINED | T.MERGED | T.BOX, steers_setup=bool)
+    ] = {}
     secret: Annotated[
         Variables,
         Setting("Pass in a host variable, masked and never stored.", "NAME", "Box", T.HOST | T.CIRCUMSTANCE | T.BOX),
@@ -215,7 +218,13 @@ class Settings(Value):
     writable_root: Annotated[bool, Setting("Let commands write outside the workspace.", "", "Box", T.BOX)] = False
     shell_init: Annotated[
         Text | None,
-        Setting("Shell code to run before set-up, each command and each check.", "CMD", "Box", T.CONTAINED | T.BOX),
+        Setting(
+            "Shell code to run before set-up, each command and each check.",
+            "CMD",
+            "Box",
+            T.CONTAINED | T.BOX,
+            steers_setup=bool,
+        ),
     ] = None
     engine: Annotated[
         Literal["docker", "bubblewrap"],

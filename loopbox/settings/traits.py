@@ -70,15 +70,9 @@ class Setting:
     """For a cap or a guard: given the user's value and a file's, the one that holds."""
     harmless: Callable[[Any], bool] = lambda value: False
     """For a setting that is not CONTAINED: whether this value stays in a closed box all the same."""
+    steers_setup: Callable[[Any], bool] = lambda value: False
+    """Whether this value decides what runs in set-up, which has a network."""
 
     def has(self, traits: Trait) -> bool:
         """Any of them."""
         return bool(self.traits & traits)
-
-    @property
-    def host(self) -> bool:
-        return self.has(Trait.HOST)
-
-    @property
-    def flag(self) -> bool:
-        return not self.has(Trait.NO_FLAG)

@@ -15,6 +15,8 @@ from pydantic_core import to_jsonable_python
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import parents
+from loopbox.workspaces.source.credentials import is_credential
 
 from .config import Options, validated
 from .job import SETTINGS, Settings
@@ -46,9 +48,22 @@ def reaches(given: Mapping[str, Any], users: Mapping[str, Any], folder: Path | N
         setting, value = SETTINGS[name], getattr(theirs, name)
         if value in (Settings.model_fields[name].default, getattr(own, name)) or setting.harmless(value):
             continue
-        if not (setting.has(Trait.PATH) and folder and lies_in(value, folder)):
+        if not (setting.has(Trait.PATH) and folder and came_with(value, folder)):
             found.append(Reach(name, _shown(value), setting.has(Trait.HOST)))
+    if theirs.setup and theirs.setup != own.setup:
+        found += _steering_setup(given, users)
     return found
+
+
+def _steering_setup(given: Mapping[str, Any], users: Mapping[str, Any]) -> list[Reach]:
+    """`setup: auto` is harmless alone. With a program of the file's own choice, it could send the source anywhere."""
+    names = [name for name in given if name in SETTINGS]
+    theirs, own = _values(given, names), _values(users, names)
+    return [
+        Reach(f"{name}, with set-up's network", _shown(value))
+        for name in names
+        if (value := getattr(theirs, name)) and value != getattr(own, name) and SETTINGS[name].steers_setup(value)
+    ]
 
 
 def tightened(given: Mapping[str, Any], users: Mapping[str, Any], *, capped: bool = False) -> Options:
@@ -77,6 +92,15 @@ def require_consent(who: str, wanted: Iterable[object], remedy: str) -> None:
     """Raise InputError unless nothing is wanted."""
     if listed := "".join(f"\n  {one}" for one in dict.fromkeys(map(str, wanted))):
         raise InputError(f"{who} asks for more of this machine than a closed box:{listed}\n{remedy}", setting="trust")
+
+
+def came_with(path: str | Path, folder: Path) -> bool:
+    """Whether a file in `folder` may name `path`. Keys that lie beside that file are the user's all the same."""
+    if not lies_in(path, folder):
+        return False
+    inner = Path(os.path.realpath(path)).relative_to(os.path.realpath(folder)).as_posix()
+    in_secret_folder = any(is_credential(parent, True) for parent in parents(inner))
+    return not (in_secret_folder or is_credential(inner, os.path.isdir(path)))
 
 
 def lies_in(path: str | Path, folder: Path) -> bool:
