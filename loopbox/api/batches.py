@@ -1,5 +1,6 @@
 """`loopbox.run_batch`."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -24,6 +25,7 @@ def run_batch(
     retry_failed: bool = False,
     max_total_cost: float | None = None,
     ray: str | None = None,
+    trust: bool = False,
     config: PathLike | None = None,
     **options: Any,
 ) -> BatchResult:
@@ -31,11 +33,12 @@ def run_batch(
 
     `jobs` is a batch file's path, or the jobs themselves: each a repository, or a mapping with `id`, `repo`, `task`
     and settings. `options` are as in `run`, `task` included, and hold for jobs that do not say otherwise.
+    `trust` lets a batch file widen the box. Notices go to the logger `loopbox`.
     Bad input raises InputError before anything starts, and an engine or cluster that does not answer LoopboxError.
     """
-    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust)
     listed = JobList(
-        Path(jobs) if isinstance(jobs, str | os.PathLike) else jobs, options, Path(config) if config else None
+        Path(jobs) if isinstance(jobs, str | os.PathLike) else jobs, options, Path(config) if config else None, rules
     )
     with interruptible(pass_on=True) as deadline:
-        return run_jobs(listed, Path(out), rules, deadline, Observer())
+        return run_jobs(listed, Path(out), rules, deadline, Observer(notice=logging.getLogger("loopbox").warning))

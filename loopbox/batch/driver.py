@@ -16,15 +16,15 @@ from loopbox.report.batch import write_batch_report
 from loopbox.report.results import read_results
 from loopbox.sandbox.engines import connect
 
-from .folder import BatchFolder
+from .executors import Executor, LocalExecutor
+from .folder import BatchFolder, writing_to
 from .journal import Attempt
-from .places import Here, Place
-from .read.jobs import JobList, Listed
-from .rules import BatchRules, Move
+from .progress import OUTCOMES, outcome_of
+from .read.jobs import JobList, ListedJob
+from .rules import BatchRules, JobState
 from .staleness import Staleness, inputs_digest
-from .tally import OUTCOMES, outcome_of
-from .validation import Findings, inputs_of, validate
-from .worker import Batch, Brake, JobWorker, Observer
+from .validation import Validation, inputs_of, validate
+from .worker import Batch, JobWorker, Observer, StopSwitch
 
 _SECONDS_FOR_SOURCES = 10
 
@@ -36,12 +36,17 @@ class BatchResult:
     dir: Path
     jobs: int
     counts: dict[str, int]
-    """Jobs by `passed`, `unchanged`, `unchecked`, `failed`, `error`, `interrupted` and `not_run`."""
+    """Jobs by `passed`, `unfinished`, `unchanged`, `unchecked`, `failed`, `error`, `interrupted` and `not_run`."""
     cost_usd: float
     """All that was ever spent in `dir`, as far as prices are known."""
     stopped: str | None
     """Why the batch stopped early, and what to do."""
     exit_status: int
+
+    @property
+    def has_work_left(self) -> bool:
+        """Whether the same batch again would run something."""
+        return any(self.counts[outcome] for outcome in ("error", "interrupted", "not_run"))
 
     def receipts(self) -> Iterator[tuple[str, Receipt]]:
         """Each job's id and receipt, without its steps, in the order of the jobs."""
@@ -49,19 +54,19 @@ class BatchResult:
 
 
 def run_jobs(jobs: JobList, out: Path, rules: BatchRules, deadline: Deadline, observer: Observer) -> BatchResult:
-    findings, brake = validate(jobs, rules, out, deadline), Brake(deadline)
-    for warning in findings.warnings:
+    validation, switch = validate(jobs, rules, out, deadline), StopSwitch(deadline)
+    for warning in validation.warnings:
         observer.notice(warning)
-    with BatchFolder.opened(out) as folder, ExitStack() as stack:
-        place = _open_place(stack, rules, findings, deadline)
+    with writing_to(out, observer.notice) as folder, ExitStack() as stack:
+        executor = _open_executor(stack, rules, validation, deadline)
         name = jobs.file.name if jobs.file else ""
         folder.mark(name, len(jobs.listed))
-        batch = Batch(jobs, rules, folder, Staleness(folder, rules, jobs, brake.deadline), place, brake, observer)
-        _take_up(batch, deadline)
-        _work_through(batch, rules.workers or place.workers)
+        batch = Batch(jobs, rules, folder, Staleness(folder, rules, jobs, switch.deadline), executor, switch, observer)
+        _catch_up(batch, deadline)
+        _run_workers(batch, rules.workers or executor.workers)
         result = _result(batch, deadline)
         try:
-            folder.publish(batch.results())
+            batch.publish()
             folder.mark(name, len(jobs.listed), result.stopped)
         except OSError as error:
             remedy = "Nothing is lost: mend that, then run the batch again."
@@ -70,7 +75,9 @@ def run_jobs(jobs: JobList, out: Path, rules: BatchRules, deadline: Deadline, ob
         return result
 
 
-def dry_run(jobs: JobList, out: Path | None, rules: BatchRules, observer: Observer) -> Iterator[tuple[Listed, Move]]:
+def dry_run(
+    jobs: JobList, out: Path | None, rules: BatchRules, observer: Observer
+) -> Iterator[tuple[ListedJob, JobState]]:
     """Each job, and what the batch would do about it. Nothing is written."""
     for warning in validate(jobs, rules, out, Deadline(), dry=True).warnings:
         observer.notice(warning)
@@ -78,54 +85,54 @@ def dry_run(jobs: JobList, out: Path | None, rules: BatchRules, observer: Observ
         yield from ((listed, "new") for listed in jobs.listed)
         return
     folder, patience = BatchFolder(out), Deadline(_SECONDS_FOR_SOURCES)
-    yield from _moves(jobs, rules, folder, Staleness(folder, rules, jobs, patience), patience)
+    yield from _states(jobs, rules, folder, Staleness(folder, rules, jobs, patience), patience)
     if patience.over:
         observer.notice("There was no time to look at every source. A kept job whose source has changed runs again.")
 
 
-def _moves(
+def _states(
     jobs: JobList, rules: BatchRules, folder: BatchFolder, staleness: Staleness, patience: Deadline
-) -> Iterator[tuple[Listed, Move]]:
+) -> Iterator[tuple[ListedJob, JobState]]:
     """Sources are looked at until `patience` ends."""
     renamed = _renamed(folder, jobs, rules)
     for listed in jobs.listed:
-        move: Move = "new"
+        state: JobState = "new"
         if last := renamed.get(listed.id) or folder.journal.last(listed.id):
             job, last = jobs.job(listed), last if last.receipt else folder.refreshed(last)
             inputs = inputs_of(job, rules)
             try:
-                move = staleness.move(last, job, inputs, look_at_source=not patience.over)
+                state = staleness.state(last, job, inputs, look_at_source=not patience.over)
             except Cancelled:
-                move = staleness.move(last, job, inputs, look_at_source=False)
-        yield listed, move
+                state = staleness.state(last, job, inputs, look_at_source=False)
+        yield listed, state
 
 
-def _open_place(stack: ExitStack, rules: BatchRules, findings: Findings, deadline: Deadline) -> Place:
+def _open_executor(stack: ExitStack, rules: BatchRules, validation: Validation, deadline: Deadline) -> Executor:
     if rules.ray is not None:
         from .ray.cluster import open_cluster
 
         return stack.enter_context(open_cluster(rules.ray, deadline))
-    for engine in findings.engines:  # One error now, rather than one for every job.
+    for engine in validation.engines:  # One error now, rather than one for every job.
         deadline.result(in_background(partial(connect, engine))).close()
-    return Here()
+    return LocalExecutor()
 
 
-def _take_up(batch: Batch, deadline: Deadline) -> None:
+def _catch_up(batch: Batch, deadline: Deadline) -> None:
     """Bring the journal and the results up to date with the run folders, and see how much there is to do."""
-    folder, tally = batch.folder, batch.observer.tally
+    folder, tracker = batch.folder, batch.observer.tracker
     for attempt in folder.journal:
         deadline.check()
         if (fresh := folder.refreshed(attempt)) != attempt:
             folder.journal.add(fresh)
-        tally.spent += fresh.spent or 0
+        tracker.spent += fresh.spent or 0
     for attempt in _renamed(folder, batch.jobs, batch.rules).values():
         folder.journal.add(attempt)
-    for listed, move in _moves(batch.jobs, batch.rules, folder, batch.staleness, Deadline(0)):
+    for listed, state in _states(batch.jobs, batch.rules, folder, batch.staleness, Deadline(0)):
         deadline.check()
-        tally.total, tally.expected = tally.total + 1, tally.expected + (move != "kept")
-        if move == "stale" and (last := folder.journal.last(listed.id)):
+        tracker.total, tracker.expected = tracker.total + 1, tracker.expected + (state != "kept")
+        if state == "stale" and (last := folder.journal.last(listed.id)):
             batch.outdated[listed.id] = last.run
-    folder.publish(batch.results())
+    batch.publish()
 
 
 def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules) -> dict[str, Attempt]:
@@ -142,16 +149,16 @@ def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules) -> dict[str,
     return found
 
 
-def _digest(jobs: JobList, listed: Listed, rules: BatchRules) -> str:
+def _digest(jobs: JobList, listed: ListedJob, rules: BatchRules) -> str:
     job = jobs.job(listed)
     return inputs_digest(job, inputs_of(job, rules))
 
 
-def _work_through(batch: Batch, workers: int) -> None:
+def _run_workers(batch: Batch, workers: int) -> None:
     waiting, lock = iter(batch.jobs.listed), threading.Lock()
 
     def work() -> None:
-        while not batch.brake.deadline.over:
+        while not batch.switch.deadline.over:
             with lock:
                 listed = next(waiting, None)
             if listed is None:
@@ -166,14 +173,14 @@ def _work_through(batch: Batch, workers: int) -> None:
 
 
 def _result(batch: Batch, deadline: Deadline) -> BatchResult:
-    jobs, spent = len(batch.jobs.listed), round(batch.observer.tally.spent, 8)
+    jobs, spent = len(batch.jobs.listed), round(batch.observer.tracker.spent, 8)
     counts, status = Counter(dict.fromkeys(OUTCOMES, 0)), 0
     for _, attempt in batch.results():
         if attempt.receipt:
             counts[outcome_of(attempt.receipt)] += 1
             status = max(status, attempt.receipt.exit_status)
     counts["not_run"] = jobs - counts.total()
-    cause = ("The batch was interrupted.", 130) if deadline.interrupted else batch.brake.cause
+    cause = ("The batch was interrupted.", 130) if deadline.interrupted else batch.switch.cause
     stopped, status = cause or (None, status)
     return BatchResult(batch.folder.path, jobs, dict(counts), spent, stopped, status)
 

@@ -14,7 +14,7 @@ from loopbox.base.text import encodable, one_line
 COLUMNS = (
     *("job", "verdict", "stopped_because", "repo", "model", "attempts", "turns", "seconds", "files_changed"),
     *("lines_added", "lines_removed", "input_tokens", "output_tokens", "total_cost_usd", "failing", "review"),
-    *("patch_file", "id", "task", "answer", "refusal"),
+    *("patch_file", "id", "task", "answer", "refusal", "outcome"),
 )
 _LONGEST_CELL = 2000
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
@@ -47,7 +47,7 @@ def csv_line(values: Sequence[object]) -> bytes:
 
 def append_line(path: Path, line: bytes) -> int:
     """Add `line` on a line of its own, even after a torn one, and return where it starts."""
-    with path.open("a+b") as file:
+    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         size = file.seek(0, os.SEEK_END)
         lead = b"\n" if size and os.pread(file.fileno(), 1, size - 1) != b"\n" else b""
         file.write(lead + line)

@@ -8,14 +8,15 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from loopbox import __version__
 from loopbox.base import folders
-from loopbox.base.errors import InputError
+from loopbox.base.errors import InputError, LoopboxError
+from loopbox.base.text import one_line
 from loopbox.base.tree import remove_tree
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
@@ -23,54 +24,24 @@ from loopbox.report.results import MARKER, RESULTS
 
 from .exports import COLUMNS, append_line, as_csv, as_line, csv_line
 from .journal import Attempt, Journal
-from .read import swebench
+from .patches import PATCHES, PatchCopies
+from .predictions import prediction
+from .progress import outcome_of
+from .read.jobs import ListedJob
+from .read.naming import file_names
 
 FORMAT = 1
-_JOURNAL, _TABLE = "journal.jsonl", "results.csv"
-_PREDICTIONS, _PATCHES, _RUNS = "predictions.jsonl", "patches", "runs"
-
-
-class Named(Protocol):
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def file_name(self) -> str:
-        """Safe on any file system, and no other job's."""
-
-    @property
-    def is_instance(self) -> bool:
-        """Of SWE-bench."""
+_JOURNAL, _TABLE, _PREDICTIONS, _RUNS, _LOCK = "journal.jsonl", "results.csv", "predictions.jsonl", "runs", "lock"
 
 
 class BatchFolder:
-    """Making one only reads. Write inside `opened`."""
+    """It only reads. `writing_to` gives one that writes too."""
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
         self.runs = self.path / _RUNS
         _check_folder(self.path)
         self.journal = Journal(self.path / _JOURNAL)
-        self._lock = threading.Lock()
-
-    @classmethod
-    @contextmanager
-    def opened(cls, path: Path) -> Iterator["BatchFolder"]:
-        with ExitStack() as stack:
-            try:
-                _check_folder(path)
-                stack.enter_context(folders.locked(path / "lock"))
-            except BlockingIOError:
-                raise InputError(f"Another batch is writing to {path}. Wait for it, or give another --out.") from None
-            except OSError as error:
-                raise InputError(f"Cannot write to {path}: {error.strerror}. Give --out another folder.") from None
-            for torn in (*path.glob(".writing-*"), *path.glob(f"{_PATCHES}/.writing-*")):
-                torn.unlink()
-            yield cls(path)
-
-    def mark(self, file: str, jobs: int, stopped: str | None = None) -> None:
-        marker = {"format": FORMAT, "version": __version__, "file": file, "jobs": jobs, "stopped": stopped}
-        folders.write_whole(self.path / MARKER, json.dumps(marker, indent=2).encode() + b"\n")
 
     def run_of(self, attempt: Attempt) -> RunFolder | None:
         there = re.fullmatch(r"\w+", attempt.run) and (self.runs / attempt.run).is_dir()
@@ -83,6 +54,16 @@ class BatchFolder:
                 return attempt.ended(run.receipt())
         return attempt
 
+
+class WritableBatchFolder(BatchFolder):
+    def __init__(self, path: Path, notice: Callable[[str], None]) -> None:
+        super().__init__(path)
+        self._notice, self._lock = notice, threading.Lock()
+        self._patches = PatchCopies(self.path, self._last_patches(), notice)
+
+    def mark(self, file: str, jobs: int, stopped: str | None = None) -> None:
+        _write_marker(self.path, file, jobs, stopped)
+
     def drop_copies(self, attempt: Attempt) -> None:
         """Remove the working copies that a killed run left, once nothing will go on with it."""
         with suppress(InputError), ExitStack() as stack:
@@ -91,19 +72,19 @@ class BatchFolder:
                 for copy in (run.workspace, run.scratch, *run.path.glob(".box-*")):
                     remove_tree(copy)
 
-    def add_result(self, job: Named, attempt: Attempt) -> None:
+    def add_result(self, job: ListedJob, attempt: Attempt) -> None:
         """So that the results can be followed as they come."""
         if attempt.receipt:
             line = as_line(self._result(job, attempt, attempt.receipt))
             with self._lock:
                 append_line(self.path / RESULTS, line)
 
-    def publish(self, results: Iterable[tuple[Named, Attempt]]) -> None:
+    def publish(self, results: Iterable[tuple[ListedJob, Attempt]], *, with_predictions: bool) -> None:
         """Make the results, the table, the patches and the predictions say exactly this."""
-        (self.path / _PATCHES).mkdir(exist_ok=True)
-        unclaimed, predictions = set(os.listdir(self.path / _PATCHES)), None
+        patches = set[str]()
         with ExitStack() as stack:
             lines, table = (stack.enter_context(folders.replacing(self.path / name)) for name in (RESULTS, _TABLE))
+            predictions = stack.enter_context(folders.replacing(self.path / _PREDICTIONS)) if with_predictions else None
             table.write(csv_line(COLUMNS))
             for job, attempt in results:
                 if not attempt.receipt:
@@ -111,36 +92,69 @@ class BatchFolder:
                 result = self._result(job, attempt, attempt.receipt)
                 lines.write(as_line(result))
                 table.write(as_csv(result))
-                patch = result["patch_file"] and self.path / result["patch_file"]
-                unclaimed.discard(patch and patch.name)
-                if job.is_instance:
-                    predictions = predictions or stack.enter_context(folders.replacing(self.path / _PREDICTIONS))
-                    data = patch.read_bytes() if patch else b""
-                    predictions.write(as_line(swebench.prediction(job.id, attempt.receipt.model, data)))
-        if not predictions:
-            (self.path / _PREDICTIONS).unlink(missing_ok=True)
-        for name in unclaimed:
-            if name.endswith(".diff"):
-                (self.path / _PATCHES / name).unlink()
+                if patch_file := result["patch_file"]:
+                    patches.add(Path(patch_file).name)
+                if predictions and job.is_instance:
+                    predictions.write(self._prediction_line(attempt, attempt.receipt, patch_file))
+        self._patches.remove_all_but(patches)
 
-    def _result(self, job: Named, attempt: Attempt, receipt: Receipt) -> dict[str, Any]:
+    def _result(self, job: ListedJob, attempt: Attempt, receipt: Receipt) -> dict[str, Any]:
         return {
             "job": job.id,
             **receipt.model_dump(exclude={"steps"}),
             "dir": self.runs / attempt.run if attempt.run else None,
+            "outcome": outcome_of(receipt),
             "attempts": attempt.number,
             "total_cost_usd": attempt.spent,
             "patch_file": self._copy_patch(job, attempt) if receipt.files_changed else None,
         }
 
-    def _copy_patch(self, job: Named, attempt: Attempt) -> str | None:
-        name = f"{_PATCHES}/{job.file_name}.diff"
-        copy = self.path / name
+    def _copy_patch(self, job: ListedJob, attempt: Attempt) -> str | None:
+        name = f"{job.file_name}.diff"
         if run := self.run_of(attempt):
-            data = run.patch()
-            if not (copy.is_file() and copy.read_bytes() == data):
-                folders.write_whole(copy, data)
-        return name if copy.is_file() else None
+            self._patches.write(name, run.patch())
+        return f"{PATCHES}/{name}" if (self._patches.path / name).is_file() else None
+
+    def _last_patches(self) -> Iterator[tuple[str, bytes]]:
+        runs = {attempt.job: self.run_of(attempt) for attempt in self.journal}
+        for name, run in zip(file_names(list(runs)), runs.values(), strict=True):
+            if run and (patch := run.patch()):
+                yield f"{name}.diff", patch
+
+    def _prediction_line(self, attempt: Attempt, receipt: Receipt, patch_file: str | None) -> bytes:
+        patch = (self.path / patch_file).read_bytes() if patch_file else b""
+        try:
+            return as_line(prediction(attempt.job, receipt.model, patch, self.run_of(attempt)))
+        except LoopboxError as error:
+            self._notice(f"{one_line(attempt.job)} has no prediction: {error}")
+            return b""
+
+
+@contextmanager
+def writing_to(path: Path, notice: Callable[[str], None]) -> Iterator[WritableBatchFolder]:
+    """All that is written is private, as run folders are, whoever may read `path` itself."""
+    with ExitStack() as stack:
+        try:
+            _check_folder(path)
+            stack.enter_context(folders.locked(path / _LOCK))
+            if not (path / MARKER).exists():  # First, or a kill would leave files that pass for the user's.
+                _write_marker(path, "", 0, None)
+            for torn in (*path.glob(".writing-*"), *path.glob(f"{PATCHES}/.writing-*")):
+                torn.unlink()
+            folder = WritableBatchFolder(path, notice)
+            for name in (_LOCK, _JOURNAL, PATCHES, _RUNS):
+                with suppress(FileNotFoundError, PermissionError):  # Some file systems have no modes.
+                    (path / name).chmod((path / name).stat().st_mode & 0o700)
+        except BlockingIOError:
+            raise InputError(f"Another batch is writing to {path}. Wait for it, or give another --out.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {path}: {error.strerror}. Give --out another folder.") from None
+        yield folder
+
+
+def _write_marker(path: Path, file: str, jobs: int, stopped: str | None) -> None:
+    marker = {"format": FORMAT, "version": __version__, "file": file, "jobs": jobs, "stopped": stopped}
+    folders.write_whole(path / MARKER, json.dumps(marker, indent=2).encode() + b"\n")
 
 
 def _check_folder(path: Path) -> None:
@@ -151,7 +165,7 @@ def _check_folder(path: Path) -> None:
         number = int(json.loads((path / MARKER).read_bytes())["format"])
     except (OSError, ValueError, LookupError, TypeError):
         number = FORMAT
-        names = (MARKER, _JOURNAL, RESULTS, _TABLE, _PREDICTIONS, _PATCHES, _RUNS, "report.html")
+        names = (MARKER, _JOURNAL, RESULTS, _TABLE, _PREDICTIONS, PATCHES, _RUNS, "report.html")
         if taken := [name for name in names if os.path.lexists(path / name)]:
             remedy = "Give --out a new folder."
             raise InputError(f"{path} is no batch's folder, and already has {taken[0]}. {remedy}") from None

@@ -4,19 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from loopbox.agent.models.endpoint import PREFIXES
 from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.base.errors import InputError
 from loopbox.record.receipt import Receipt
-from loopbox.settings.config import make_job, overlaid
+from loopbox.settings.config import changed, make_job
 from loopbox.settings.job import Job
 
 from .journal import Attempt
 
-Move = Literal["new", "stale", "resume", "again", "retry", "next", "kept"]
+JobState = Literal["new", "stale", "resume", "again", "retry", "next", "kept"]
 """`again` repeats an attempt that the infrastructure spoilt, `retry` starts over, and `next` is a further attempt."""
-
-_OF_ONE_SERVER = ("base_url", "extra_headers", "extra_body", "prices", "context_window", "max_output_tokens")
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,8 @@ class BatchRules:
     retry_failed: bool = False
     max_total_cost: float | None = None
     ray: str | None = None
+    trust: bool = False
+    """The user consents to all that the batch file asks for beyond a closed box."""
 
     def __post_init__(self) -> None:
         for flag, value in (("-j", self.workers), ("--attempts", self.attempts)):
@@ -45,14 +44,21 @@ class BatchRules:
     def escalates(self, number: int) -> bool:
         return bool(self.escalate) and number >= self.tries
 
+    def cost_cap(self, job: Job) -> str | None:
+        """The flag of a cap that needs the price of this job's model."""
+        if job.max_cost is not None:
+            return "--max-cost"
+        return None if self.max_total_cost is None else "--max-total-cost"
+
     def escalated(self, job: Job) -> Job:
         """At the job's own server, unless the stronger model names another provider. That gets none of its keys."""
-        options = overlaid(job.model_dump(exclude_defaults=True), {"model": self.escalate})
-        if _provider(self.escalate) and _provider(self.escalate) != _provider(job.model, job.base_url):
-            options = {name: value for name, value in options.items() if name not in (*_OF_ONE_SERVER, "tool_format")}
+        options = changed(job.model_dump(exclude_defaults=True), {"model": self.escalate})
+        # That the first model is free says nothing of the stronger one, and would switch the cap off.
+        if self.cost_cap(job) and job.prices and not (job.prices.input or job.prices.output):
+            options["prices"] = None
         return make_job(options)
 
-    def move_after(self, last: Attempt) -> Move:
+    def state_after(self, last: Attempt) -> JobState:
         """For an attempt of an earlier batch that is neither stale nor to be resumed."""
         if self.worth_another(last):
             return "next"
@@ -65,16 +71,9 @@ class BatchRules:
 
 
 def _fell_short(receipt: Receipt) -> bool:
-    if receipt.verdict == "passed" or receipt.stopped_because == "already_passing":
+    if receipt.succeeded or receipt.stopped_because == "already_passing":
         return False
     if receipt.stopped_because == "model_error":  # A model that answers, but with nothing usable, has had its try.
         return receipt.turns > 0
     gave_up = receipt.exit_status == 0 and receipt.verdict == "unchanged" and bool(receipt.checks.before)
     return gave_up or receipt.exit_status == 1
-
-
-def _provider(model: str | None, base_url: str | None = None) -> str | None:
-    prefix, slash, _ = (model or "").partition("/")
-    if slash and prefix in PREFIXES:
-        return prefix
-    return "openai" if base_url else None

@@ -11,36 +11,36 @@ from loopbox.base.errors import InputError, LoopboxError
 from loopbox.checks.spec import hidden_paths
 from loopbox.record.events import Inputs
 from loopbox.runner.inputs import source_of
-from loopbox.settings.config import Options, storable
-from loopbox.settings.job import SETTINGS, Job
+from loopbox.settings.config import storable
+from loopbox.settings.job import Job, having
+from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import source_state
 
 from .exports import as_line
 from .folder import BatchFolder
 from .journal import Attempt
 from .read.jobs import JobList
-from .rules import BatchRules, Move
+from .rules import BatchRules, JobState
 
-CIRCUMSTANCES = (*(name for name, setting in SETTINGS.items() if setting.host), "prices", "min_free_disk", "engine")
-"""Where and at what price a job runs. Mending one of these must not throw finished work away."""
+_CIRCUMSTANCES = having(Trait.CIRCUMSTANCE)
 _LOOKING = 600
 """Seconds to see whether a source has changed."""
-_READ_INTO_INPUTS = ("checks_file", "plan", "instructions")
-
-
-def circumstances(job: Job) -> Options:
-    """For a run that goes on. The repository is among them since no trace keeps its login."""
-    return {name: getattr(job, name) for name in (*CIRCUMSTANCES, "repo")}
+_COUNTED_BY_CONTENT = set(having(Trait.PATH)) - set(having(Trait.PROJECT))
 
 
 def inputs_digest(job: Job, inputs: Inputs) -> str:
     """Settings at their defaults are left out, so that a later version's new setting makes nothing stale."""
-    changed = job.model_dump(exclude_defaults=True, exclude={*CIRCUMSTANCES, *_READ_INTO_INPUTS})
+    changed = job.model_dump(exclude_defaults=True, exclude={*_CIRCUMSTANCES, *_COUNTED_BY_CONTENT})
+    settings = {name: value for name, value in storable(job).items() if name in changed}
+    if len(job.setup) == 1:  # Format 1 digests a single command as text.
+        settings["setup"] = job.setup[0]
+    if job.repo_in_image and (job.ref or "").endswith("?"):  # Nor has it an instance's own branch.
+        del settings["ref"]
     files = [path for path in hidden_paths(inputs.checks, None) for path in (path, *sorted(path.rglob("*")))]
     if job.image and os.path.isabs(job.image):
         files += [Path(job.image), Path(job.image, "Dockerfile")]
     described = {
-        "settings": {name: value for name, value in storable(job).items() if name in changed},
+        "settings": settings,
         "checks": [check.model_dump(exclude_defaults=True) for check in inputs.checks],
         "plan": inputs.plan and [vars(call) for call in inputs.plan],
         "instructions": inputs.instructions,
@@ -71,14 +71,14 @@ class Staleness:
             return ""
         return source_state(source_of(job, inputs, self.exclude), Deadline(job.max_seconds, self._deadline))
 
-    def move(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> Move:
+    def state(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> JobState:
         if last is None:
             return "new"
         if last.run and (
             last.inputs != inputs_digest(job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
         ):
             return "stale"
-        return "resume" if self._resumable(last) else self._rules.move_after(last)
+        return "resume" if self._resumable(last) else self._rules.state_after(last)
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""

@@ -1,44 +1,34 @@
 """Finding what is wrong with a batch before anything is started or spent. What jobs share is looked at once."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from loopbox.agent.models.endpoint import check_endpoint
+from loopbox.agent.models.endpoint import check_endpoint, check_price
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.text import count, one_line
-from loopbox.checks.spec import load_checks
+from loopbox.base.text import one_line
 from loopbox.record.events import Inputs
 from loopbox.runner.inputs import endpoint_of, read_inputs
-from loopbox.settings.job import Job
+from loopbox.settings.job import Job, having
+from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Source, check_source, is_url
 
-from .read.jobs import JobList, Listed, Problems
+from .consent import review_file
+from .read.jobs import JobList, ListedJob, Problems
 from .rules import BatchRules
 
-_JUDGED_APART = frozenset(
-    {"task", "repo", "ref", "check", "image", "env", "setup", "build", "max_turns", "max_seconds"}
-)
-"""What often differs from job to job, and has no bearing on whether the other settings and their files are sound."""
-_ENDPOINT = ("model", "extra_body", "prices")
+_OF_THE_PROJECT = frozenset({"task", *having(Trait.PROJECT)})
+"""These differ from job to job, and have no bearing on whether the other settings and their files are sound."""
+_OF_THE_ENDPOINT = having(Trait.ENDPOINT)
 _MOST_REMEMBERED = 10_000
-_WIDER: dict[str, Callable[[object], bool]] = {
-    "network": lambda value: value == "open",
-    "allow_host": bool,
-    "include": bool,
-    "engine": lambda value: value != "docker",
-    "runtime": bool,
-    "setup": bool,
-    "image": lambda value: os.path.isabs(str(value)),
-}
-_SENT_ALONG = ("instructions", "checks_file", "plan")
+_MOST_WARNINGS = 40
 
 
 @dataclass
-class Findings:
+class Validation:
     warnings: list[str] = field(default_factory=list)
     engines: set[Literal["docker", "bubblewrap"]] = field(default_factory=set)
 
@@ -49,9 +39,12 @@ def inputs_of(job: Job, rules: BatchRules) -> Inputs:
     return read_inputs(job, own_model=True, look_at_source=False)
 
 
-def validate(jobs: JobList, rules: BatchRules, out: Path | None, deadline: Deadline, *, dry: bool = False) -> Findings:
+def validate(
+    jobs: JobList, rules: BatchRules, out: Path | None, deadline: Deadline, *, dry: bool = False
+) -> Validation:
     """In a dry run, what is wrong with the endpoint is only a warning: a list can be read without a key."""
-    problems, findings, seen = Problems(jobs.name), Findings(list(_widenings(jobs))), set[Hashable]()
+    found = Validation([*_comments(jobs), *review_file(jobs, deadline, trust=rules.trust)])
+    problems, seen = Problems(jobs.name), set[Hashable]()
 
     def first_time(*key: Hashable) -> bool:
         if len(seen) > _MOST_REMEMBERED:
@@ -60,29 +53,36 @@ def validate(jobs: JobList, rules: BatchRules, out: Path | None, deadline: Deadl
         seen.add(key)
         return not known
 
+    def check(listed: ListedJob) -> None:
+        job = jobs.job(listed)
+        if not job.task.strip():
+            raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
+        if first_time("settings", repr([item for item in listed.own.items() if item[0] not in _OF_THE_PROJECT])):
+            found.engines.add(job.engine)
+            _check_settings(job, rules)
+        if job.image and os.path.isabs(job.image):
+            _check_dockerfile(job.image, rules)
+        if not job.repo_in_image and first_time("source", job.repo, job.ref, job.include):
+            _check_source(job, out)
+        endpoint = repr([listed.own.get(name) for name in _OF_THE_ENDPOINT])
+        if first_time("model", _scripted(job), rules.cost_cap(job), endpoint):
+            for error in _endpoint_errors(job, rules, jobs):
+                _weigh(error, found.warnings, rules, dry=dry)
+
     for listed in jobs.listed:
         deadline.check()
         try:
-            job = jobs.job(listed)
-            if not job.task.strip():
-                raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
-            own = [item for item in listed.own.items() if item[0] not in _JUDGED_APART]
-            if first_time("settings", bool(job.check), repr(own)):
-                findings.engines.add(job.engine)
-                _check_settings(job, rules)
-            elif "check" in listed.own:
-                load_checks(job.check, None)
-            if job.image and os.path.isabs(job.image):
-                _check_dockerfile(job.image, rules)
-            if not job.repo_in_image and first_time("source", job.repo, job.ref, job.include):
-                _check_source(job, out)
-            scripted = job.plan is not None or bool(job.generate)
-            if not rules.ray and first_time("model", scripted, repr([listed.own.get(name) for name in _ENDPOINT])):
-                _check_models(job, rules, scripted, findings.warnings if dry else None)
+            check(listed)
         except InputError as error:
             problems.add(listed.number, listed.line, error)
     problems.raise_any()
-    return findings
+    return found
+
+
+def _comments(jobs: JobList) -> Iterator[str]:
+    if lines := jobs.passed_over:
+        where = f"line {lines[0]}" + f" and {len(lines) - 1:,} more" * (len(lines) > 1)
+        yield f"{jobs.name}, {where}: a row that starts with # is a comment. To run it, put its first cell in quotes."
 
 
 def _check_settings(job: Job, rules: BatchRules) -> None:
@@ -105,30 +105,34 @@ def _check_source(job: Job, out: Path | None) -> None:
         raise InputError("its repository is the --out folder, and a source is only read. Give --out another.")
 
 
-def _check_models(job: Job, rules: BatchRules, scripted: bool, warnings: list[str] | None) -> None:
-    try:
-        if not scripted:
-            check_endpoint(endpoint_of(job))
-        if rules.escalate:
-            check_endpoint(endpoint_of(rules.escalated(job)))
-    except InputError as error:
-        if warnings is None:
-            raise
-        if len(warnings) < 20 and str(error) not in warnings:
-            warnings.append(str(error))
+def _scripted(job: Job) -> bool:
+    return job.plan is not None or bool(job.generate)
 
 
-def _widenings(jobs: JobList) -> Iterator[str]:
-    """A file may be someone else's, so say where it gives jobs more than a box's defaults or its own folder."""
-    inside = os.path.join(jobs.folder, "")
-    found: dict[str, list[Listed | None]] = {}
-    for listed, options in [(None, jobs.defaults), *((one, one.own) for one in jobs.listed)] if jobs.file else []:
-        for name, value in options.items():
-            outside = name in _SENT_ALONG and isinstance(value, str) and not value.startswith(inside)
-            if outside or (name in _WIDER and _WIDER[name](value)):
-                found.setdefault(name, []).append(listed)
-    for name, users in found.items():
-        first = users[0]
-        value = one_line(str((first.own if first else jobs.defaults)[name]), 300)
-        who = f"{count(len(users), 'job')}, such as {one_line(first.id, 40)}" if first else "all jobs"
-        yield f"The file sets `{name}` for {who}: {value}"
+def _endpoint_errors(job: Job, rules: BatchRules, jobs: JobList) -> Iterator[InputError]:
+    """For each model that the job may ask."""
+    for asking in [job] * (not _scripted(job)) + ([rules.escalated(job)] if rules.escalate else []):
+        try:
+            check_endpoint(endpoint_of(asking))
+            if cap := rules.cost_cap(job):
+                check_price(endpoint_of(asking), cap)
+        except InputError as error:
+            prices_cannot_help = asking is not job or "prices" in jobs.users
+            yield _no_price(asking, rules) if error.setting == "prices" and prices_cannot_help else error
+
+
+def _no_price(job: Job, rules: BatchRules) -> InputError:
+    return InputError(
+        f"{rules.cost_cap(job)} needs the price of {one_line(job.model or '')}, which is not known. Choose a model "
+        "whose price is, or limit the runs with --token-budget instead. `prices` in a config file hold for it only "
+        "at the server of your --model, and for --escalate only if they are above 0.",
+        setting="prices",
+    )
+
+
+def _weigh(error: InputError, warnings: list[str], rules: BatchRules, *, dry: bool) -> None:
+    """A price is the same everywhere. A key may be missing in a dry run, and on a cluster only the nodes have one."""
+    if error.setting == "prices" or not (dry or rules.ray):
+        raise error
+    if not rules.ray and len(warnings) < _MOST_WARNINGS and str(error) not in warnings:
+        warnings.append(str(error))

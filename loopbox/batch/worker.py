@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from loopbox.agent.model import Remark
 from loopbox.agent.models.retry import Pause
 from loopbox.base.deadline import Cancelled, Deadline
-from loopbox.base.errors import LoopboxError
+from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.units import size_text
 from loopbox.base.urls import without_login
 from loopbox.record.events import Entry, Inputs, Stopped
@@ -18,13 +18,13 @@ from loopbox.record.store import RunFolder
 from loopbox.runner.run import Caller
 from loopbox.settings.job import Job
 
-from .folder import BatchFolder
+from .executors import Executor
+from .folder import WritableBatchFolder
 from .journal import Attempt
-from .places import Place
-from .read.jobs import JobList, Listed
-from .rules import BatchRules, Move
-from .staleness import Staleness, circumstances, inputs_digest
-from .tally import Tally, usage_in
+from .progress import ProgressTracker, usage_in
+from .read.jobs import JobList, ListedJob
+from .rules import BatchRules, JobState
+from .staleness import Staleness, inputs_digest
 from .validation import inputs_of
 
 
@@ -32,12 +32,12 @@ from .validation import inputs_of
 class Observer:
     """How a batch is followed. The callbacks come from any thread."""
 
-    tally: Tally = field(default_factory=Tally)
+    tracker: ProgressTracker = field(default_factory=ProgressTracker)
     notice: Callable[[str], None] = lambda text: None
     ended: Callable[[Attempt], None] = lambda attempt: None
 
 
-class Brake:
+class StopSwitch:
     """Stops a whole batch, resumably. The first reason given is the one that is reported."""
 
     def __init__(self, parent: Deadline) -> None:
@@ -45,7 +45,7 @@ class Brake:
         self.cause: tuple[str, int] | None = None
         """Why, and the exit status."""
 
-    def pull(self, why: str, status: int = 3) -> None:
+    def stop(self, why: str, status: int = 3) -> None:
         self.cause = self.cause or (why, status)
         self.deadline.interrupt()
 
@@ -56,32 +56,35 @@ class Batch:
 
     jobs: JobList
     rules: BatchRules
-    folder: BatchFolder
+    folder: WritableBatchFolder
     staleness: Staleness
-    place: Place
-    brake: Brake
+    executor: Executor
+    switch: StopSwitch
     observer: Observer
     pause: Pause = field(default_factory=Pause)
     outdated: dict[str, str] = field(default_factory=dict)
     """Stale jobs, and the runs that no longer answer them. The journal keeps those until new ones start."""
 
-    def results(self) -> Iterator[tuple[Listed, Attempt]]:
+    def publish(self) -> None:
+        self.folder.publish(self.results(), with_predictions=any(listed.is_instance for listed in self.jobs.listed))
+
+    def results(self) -> Iterator[tuple[ListedJob, Attempt]]:
         for listed in self.jobs.listed:
             attempt = self.folder.journal.last(listed.id)
             if attempt and attempt.receipt and attempt.run != self.outdated.get(listed.id):
                 yield listed, attempt
 
     def check_spend(self) -> None:
-        cap, spent = self.rules.max_total_cost, self.observer.tally.spent
+        cap, spent = self.rules.max_total_cost, self.observer.tracker.spent
         if cap is not None and spent >= cap:
-            self.brake.pull(f"The batch has spent ${spent:.4f} of its ${cap:g}. To go on, raise --max-total-cost.", 1)
+            self.switch.stop(f"The batch has spent ${spent:.4f} of its ${cap:g}. To go on, raise --max-total-cost.", 1)
 
 
 class JobWorker:
-    def __init__(self, batch: Batch, listed: Listed) -> None:
+    def __init__(self, batch: Batch, listed: ListedJob) -> None:
         self._batch, self._listed = batch, listed
         self._last = batch.folder.journal.last(listed.id)
-        self._has_news = False
+        self._has_new_result = False
         self._seen = 0.0
         """What the events of the current run say it has spent."""
 
@@ -94,20 +97,20 @@ class JobWorker:
         except OSError as error:  # The batch's own folder: a run names its troubles in its receipt.
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             cause = "The disk is full. Free some space" if full else f"{error}. Mend that"
-            batch.brake.pull(f"Cannot write to {batch.folder.path}. {cause}, then run the batch again.")
+            batch.switch.stop(f"Cannot write to {batch.folder.path}. {cause}, then run the batch again.")
         finally:
-            batch.observer.tally.end(self._listed.id, self._last.receipt if self._last else None)
+            batch.observer.tracker.end(self._listed.id, self._last.receipt if self._last else None)
 
     def _work(self, job: Job) -> None:
         batch = self._batch
         try:
             inputs = inputs_of(job, batch.rules)
-            move = batch.staleness.move(self._last, job, inputs)
-            if move == "stale" and self._last:
+            state = batch.staleness.state(self._last, job, inputs)
+            if state == "stale" and self._last:
                 batch.outdated[self._listed.id] = self._last.run
-            while move != "kept" and self._may_start(job):
-                last = self._attempt(move, job, inputs)
-                move = "next" if batch.rules.worth_another(last) else "kept"
+            while state != "kept" and self._may_start(job):
+                last = self._attempt(state, job, inputs)
+                state = "next" if batch.rules.worth_another(last) else "kept"
         except LoopboxError as error:
             self._fail(job, str(error))
         except Cancelled as late:
@@ -117,66 +120,80 @@ class JobWorker:
             raise
         except Exception as error:
             self._fail(job, f"{type(error).__name__}: {error}. If this comes again, please report it as a bug.")
-        if self._last and self._has_news:
+        if self._last and self._has_new_result:
             batch.folder.add_result(self._listed, self._last)
 
     def _may_start(self, job: Job) -> bool:
         batch = self._batch
         batch.check_spend()
         if (free := shutil.disk_usage(batch.folder.path).free) < job.min_free_disk:
-            batch.brake.pull(
+            batch.switch.stop(
                 f"The disk of {batch.folder.path} has only {size_text(free)} free, and runs stop under "
                 f"{size_text(job.min_free_disk)}. Free some space, or lower --min-free-disk."
             )
-        return not batch.brake.deadline.over
+        return not batch.switch.deadline.over
 
-    def _attempt(self, move: Move, job: Job, inputs: Inputs) -> Attempt:
-        batch, last, self._seen = self._batch, self._last, 0.0
-        number = last.number + (move == "next") if last and move in ("resume", "again", "next") else 1
-        escalated = last.escalated if last and move == "resume" else batch.rules.escalates(number)
+    def _attempt(self, state: JobState, job: Job, inputs: Inputs) -> Attempt:
+        batch, last = self._batch, self._last
+        number = last.number + (state == "next") if last and state in ("resume", "again", "next") else 1
+        escalated = last.escalated if last and state == "resume" else batch.rules.escalates(number)
         to_run = batch.rules.escalated(job) if escalated else job
         caller = Caller(
-            batch.brake.deadline,
-            lambda entry: self._listen(entry, escalated),
+            batch.switch.deadline,
+            self._listen,
             pause=batch.pause,
             runs=batch.folder.runs,
             exclude=batch.staleness.exclude,
         )
-        batch.observer.tally.start(self._listed.id, number)
-        if move == "resume" and last and last.receipt and (folder := batch.folder.run_of(last)):
-            self._seen = last.receipt.usage.cost_usd or 0
-            self._record(last.model_copy(update={"receipt": None}))
-            receipt = batch.place.resume(folder, circumstances(to_run), caller)
-        else:
-            digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
+        batch.observer.tracker.start(self._listed.id, number)
+        if state == "resume" and (receipt := self._resume(to_run, caller)):
+            return self._end(receipt)
+        digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
 
-            def begun(folder: RunFolder) -> None:
-                self._replace(run=folder.path.name, number=number, escalated=escalated, **digests)
+        def begun(folder: RunFolder) -> None:
+            self._seen = 0
+            self._replace(run=folder.path.name, number=number, escalated=escalated, **digests)
 
-            receipt = batch.place.start(to_run, inputs_of(to_run, batch.rules) if escalated else inputs, caller, begun)
-        return self._end(receipt)
+        inputs = inputs_of(to_run, batch.rules) if escalated else inputs
+        return self._end(batch.executor.start(to_run, inputs, caller, begun))
 
-    def _listen(self, entry: Entry, escalated: bool) -> None:
+    def _resume(self, job: Job, caller: Caller) -> Receipt | None:
+        """None if the run cannot go on, so that the job starts afresh."""
+        last = self._last
+        if not (last and last.receipt and (folder := self._batch.folder.run_of(last))):
+            return None
+        self._seen = last.receipt.usage.cost_usd or 0
+        self._record(last.model_copy(update={"receipt": None}))
+        try:
+            return self._batch.executor.resume(folder, job, caller)
+        except InputError as error:
+            if error.setting != "trust":
+                raise
+        self._record(last)
+        why = "its run came from elsewhere, and asks for more of this machine than the job does"
+        self._batch.observer.notice(f"{self._listed.id} starts afresh: {why}.")
+        return None
+
+    def _listen(self, entry: Entry) -> None:
         batch, event = self._batch, entry.event
-        batch.observer.tally.observe(self._listed.id, event)
+        batch.observer.tracker.observe(self._listed.id, event)
         if usage := usage_in(event):
             self._seen += usage.cost_usd or 0
             batch.check_spend()
-            # The point of escalating is a first model that is free, and such a model has no price.
-            if usage.cost_usd is None and batch.rules.max_total_cost and (escalated or not batch.rules.escalate):
+            if usage.cost_usd is None and batch.rules.max_total_cost:
                 remedy = "Give `prices` in a --config file (0 for a free model), then run the batch again."
-                batch.brake.pull(f"--max-total-cost needs the model's price, which is not known. {remedy}", 2)
+                batch.switch.stop(f"--max-total-cost needs the cost of each reply, which is not known. {remedy}", 2)
         elif isinstance(event, Stopped) and event.stop.lasting:
-            batch.brake.pull(event.stop.text)
+            batch.switch.stop(event.stop.text)
         elif isinstance(event, Remark) and event.wait >= 1:
             batch.observer.notice(f"{self._listed.id}: {event.text}")
 
     def _fail(self, job: Job, why: str) -> None:
-        if self._batch.brake.deadline.over:  # A Ctrl-C also ends git, whose failure is only its echo.
+        if self._batch.switch.deadline.over:  # A Ctrl-C also ends git, whose failure is only its echo.
             return
         if self._last:
             self._last = self._batch.folder.refreshed(self._last)
-        self._batch.observer.tally.start(self._listed.id, 1)
+        self._batch.observer.tracker.start(self._listed.id, 1)
         self._seen = 0
         self._replace(inputs="")
         self._end(_never_ran(job, why))
@@ -194,7 +211,7 @@ class JobWorker:
         if (lost := self._seen - (receipt.usage.cost_usd or 0)) > 1e-7:  # With a node that died.
             attempt = attempt.model_copy(update={"spent_before": (attempt.spent_before or 0) + lost})
         self._record(attempt)
-        self._has_news = True
+        self._has_new_result = True
         self._batch.observer.ended(attempt)
         return attempt
 

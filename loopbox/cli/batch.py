@@ -31,6 +31,9 @@ def command(
     escalate: Annotated[str | None, _option(metavar="MODEL", help="Give the last attempt to this model.")] = None,
     max_total_cost: Annotated[float | None, _option(metavar="USD", help="Stop at this spend over all of DIR.")] = None,
     ray: Annotated[str | None, _option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None,
+    trust: Annotated[
+        bool, _option("--trust", help="Let FILE widen the box, and read files outside its folder.")
+    ] = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,8 +53,8 @@ def command(
 
     if out is None and not dry_run:
         raise InputError("Say where the results go, with --out DIR.")
-    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray)
-    jobs, view = JobList(file, flags, config), BatchView(Screen(sys.stderr))
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust)
+    jobs, view = JobList(file, flags, config, rules), BatchView(Screen(sys.stderr))
     if dry_run or out is None:
         list_jobs(jobs, driver.dry_run(jobs, out, rules, view.observer), as_json=as_json)
         return

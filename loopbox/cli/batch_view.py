@@ -16,9 +16,9 @@ from loopbox.base.text import count, one_line
 from loopbox.base.urls import without_login
 from loopbox.batch.driver import BatchResult
 from loopbox.batch.journal import Attempt
-from loopbox.batch.read.jobs import JobList, Listed
-from loopbox.batch.rules import Move
-from loopbox.batch.tally import Progress, outcome_of
+from loopbox.batch.progress import OUTCOMES, Progress, outcome_of
+from loopbox.batch.read.jobs import JobList, ListedJob
+from loopbox.batch.rules import JobState
 from loopbox.batch.worker import Observer
 
 from .screen import VERDICT_STYLES, Part, Screen
@@ -26,7 +26,7 @@ from .screen import VERDICT_STYLES, Part, Screen
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-_STYLES = {**VERDICT_STYLES, "error": "bold magenta", "interrupted": "bold"}
+_STYLES = {"unfinished": "bold yellow", **VERDICT_STYLES, "error": "bold magenta", "interrupted": "bold"}
 _MOST_ROWS = 12
 
 
@@ -44,7 +44,7 @@ class BatchView:
 
         with Live(
             console=self._screen.console,
-            get_renderable=lambda: _table(self.observer.tally.progress()),
+            get_renderable=lambda: _table(self.observer.tracker.progress()),
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
@@ -91,7 +91,7 @@ def _clock(seconds: float) -> str:
 
 def _counts(counts: Mapping[str, int]) -> list[Part]:
     parts: list[Part] = []
-    for name in (*_STYLES, "not_run"):
+    for name in (*OUTCOMES, "not_run"):
         if number := counts.get(name):
             parts += [", ", (f"{number:,} {name.replace('_', ' ')}", _STYLES.get(name, ""))]
     return parts[1:]
@@ -108,7 +108,7 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
         name for name in ("results.jsonl", "results.csv", "predictions.jsonl", "report.html") if (out / name).exists()
     ]
     screen.line(("  results   ", "dim"), f"{out}: {', '.join(files)}, patches/")
-    if any(result.counts[name] for name in ("error", "interrupted", "not_run")):
+    if result.has_work_left:
         screen.line(("  next      ", "dim"), "the same command again goes on where this one stopped")
     elif result.exit_status:
         screen.line(("  next      ", "dim"), "the same command with --retry-failed tries again what fell short")
@@ -116,19 +116,19 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
         screen.line(("  next      ", "dim"), (f"loopbox apply --batch {shlex.quote(str(out))} --branch NAME", "bold"))
 
 
-def list_jobs(jobs: JobList, moves: Iterable[tuple[Listed, Move]], *, as_json: bool) -> None:
+def list_jobs(jobs: JobList, states: Iterable[tuple[ListedJob, JobState]], *, as_json: bool) -> None:
     """Line by line and unstyled, since there may be 100,000."""
-    width, tally = min(40, max(len(listed.id) for listed in jobs.listed)), Counter[str]()
-    for listed, move in moves:
+    width, counts = min(40, max(len(listed.id) for listed in jobs.listed)), Counter[str]()
+    for listed, state in states:
         options = jobs.options(listed)
         repo = str(options.get("repo_in_image") or without_login(str(options["repo"])))
         if as_json:
-            fields = json.dumps({"job": listed.id, "state": move, "repo": repo, "task": options["task"]})
-            sys.stdout.write(f"{',' if tally else '['}\n{fields}")
+            fields = json.dumps({"job": listed.id, "state": state, "repo": repo, "task": options["task"]})
+            sys.stdout.write(f"{',' if counts else '['}\n{fields}")
         else:
             task = one_line(str(options["task"]), 60)
-            sys.stdout.write(f"{move:<7} {one_line(listed.id, 500):<{width}}  {one_line(repo, 500)}  {task}\n")
-        tally[move] += 1
+            sys.stdout.write(f"{state:<7} {one_line(listed.id, 500):<{width}}  {one_line(repo, 500)}  {task}\n")
+        counts[state] += 1
     print("\n]\n" if as_json else "", end="", flush=True)
-    states = ", ".join(f"{number:,} {move}" for move, number in tally.items())
-    Screen(sys.stderr).line(f"{count(tally.total(), 'job')}: {states}. Nothing was run.")
+    totals = ", ".join(f"{number:,} {state}" for state, number in counts.items())
+    Screen(sys.stderr).line(f"{count(counts.total(), 'job')}: {totals}. Nothing was run.")

@@ -13,6 +13,7 @@ PEEK_BYTES = 1 << 20
 _OWN_NAMES = frozenset(
     {"baseline.git", "trace.jsonl", "receipt.json", "patch.diff", "workspace", "scratch", "lock", "report.html"}
     | {"batch.json", "journal.jsonl", "results.jsonl", "results.csv", "predictions.jsonl", "patches", "runs"}
+    | {".patches.sha256", "clones"}
 )
 _TRACE = rb'\{"type": ?"started",'
 _MARKS: tuple[dict[str, bytes], ...] = (

@@ -21,13 +21,14 @@ from loopbox.base.deadline import Cancelled, Deadline, in_background
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.text import one_line, readable
 from loopbox.base.tree import remove_tree
-from loopbox.batch.places import Begun
+from loopbox.batch.executors import Begun, circumstances
 from loopbox.record.events import Copied, Entry, Inputs, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder, append
 from loopbox.runner.inputs import source_of
+from loopbox.runner.provenance import confined, is_own, require_plain_files
 from loopbox.runner.run import Caller, new_run
-from loopbox.settings.config import Options, make_job, overlaid
+from loopbox.settings.config import Options
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
 
@@ -40,7 +41,7 @@ try:
 except ImportError:
     raise InputError("--ray needs Ray, here and on every node. Install loopbox with its extra: loopbox[ray]") from None
 
-from .node import BEAT, Board, Delivery, Order, hidden_name, run_order, travels
+from .node import EXCHANGE_SECONDS, Mailbox, RunRequest, RunResponse, hidden_name, run_on_node, travels
 
 _CONNECTING = 60
 _WINDING_DOWN = 60
@@ -48,12 +49,12 @@ _WINDING_DOWN = 60
 
 
 @contextmanager
-def open_cluster(address: str, deadline: Deadline) -> Iterator["Cluster"]:
+def open_cluster(address: str, deadline: Deadline) -> Iterator["RayExecutor"]:
     """Joins a cluster that is running, and never starts one. A connection of the caller's own is used as it is."""
     if ray.is_initialized():
-        yield Cluster()
+        yield RayExecutor()
         return
-    _knock(address)
+    _check_address(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # In another thread, so that the wait can be given up.
     joining = in_background(lambda: ray.init(address, log_to_driver=False, logging_level=logging.ERROR))
@@ -66,12 +67,12 @@ def open_cluster(address: str, deadline: Deadline) -> Iterator["Cluster"]:
     if threading.current_thread() is threading.main_thread() and (ours := signal.getsignal(signal.SIGTERM)):
         signal.signal(signal.SIGTERM, ours)  # Ray's C++ core has put its own in front, which aborts.
     try:
-        yield Cluster()
+        yield RayExecutor()
     finally:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def _check_address(address: str) -> None:
     """Ray itself tries a wrong address for minutes."""
     if address == "auto":
         return
@@ -89,30 +90,37 @@ def _knock(address: str) -> None:
         raise SandboxError(f"No Ray cluster answers at {address}: {error.strerror or error}. {remedy}") from None
 
 
-class Cluster:
+class RayExecutor:
     def __init__(self) -> None:
         beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        board: Any = ray.remote(Board)
+        mailbox: Any = ray.remote(Mailbox)
         options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "scheduling_strategy": beside_us}
-        self._board = board.options(**options).remote()
-        self._task: Any = ray.remote(run_order).options(num_cpus=1, scheduling_strategy="SPREAD")
+        self._mailbox = mailbox.options(**options).remote()
+        self._task: Any = ray.remote(run_on_node).options(num_cpus=1, scheduling_strategy="SPREAD")
         self.workers = max(1, int(ray.cluster_resources().get("CPU", 0)))
 
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
         with new_run(job.model_copy(update={"secret": ()}), caller, inputs=inputs) as run:
             begun(run.folder)
             _record(run.folder, job, inputs, caller)
-        return self._send(run.folder, inputs, {"secret": job.secret, **_not_in_a_trace(job)}, caller)
+        return self._send(run.folder, inputs, circumstances(job), caller)
 
-    def resume(self, folder: RunFolder, changes: Options, caller: Caller) -> Receipt:
+    def resume(self, folder: RunFolder, job: Job, caller: Caller) -> Receipt:
+        """A node trusts what it is sent, so a run from elsewhere is judged here."""
+        require_plain_files(folder)
+        changes = circumstances(job)
         with folder.held():
             ledger = folder.ledger()
+            if not is_own(folder, ledger):
+                stored = ledger.started.job
+                allowed = confined(folder, ledger, stored, changes, job.model_dump())
+                changes |= {name: value for name, value in allowed.items() if value != stored.get(name)}
             if not ledger.origin:
-                _record(folder, make_job(overlaid(ledger.started.job, changes)), ledger.started.inputs, caller)
-        changes = {name: value for name, value in changes.items() if name != "repo"}
+                _record(folder, job, ledger.started.inputs, caller)
         return self._send(folder, ledger.started.inputs, changes, caller)
 
     def _send(self, folder: RunFolder, inputs: Inputs, changes: Options, caller: Caller) -> Receipt:
+        changes = {name: value for name, value in changes.items() if name != "repo"}  # It may hold a login.
         hidden = (
             pieces(file.source, hidden_name(number, place))
             for number, check in enumerate(inputs.checks)
@@ -121,46 +129,44 @@ class Cluster:
         with folder.held():
             loose = chain(pieces(folder.path, folder.path.name, lambda path: travels(folder, path)), *hidden)
             # By reference, since a task's own arguments are part of its record in Ray.
-            order = ray.put(Order(folder.path.name, changes, [ray.put(parcel) for parcel in parcels(loose)]))
-            delivery = self._await(self._task.remote(order, self._board), folder.path.name, caller)
-            for entry in delivery.news:
+            request = ray.put(RunRequest(folder.path.name, changes, [ray.put(parcel) for parcel in parcels(loose)]))
+            response = self._await(self._task.remote(request, self._mailbox), folder.path.name, caller)
+            for entry in response.events:
                 caller.listen(entry)
-            if delivery.unfit:
-                stop = Stop("sandbox_error", f"A node of the cluster cannot run jobs. {delivery.refusal}", lasting=True)
+            if response.node_unfit:
+                stop = Stop("sandbox_error", f"A node of the cluster cannot run jobs. {response.refusal}", lasting=True)
                 caller.listen(Entry(time.time(), Stopped(stop)))
-            elif delivery.refusal:
-                raise InputError(delivery.refusal)
-            _take_in(folder, delivery)
+            elif response.refusal:
+                raise InputError(response.refusal)
+            _store_response(folder, response)
         return folder.receipt()
 
-    def _await(self, task: Any, run: str, caller: Caller) -> Delivery:
+    def _await(self, task: Any, run: str, caller: Caller) -> RunResponse:
         heard, patience = False, None
         while True:
-            done, _ = ray.wait([task], timeout=BEAT)
+            done, _ = ray.wait([task], timeout=EXCHANGE_SECONDS)
             with suppress(RayError):
-                for entry in ray.get(self._board.collect.remote(run, caller.deadline.over), timeout=10):
+                for entry in ray.get(self._mailbox.collect.remote(run, caller.deadline.over), timeout=10):
                     heard = True
                     caller.listen(entry)
             if done:
                 break
             if caller.deadline.over:  # A task that was never heard from may be waiting for a free node.
-                patience = patience or Deadline(_WINDING_DOWN if heard else 8 * BEAT)
+                patience = patience or Deadline(_WINDING_DOWN if heard else 8 * EXCHANGE_SECONDS)
                 if patience.over:
                     ray.cancel(task, force=True)
-                    return Delivery()
+                    return RunResponse()
         try:
-            delivery: Delivery = ray.get(task)
+            response: RunResponse = ray.get(task)
         except RayTaskError as error:
             said = one_line(readable(str(error)).strip().rpartition("\n")[2], 300)
-            return Delivery(refusal=f"{said}. Each node needs this version of loopbox, and free space.", unfit=True)
+            return RunResponse(
+                refusal=f"{said}. Each node needs this version of loopbox, and free space.", node_unfit=True
+            )
         except RayError as error:
             said = one_line(readable(str(error)), 300)
             raise SandboxError(f"Ray gave the job up ({said}). Check the nodes, then run the batch again.") from None
-        return delivery
-
-
-def _not_in_a_trace(job: Job) -> Options:
-    return {"extra_headers": job.extra_headers, "base_url": job.base_url}
+        return response
 
 
 def _record(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:
@@ -173,10 +179,10 @@ def _record(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None
         append(trace, Entry(time.time(), Copied(origin)))
 
 
-def _take_in(folder: RunFolder, delivery: Delivery) -> None:
+def _store_response(folder: RunFolder, response: RunResponse) -> None:
     """Each file by rename, and the receipt last, so that a kill leaves a run that can go on."""
     remove_tree(folder.scratch)
-    unpack(delivery.files, folder.scratch)
+    unpack(response.files, folder.scratch)
     arrived = folder.scratch / folder.path.name
     order = {folder.trace.name: 1, "receipt.json": 2}
     for path in sorted(arrived.rglob("*"), key=lambda path: (order.get(path.name, 0), path)):

@@ -28,13 +28,13 @@ from loopbox.settings.config import Options
 
 from .parcels import Parcel, pieces, unpack
 
-BEAT = 0.25
-"""Seconds between two exchanges with the board."""
-_NEWS = (Resumed, Busy, Remark, Replied, Called, Returned, Compacted, Stopped)
+EXCHANGE_SECONDS = 0.25
+"""Seconds between two exchanges with the mailbox."""
+_FORWARDED = (Resumed, Busy, Remark, Replied, Called, Returned, Compacted, Stopped)
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     run: str
     changes: Options = field(repr=False)
     parcels: list[Any] = field(repr=False)
@@ -43,82 +43,85 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class RunResponse:
     files: Parcel = field(default_factory=list, repr=False)
     """What is new in the run's folder."""
-    news: list[Entry] = field(default_factory=list, repr=False)
+    events: list[Entry] = field(default_factory=list, repr=False)
     refusal: str | None = None
-    unfit: bool = False
+    node_unfit: bool = False
     """The refusal is the node's, such as a missing key, and would meet every job."""
 
 
-class Board:
+class Mailbox:
     """An actor between the driver and its tasks. Events go one way; a stop and a rate limit's wait go the other."""
 
     def __init__(self) -> None:
-        self._news: dict[str, list[Entry]] = {}
+        self._events: dict[str, list[Entry]] = {}
         self._stop, self._until = False, 0.0
 
-    def post(self, run: str, news: list[Entry], wait: float) -> tuple[bool, float]:
-        if news:
-            self._news.setdefault(run, []).extend(news)
+    def post(self, run: str, events: list[Entry], wait: float) -> tuple[bool, float]:
+        if events:
+            self._events.setdefault(run, []).extend(events)
         self._until = max(self._until, time.monotonic() + wait)
         return self._stop, self._until - time.monotonic()
 
     def collect(self, run: str, stop: bool) -> list[Entry]:
         self._stop |= stop
-        return self._news.pop(run, [])
+        return self._events.pop(run, [])
 
 
-class _Line(Pause):
-    """A task's side of the board. It is also the run's Pause, so that one node's rate limit holds all."""
+class _MailboxClient(Pause):
+    """A task's side of the mailbox. It is also the run's Pause, so that one node's rate limit holds all."""
 
-    def __init__(self, board: Any, run: str) -> None:
+    def __init__(self, mailbox: Any, run: str) -> None:
         super().__init__()
         self.deadline, self.unsent = Deadline(), list[Entry]()
-        self._board, self._run, self._wait = board, run, 0.0
+        self._mailbox, self._run, self._wait = mailbox, run, 0.0
 
     def hold(self, seconds: float) -> None:
         self._wait = seconds
         super().hold(seconds)
 
     def listen(self, entry: Entry) -> None:
-        if isinstance(entry.event, _NEWS):
+        if isinstance(entry.event, _FORWARDED):
             self.unsent.append(entry)
 
     @contextmanager
     def open(self) -> Iterator[None]:
         self._exchange()
-        with repeating(self._exchange, BEAT):
+        with repeating(self._exchange, EXCHANGE_SECONDS):
             yield
 
     def _exchange(self) -> None:
-        news, wait, self._wait = self.unsent[:], self._wait, 0.0
-        del self.unsent[: len(news)]
-        with suppress(RayError):  # The board restarts if its node dies, and the receipt has all that it missed.
-            stop, left = ray.get(self._board.post.remote(self._run, news, wait), timeout=30)
+        events, wait, self._wait = self.unsent[:], self._wait, 0.0
+        del self.unsent[: len(events)]
+        with suppress(RayError):  # The mailbox restarts if its node dies, and the receipt has all that it missed.
+            stop, left = ray.get(self._mailbox.post.remote(self._run, events, wait), timeout=30)
             super().hold(left)
             if stop:
                 self.deadline.interrupt()
 
 
-def run_order(order: Order, board: Any) -> Delivery:
-    if order.version != __version__:
-        return Delivery(refusal=f"It has loopbox {__version__}, not {order.version}. Install the same.", unfit=True)
-    line = _Line(board, order.run)
-    with _desk() as desk, line.open():
-        for parcel in order.parcels:
-            unpack(ray.get(parcel), desk)
-        folder, began = RunFolder(desk / order.run), False
+def run_on_node(request: RunRequest, mailbox: Any) -> RunResponse:
+    if request.version != __version__:
+        return RunResponse(
+            refusal=f"It has loopbox {__version__}, not {request.version}. Install the same.", node_unfit=True
+        )
+    client = _MailboxClient(mailbox, request.run)
+    with _task_folder() as task_folder, client.open():
+        for parcel in request.parcels:
+            unpack(ray.get(parcel), task_folder)
+        folder, began = RunFolder(task_folder / request.run), False
         came = {path: _version(path) for path in folder.baseline.rglob("*") if path.is_file()}
         try:
-            with resumed_run(folder, order.changes, Caller(line.deadline, line.listen, pause=line)) as run:
-                run.ledger.started, began = replace(run.ledger.started, inputs=_moved(run.inputs, desk)), True
+            caller = Caller(client.deadline, client.listen, pause=client)
+            with resumed_run(folder, request.changes, caller, trust=True) as run:  # The driver has judged it.
+                run.ledger.started, began = replace(run.ledger.started, inputs=_moved(run.inputs, task_folder)), True
                 work_on(run)
         except InputError as error:
-            return Delivery(refusal=str(error), unfit=not began)
-        files = list(pieces(folder.path, order.run, lambda p: travels(folder, p) and came.get(p) != _version(p)))
-    return Delivery(files, line.unsent)
+            return RunResponse(refusal=str(error), node_unfit=not began)
+        files = list(pieces(folder.path, request.run, lambda p: travels(folder, p) and came.get(p) != _version(p)))
+    return RunResponse(files, client.unsent)
 
 
 def travels(folder: RunFolder, path: Path) -> bool:
@@ -132,10 +135,10 @@ def hidden_name(check: int, file: int) -> str:
     return f"hidden/{check}/{file}"
 
 
-def _moved(inputs: Inputs, desk: Path) -> Inputs:
+def _moved(inputs: Inputs, task_folder: Path) -> Inputs:
     checks = []
     for number, check in enumerate(inputs.checks):
-        places = [desk / hidden_name(number, place) for place in range(len(check.files))]
+        places = [task_folder / hidden_name(number, place) for place in range(len(check.files))]
         files = (file.model_copy(update={"source": path}) for file, path in zip(check.files, places, strict=True))
         checks.append(check.model_copy(update={"files": tuple(files)}))
     return replace(inputs, checks=tuple(checks))
@@ -147,7 +150,7 @@ def _version(path: Path) -> tuple[int, int, int]:
 
 
 @contextmanager
-def _desk() -> Iterator[Path]:
+def _task_folder() -> Iterator[Path]:
     """A folder that is locked while in use. Each task clears those that are not: its own, and killed tasks'."""
     parent, name = folders.cache() / "ray", secrets.token_hex(6)
     try:
@@ -155,7 +158,7 @@ def _desk() -> Iterator[Path]:
             (parent / name).mkdir(mode=0o700)
             yield parent / name
     finally:
-        for desk in [path for path in parent.iterdir() if path.is_dir()]:
-            with suppress(OSError), folders.locked(desk.with_suffix(".lock")):
-                remove_tree(desk)
-                desk.with_suffix(".lock").unlink()
+        for task_folder in [path for path in parent.iterdir() if path.is_dir()]:
+            with suppress(OSError), folders.locked(task_folder.with_suffix(".lock")):
+                remove_tree(task_folder)
+                task_folder.with_suffix(".lock").unlink()

@@ -10,7 +10,7 @@ from loopbox.base.errors import SandboxError
 PIECE = 16 * 1024**2
 
 
-class Piece(NamedTuple):
+class FilePiece(NamedTuple):
     name: str
     data: bytes | None
     """None for a folder."""
@@ -18,13 +18,13 @@ class Piece(NamedTuple):
     executable: bool = False
 
 
-Parcel = list[Piece]
+Parcel = list[FilePiece]
 
 
-def pieces(path: Path, name: str, wanted: Callable[[Path], bool] = lambda path: True) -> Iterator[Piece]:
+def pieces(path: Path, name: str, wanted: Callable[[Path], bool] = lambda path: True) -> Iterator[FilePiece]:
     """A link travels as what it points to, unless it is a loop."""
     if path.is_dir():
-        yield Piece(name, None)
+        yield FilePiece(name, None)
         for entry in sorted(path.iterdir()):
             if wanted(entry) and not (entry.is_symlink() and path.resolve().is_relative_to(os.path.realpath(entry))):
                 yield from pieces(entry, f"{name}/{entry.name}", wanted)
@@ -32,10 +32,10 @@ def pieces(path: Path, name: str, wanted: Callable[[Path], bool] = lambda path: 
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             for offset in range(0, status.st_size or 1, PIECE):
-                yield Piece(name, file.read(PIECE), offset, bool(status.st_mode & 0o100))
+                yield FilePiece(name, file.read(PIECE), offset, bool(status.st_mode & 0o100))
 
 
-def parcels(loose: Iterable[Piece]) -> Iterator[Parcel]:
+def parcels(loose: Iterable[FilePiece]) -> Iterator[Parcel]:
     parcel, size = Parcel(), 0
     for piece in loose:
         parcel.append(piece)

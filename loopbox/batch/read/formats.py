@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from .table import BadLine, find_header, read_table
 MAX_JOBS = 100_000
 _WHAT = "batch file"
 _CONTENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
-_DOCUMENT = re.compile(r"""---|-\s|\[|["']?(defaults|jobs|x-[\w-]*)["']?\s*[:=.]""")
+_DOCUMENT = re.compile(r"""---|-\s|\[|["']?(defaults|jobs|x-[\w-]*)["']?\s*(:(\s|$)|(\.[^=]*)?=)""")
 _PAIRS = json.JSONDecoder(object_pairs_hook=list)
 _TOML_JOB = re.compile(r"[ \t]*\[\[\s*jobs\s*\]\]")
 
@@ -31,6 +31,8 @@ class Rows(NamedTuple):
     defaults: Mapping[str, Any]
     jobs: list[Row]
     defaults_line: int | None = None
+    passed_over: Sequence[int] = ()
+    """The lines of comments that could be jobs too."""
 
 
 class _TooMany(InputError):
@@ -53,14 +55,16 @@ def read_rows(path: Path) -> Rows:
 def _rows(text: str, path: Path) -> Rows:
     suffix = path.suffix.lower()
     first = match[1] if (match := _CONTENT.search(text)) else ""
+    # A plain list may open with a folder of any name, such as [old] or {{template}}.
+    is_data = bool(_DOCUMENT.match(first) or first[:1] == "{") and not os.path.isdir(path.parent / _listed_repo(first))
     try:
         if suffix in (".csv", ".tsv"):
-            return Rows({}, limited(_table_or_list(text, path, is_table=True)))
-        if (suffix in (".jsonl", ".ndjson") and not first.startswith("[")) or _is_json_lines(text, first):
+            return _table_or_list(text, path, is_table=True)
+        if (suffix in (".jsonl", ".ndjson") and not first.startswith("[")) or (is_data and _is_json_lines(text, first)):
             return Rows({}, limited(_json_lines(text)))
-        if suffix in (".yaml", ".yml", ".toml", ".json") or _DOCUMENT.match(first) or first.startswith("{"):
+        if suffix in (".yaml", ".yml", ".toml", ".json", ".jsonl", ".ndjson") or is_data:
             return _document(text, path)
-        return Rows({}, limited(_table_or_list(text, path, is_table=False)))
+        return _table_or_list(text, path, is_table=False)
     except BadLine as error:
         raise InputError(f"{path}, line {error.line}: {error}") from None
 
@@ -100,22 +104,31 @@ def _flat_object(line: str) -> Any:
     return found if line[0] == "{" and len(found := dict(pairs)) == len(pairs) else None
 
 
-def _table_or_list(text: str, path: Path, *, is_table: bool) -> Iterator[Row]:
+def _table_or_list(text: str, path: Path, *, is_table: bool) -> Rows:
     lines = text.split("\n")
     header = find_header(lines)
     # In a plain list, a line such as `build` or `repo` is a folder's name.
     if header and not is_table and len(header.columns) == 1:
         is_heading = header.columns == ("repo",) and not (path.parent / lines[header.place].strip()).is_dir()
         header = header if is_heading and not _CONTENT.search("\n".join(lines[: header.place])) else None
-    if header:
-        yield from (Row(*row) for row in read_table(lines, header))
-        return
+    if not header:
+        return Rows({}, limited(_plain_list(lines, is_table=is_table)))
+    passed_over = list[int]()
+    return Rows({}, limited(Row(*row) for row in read_table(lines, header, passed_over)), passed_over=passed_over)
+
+
+def _plain_list(lines: list[str], *, is_table: bool) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
-        repo = re.sub(r"(^|\s)#.*", "", line).strip().strip("\ufeff,;\t")
-        if is_table and re.search(r"[,;\t]", repo) and not re.fullmatch(r'"[^"]*"', repo):
+        repo = _listed_repo(line)
+        if is_table and re.search(r"[,;\t]", repo) and not line.lstrip().startswith('"' + repo + '"'):
             raise BadLine(number, "the table needs a first row that names its columns, such as: id,repo,task")
-        if repo := re.sub(r"""^(["'])(.*)\1$""", r"\2", repo):
+        if repo:
             yield Row(number, repo)
+
+
+def _listed_repo(line: str) -> str:
+    repo = re.sub(r"(^|\s)#.*", "", line).strip().strip("\ufeff,;\t")
+    return re.sub(r"""^(["'])([^"]*)\1$""", r"\2", repo)
 
 
 def _document(text: str, path: Path) -> Rows:

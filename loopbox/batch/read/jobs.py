@@ -1,7 +1,8 @@
 """The jobs of a batch: each row laid over the defaults, with an id of its own.
 
-A job's own values win over flags, flags over the file's defaults, and those over variables and config files. A Job
-is made when it is needed and not kept, so that a long list stays small.
+A job's own values win over flags, flags over the file's defaults, and those over variables and config files. But a
+file only tightens the user's caps and guards. A Job is made when it is needed and not kept, so that a long list stays
+small.
 """
 
 import os
@@ -11,13 +12,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
-from loopbox.settings.config import Options, layered, make_job, normalised, overlaid
-from loopbox.settings.documents import explain
-from loopbox.settings.job import SETTINGS, Job
+from loopbox.batch.rules import BatchRules
+from loopbox.settings.config import (
+    Options,
+    layered,
+    make_job,
+    moves_server,
+    normalised,
+    overlaid,
+    still_in_force,
+    validated,
+)
+from loopbox.settings.job import SETTINGS, Job, Settings, having
+from loopbox.settings.traits import Trait
+from loopbox.settings.trust import tightened
 
 from . import swebench
 from .formats import Row, Rows, limited, read_rows
@@ -26,11 +36,13 @@ from .table import is_note, key_of
 
 _MOST_PROBLEMS = 10
 _LONGEST_ID = 500
+_FOR_USERS_SERVER = having(Trait.PRICE | Trait.NEVER_STORED)
+"""At another provider, these would measure the cost wrongly or give a key away."""
 _key_of = cache(key_of)
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class ListedJob:
     """A job as its file has it."""
 
     id: str
@@ -52,21 +64,33 @@ class Problems:
 
     def __init__(self, source: str) -> None:
         self._source, self._found = source, dict[str, str]()
+        self._setting: str | None = None
 
-    def add(self, number: int, line: int | None, error: object) -> None:
-        where = f"{self._source}, line {line}" if line else f"{self._source}, job {number}"
-        self._found.setdefault(str(error), where)
+    def add(self, number: int, line: int | None, error: InputError) -> None:
+        self._found.setdefault(str(error), f"{self._source}, {position(number, line)}")
+        self._setting = self._setting or error.setting
         if len(self._found) >= _MOST_PROBLEMS:
             self.raise_any()
 
     def raise_any(self) -> None:
         if self._found:
-            raise InputError("\n".join(f"{where}: {problem}" for problem, where in self._found.items()))
+            lines = (f"{where}: {problem}" for problem, where in self._found.items())
+            raise InputError("\n".join(lines), setting=self._setting)
+
+
+def position(number: int, line: int | None) -> str:
+    return f"line {line}" if line else f"job {number}"
 
 
 class JobList:
+    """Jobs that a program passes are the user's own. Those of a file may be anyone's."""
+
     def __init__(
-        self, source: Path | Iterable[Mapping[str, Any] | str], flags: Mapping[str, Any], config: Path | None = None
+        self,
+        source: Path | Iterable[Mapping[str, Any] | str],
+        flags: Mapping[str, Any],
+        config: Path | None = None,
+        rules: BatchRules | None = None,
     ) -> None:
         self.file = Path(os.path.abspath(source)) if isinstance(source, Path) else None
         self.name = one_line(str(source), 300) if self.file else "The list of jobs"
@@ -75,28 +99,51 @@ class JobList:
         if not rows.jobs:
             raise InputError(f"{self.name} has no jobs. List a repository on each line, or see docs/batches.md.")
         try:
-            self.defaults = self._settings(self._keyed(rows.defaults))
-            _check_each(self.defaults)
+            defaults = self._settings(self._keyed(rows.defaults))
+            validated(Settings, defaults)
         except InputError as error:
             line = f", line {rows.defaults_line}" if rows.defaults_line else ""
-            raise InputError(f"{self.name}{line}, `defaults`: {error}") from None
+            raise InputError(f"{self.name}{line}, `defaults`: {error}", setting=error.setting) from None
         self._flags, self._config = normalised(flags, Path.cwd()), layered({}, config)
-        self._shared = overlaid(overlaid(self._config, self.defaults), self._flags)
+        self._capped = rules is not None and rules.max_total_cost is not None
+        self.users = overlaid(self._config, self._flags)
+        """The settings that the user gave, in flags, variables and config files."""
+        self._defaults = still_in_force(defaults, self._flags)
+        self._allowed_defaults = self.allowed(self._defaults)
+        self._shared = self._under_a_job({})
+        self.passed_over = rows.passed_over
         self.listed = self._list(rows.jobs)
 
-    def options(self, listed: Listed) -> Options:
-        shared = self._shared
-        if listed.implied:
-            shared = overlaid(overlaid({**self._config, **listed.implied}, self.defaults), self._flags)
-        return overlaid(shared, listed.own)
+    def from_file(self, listed: ListedJob) -> Options:
+        """What the file asks for this job, less the defaults that a flag replaces."""
+        return overlaid(self._defaults, listed.own) if self.file else {}
 
-    def job(self, listed: Listed) -> Job:
+    def allowed(self, given: Options) -> Options:
+        return tightened(given, self.users, capped=self._capped) if self.file else given
+
+    def options(self, listed: ListedJob) -> Options:
+        own = self.allowed(listed.own)
+        options = overlaid(self._under_a_job(listed.implied) if listed.implied else self._shared, own)
+        if self._leaves_users_server(options):
+            for name in _FOR_USERS_SERVER:
+                if name in self.users and name not in own:
+                    del options[name]
+        return options
+
+    def _under_a_job(self, implied: Options) -> Options:
+        return overlaid(overlaid({**self._config, **implied}, self._allowed_defaults), self._flags)
+
+    def _leaves_users_server(self, options: Options) -> bool:
+        """An address holds for every model. Without one, a model's name says where it is asked."""
+        return "model" in self.users and "base_url" not in options and moves_server(self.users, options)
+
+    def job(self, listed: ListedJob) -> Job:
         options = self.options(listed)
         if "repo" not in options and not options.get("repo_in_image"):
             raise InputError("the job has no `repo`. Give it one, or give all jobs one with --repo.")
         return make_job({"repo": ".", **options})
 
-    def _list(self, rows: list[Row]) -> list[Listed]:
+    def _list(self, rows: list[Row]) -> list[ListedJob]:
         problems, written, settings = Problems(self.name), [], []
         for number, row in enumerate(rows, 1):
             try:
@@ -110,10 +157,10 @@ class JobList:
         for place, (name, file_name) in enumerate(zip(ids, file_names(ids), strict=True)):
             line, has_own_id = rows[place].line, "id" in written[place]
             if (twin := first.setdefault(name, place)) != place:
-                other = f"line {rows[twin].line}" if line else f"job {twin + 1}"
+                other = position(twin + 1, rows[twin].line)
                 clash = f"the id `{one_line(name)}` is that of" if has_own_id else "this is the same job as"
-                problems.add(place + 1, line, f"{clash} {other}. Remove one, or give each its own id.")
-            listed.append(Listed(name, file_name, place + 1, line, *settings[place], has_own_id))
+                problems.add(place + 1, line, InputError(f"{clash} {other}. Remove one, or give each its own id."))
+            listed.append(ListedJob(name, file_name, place + 1, line, *settings[place], has_own_id))
         problems.raise_any()
         return listed
 
@@ -122,7 +169,7 @@ class JobList:
             return {"repo": os.fspath(given)}, None
         if not isinstance(given, Mapping) or not given:
             raise InputError("a job should be a repository, or map `id`, `repo`, `task` and settings to values.")
-        values, implied = swebench.as_job(given) if swebench.MARK in given else (self._keyed(given), None)
+        values, implied = swebench.as_job(given) if swebench.ID_KEY in given else (self._keyed(given), None)
         if (name := values.pop("id", None)) is not None:
             if isinstance(name, bool) or not isinstance(name, str | int | float) or len(str(name)) > _LONGEST_ID:
                 raise InputError(f"`id` should be text of at most {_LONGEST_ID} characters.")
@@ -139,19 +186,11 @@ class JobList:
     def _settings(self, values: Options) -> Options:
         options = normalised(values, self.folder)
         for name in options if self.file else ():
-            if SETTINGS[name].host:
-                place = f"as --{name.replace('_', '-')} or " if SETTINGS[name].flag else ""
+            if SETTINGS[name].has(Trait.HOST):
+                place = "" if SETTINGS[name].has(Trait.NO_FLAG) else f"as --{name.replace('_', '-')} or "
                 raise InputError(
                     f"a batch file may not set `{name}`, which acts on the host or says where keys go. "
-                    f"Give it {place}in a --config file."
+                    f"Give it {place}in a --config file.",
+                    setting=name,
                 )
         return options
-
-
-def _check_each(options: Options) -> None:
-    """Each value alone. Whether they agree with one another shows only in a whole job."""
-    try:
-        Job.model_validate(options)
-    except ValidationError as error:
-        if error.errors()[0]["loc"]:
-            raise InputError(explain(error)) from None

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, get_origin
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from loopbox.settings.documents import unknown_key
-from loopbox.settings.job import SETTINGS, Job
+from loopbox.settings.job import SETTINGS, Settings, having
+from loopbox.settings.traits import Trait
 
 from . import swebench
 
@@ -17,10 +19,26 @@ KEYS = frozenset({"id", *SETTINGS})
 _SEPARATORS = ",;\t|"
 _FIRST_LINES = 200
 _SINGULAR = {"checks": "check", "allow_hosts": "allow_host", "repos": "repo", "repository": "repo", "job": "id"}
-_REPEATABLE = {name for name, field in Job.model_fields.items() if get_origin(field.annotation) is tuple} | {"env"}
-_STRUCTURED = {*_REPEATABLE, "plan", "prices", "extra_body"}
 _NUMBERS = ("N", "S", "TOKENS", "USD")
-_FRACTIONAL = {"max_cost", "cpus"}
+"""What the help calls the value of a setting that is a number."""
+
+
+def _taking(*kinds: type) -> frozenset[str]:
+    """The settings whose value may be of one of these types."""
+
+    def types(annotation: Any) -> tuple[Any, ...]:
+        return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+    return frozenset(
+        name
+        for name, field in Settings.model_fields.items()
+        if any((get_origin(kind) or kind) in kinds for kind in types(field.annotation))
+    )
+
+
+_STRUCTURED = _taking(tuple, dict) | {*having(Trait.NO_FLAG)}
+_REPEATABLE = _STRUCTURED - {*having(Trait.NO_FLAG | Trait.PATH)}
+_FRACTIONAL = _taking(float)
 
 
 class BadLine(Exception):
@@ -53,14 +71,17 @@ def find_header(lines: list[str]) -> Header | None:
         for separator in "" if line.lstrip().startswith("#") else _SEPARATORS:
             cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
             columns = tuple(map(key_of, cells))
-            known = sum(column in KEYS or column in (swebench.MARK, "problem_statement") for column in columns)
+            known = sum(column in KEYS or column in (swebench.ID_KEY, "problem_statement") for column in columns)
             found.append((min(known, 2), Header(place, separator, columns)))
     known, header = max(found, key=lambda pair: pair[0], default=(0, None))
     return header if known else None
 
 
-def read_table(lines: list[str], header: Header) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row with the line on which it starts. Empty cells are left out, so that defaults hold."""
+def read_table(lines: list[str], header: Header, passed_over: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row with the line on which it starts. Empty cells are left out, so that defaults hold.
+
+    `passed_over` gets the lines of comments that could be jobs too.
+    """
     _check_header(header)
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     try:
@@ -70,15 +91,35 @@ def read_table(lines: list[str], header: Header) -> Iterator[tuple[int, dict[str
         padding = re.compile(rf'(?<=") +(?={re.escape(header.separator)}|$)')
         records = list(_records([padding.sub("", line) for line in lines], header))
     for line, cells in records:
-        if cells[0].startswith("#") and not any(cells[1:]):
+        if not cells:
+            if _could_be_a_job(lines[line - 1], header):
+                passed_over.append(line)
+        elif _is_quoted_comment(cells, header):
             continue
-        if key_of(cells[0][:40]) == header.columns[0] and tuple(map(key_of, cells)) == header.columns:
-            continue  # Two files joined end to end.
-        yield line, _row(line, cells, header)
+        elif key_of(cells[0][:40]) != header.columns[0] or tuple(map(key_of, cells)) != header.columns:
+            yield line, _row(line, cells, header)  # Not the second header of two files joined end to end.
+
+
+def _comment_pattern(header: Header) -> re.Pattern[str]:
+    """An id or a task may start with the number of a ticket, such as #12. A path does not."""
+    return re.compile(r"\s*#" if header.columns[0] in having(Trait.PATH) else r"\s*#(?!\d)")
+
+
+def _could_be_a_job(comment: str, header: Header) -> bool:
+    """A task may start with any # at all, as in: #include is not found."""
+    cells = next(csv.reader([comment.strip()], delimiter=header.separator))
+    return header.columns[0] == "task" and len(cells) == len(header.columns) and all(cells[:2])
+
+
+def _is_quoted_comment(cells: list[str], header: Header) -> bool:
+    """A spreadsheet puts quotes around a comment that holds the separator, and empty cells after it."""
+    if not cells[0].startswith("#") or any(cells[1:]):
+        return False
+    return header.columns[0] != "task" or (len(cells) > 1 and bool(re.fullmatch(r"#(?!\d).*", cells[0])))
 
 
 def _check_header(header: Header) -> None:
-    for column in () if swebench.MARK in header.columns else filter(None, header.columns):
+    for column in () if swebench.ID_KEY in header.columns else filter(None, header.columns):
         if column not in KEYS and not is_note(column):
             raise BadLine(header.place + 1, f"{unknown_key(column, KEYS)} Name a column of your own x-{column[:30]}.")
         if column not in _REPEATABLE and header.columns.count(column) > 1:
@@ -86,9 +127,8 @@ def _check_header(header: Header) -> None:
 
 
 def _records(lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    start = 0
-    # An id may be the number of a ticket, such as #12.
-    comment = re.compile(r"\s*#(?!\d)" if header.columns[0] == "id" else r"\s*#")
+    """A comment is a record without cells."""
+    start, comment, comments = 0, _comment_pattern(header), list[int]()
 
     def uncommented() -> Iterator[str]:
         nonlocal start
@@ -96,6 +136,8 @@ def _records(lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]
             if start or not comment.match(lines[place]):
                 start = start or place + 1
                 yield lines[place] + "\n"
+            else:
+                comments.append(place + 1)
 
     try:
         for record in csv.reader(uncommented(), delimiter=header.separator, skipinitialspace=True, strict=True):
@@ -105,6 +147,7 @@ def _records(lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]
     except csv.Error:
         remedy = 'Put the whole cell in quotes, and write each quote inside it as "".'
         raise BadLine(start, f"a quoted cell does not end where it should. {remedy}") from None
+    yield from ((line, []) for line in comments)
 
 
 def _row(line: int, cells: list[str], header: Header) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -35,8 +36,8 @@ from tests.support.server import Server, fail, stall, use
 pytestmark = pytest.mark.usefixtures("image")
 
 
-def steps(file, out, **flags):
-    return {listed.id: step for listed, step in dry_run(JobList(file, flags), out, BatchRules(), Observer())}
+def states(file, out, **flags):
+    return {listed.id: state for listed, state in dry_run(JobList(file, flags), out, BatchRules(), Observer())}
 
 
 def test_only_the_broken_and_the_killed_run_again(tmp_path, engine):
@@ -108,12 +109,12 @@ def test_every_input_can_make_a_job_stale(tmp_path):
     for name, content in {**edits, "x/app/state": "edited\n"}.items():
         old = (tmp_path / name).read_text()
         (tmp_path / name).write_text(content)
-        assert steps(file, out) == {"app": "stale"}, name
+        assert states(file, out) == {"app": "stale"}, name
         (tmp_path / name).write_text(old)
-    assert steps(file, out, max_turns=3) == {"app": "stale"}
+    assert states(file, out, max_turns=3) == {"app": "stale"}
     git(repo, "branch", "other")
     write_files(repo, {"junk": "ignored"})
-    assert steps(file, out, min_free_disk="1m", base_url="http://127.0.0.1:1") == {"app": "kept"}
+    assert states(file, out, min_free_disk="1m", base_url="http://127.0.0.1:1") == {"app": "kept"}
 
     before, moved = run_ids(out)["app"], out.rename(tmp_path / "moved")
     project(tmp_path / "y/app")
@@ -122,7 +123,7 @@ def test_every_input_can_make_a_job_stale(tmp_path):
     assert results(moved)["x/app"]["dir"] == str(moved / "runs" / before)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM])
 def test_a_signal_leaves_results_and_nothing_else(tmp_path, engine, number):
     project(tmp_path / "app")
     plan, out = [call("run_command", cmd="echo fixed > state"), call("run_command", cmd="sleep 600")], tmp_path / "out"
@@ -145,6 +146,7 @@ def test_a_signal_leaves_results_and_nothing_else(tmp_path, engine, number):
     assert not containers(engine, out) + copies(out)
 
 
+@pytest.mark.slow
 def test_many_mixed_jobs_killed_midway_all_get_one_true_result(tmp_path, engine):
     """BATCH_TEST_JOBS=200 runs it at full size."""
     crash, hang = call("run_command", cmd="kill -SEGV $$"), call("run_command", cmd="sleep 600")
@@ -177,3 +179,20 @@ def test_many_mixed_jobs_killed_midway_all_get_one_true_result(tmp_path, engine)
     assert sorted(receipt["id"] for receipt in receipts) == sorted(filter(None, run_ids(out).values()))
     assert not copies(out)
     wait_until(lambda: not containers(engine, out))
+
+
+@pytest.mark.parametrize("tampered", [False, True])
+def test_a_copied_batch_goes_on_with_no_more_than_its_jobs_ask_for(tmp_path, tampered):
+    jobs, out = [{"id": "a", "repo": project(tmp_path / "app"), "task": "job a", "unprotect": "x"}], tmp_path / "out"
+    with Server([use("write_file", path="early", content="x"), fail(401)]) as server:
+        run_batch(jobs, out, model=server.model(), base_url=server.url)
+    copy, first = shutil.copytree(out, tmp_path / "copy"), run_ids(out)["a"]
+    if tampered:
+        trace = copy / "runs" / first / "trace.jsonl"
+        trace.write_text(trace.read_text().replace('"writable_root":false', '"writable_root":true'))
+    with Server(solve) as server:
+        assert run_batch(jobs, copy, model=server.model(), base_url=server.url).exit_status == 0
+    row = results(copy)["a"]
+    assert (row["id"] == first, row["files_changed"]) == (
+        (False, ["state"]) if tampered else (True, ["early", "state"])
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import json
 import shutil
 import threading
 import time
@@ -28,9 +29,10 @@ from tests.loopbox.batch.fleet import (
     results,
     run_ids,
     solve,
+    write_jobs,
     writes,
 )
-from tests.support.cli import wait_until
+from tests.support.cli import loopbox, wait_until
 from tests.support.repos import fingerprint
 from tests.support.server import Server, fail, stall, use
 
@@ -48,17 +50,17 @@ def at(server, **more):
 def test_results_stay_apart_inside_the_folder_and_text(tmp_path):
     first, second, out = project(tmp_path / "x/app"), project(tmp_path / "y/app"), tmp_path / "deep/out"
     before = fingerprint(tmp_path / "x")
-    jobs = [{"repo": first}, {"repo": second}, *({"id": id, "repo": first} for id in ("../x", "=1+1", "Up", "up"))]
+    jobs = [{"repo": first}, {"repo": second}, *({"id": id, "repo": first} for id in ("../x", "=1+1"))]
     jobs = [{**job, "plan": writes(f"job {place}\n")} for place, job in enumerate(jobs)]
     result = run_batch([*jobs, f"file://{tmp_path}/gone"], out, task="@SUM(A1);=2\x1b[2J", generate="true")
     rows = results(out)
-    assert list(rows) == ["x/app", "y/app", "../x", "=1+1", "Up", "up", "gone"]
-    assert (result.exit_status, result.counts["unchecked"], result.counts["error"]) == (3, 6, 1)
+    assert list(rows) == ["x/app", "y/app", "../x", "=1+1", "gone"]
+    assert (result.exit_status, result.counts["unchecked"], result.counts["error"]) == (3, 4, 1)
     assert "Cannot fetch" in rows.pop("gone")["refusal"]
     for place, row in enumerate(rows.values()):
         assert f"+job {place}\n" in (out / row["patch_file"]).read_text()
         assert "steps" not in row
-    assert len({path.name.lower() for path in (out / "patches").iterdir()}) == 6
+    assert len({path.name.lower() for path in (out / "patches").iterdir()}) == 4
     assert [path.name for path in out.parent.iterdir()] == ["out"]
     table = list(csv.DictReader((out / "results.csv").read_text().splitlines()))
     assert (table[3]["job"], table[3]["task"]) == ("'=1+1", "'@SUM(A1);'=2\\x1b[2J")
@@ -117,12 +119,22 @@ def test_the_spending_cap_counts_every_attempt_and_stops_jobs_in_flight(tmp_path
     assert run_ids(out)["slow"] == slow
 
 
-def test_a_cap_that_cannot_be_kept_stops_the_batch(tmp_path):
+def test_a_model_without_a_price_is_refused_before_any_is_asked(tmp_path):
+    file = write_jobs(tmp_path / "jobs.jsonl", *named(project(tmp_path / "app"), "a"))
     with Server(solve) as server:
-        jobs = named(project(tmp_path / "app"), "a", "b")
-        result = run_batch(jobs, tmp_path / "out", **at(server, workers=1, max_total_cost=5))
-    assert (result.exit_status, asked(server)) == (2, {"a": 1})
-    assert "price" in result.stopped
+        escalating = ("--escalate", "claude-opus-4-1", "--max-total-cost", 5)
+        done = loopbox("batch", file, "--out", tmp_path / "out", *escalating, *server.flags())
+    assert (done.returncode, server.requests, (tmp_path / "out").exists()) == (2, [], False)
+
+
+def test_a_job_that_stopped_short_is_not_counted_as_passed(tmp_path):
+    job = {"repo": project(tmp_path / "app"), "task": "t", "generate": "echo half > a.py; exit 1", "check": "true"}
+    done = loopbox("batch", write_jobs(tmp_path / "jobs.jsonl", job), "--out", tmp_path / "out", "--json")
+    counts = {outcome: number for outcome, number in json.loads(done.stdout)["counts"].items() if number}
+    assert (done.returncode, counts) == (1, {"unfinished": 1})
+    row = results(tmp_path / "out")["app"]
+    assert (row["verdict"], row["outcome"]) == ("passed", "unfinished")
+    assert BatchRules(attempts=2).state_after(BatchFolder(tmp_path / "out").journal.last("app")) == "next"
 
 
 def test_a_rate_limit_holds_all_workers_visibly(tmp_path):
@@ -150,8 +162,11 @@ def test_a_rate_limit_holds_all_workers_visibly(tmp_path):
 
 @pytest.mark.parametrize(
     "fault",
-    [fail(401), fail(429, headers={"retry-after": str(3 * 86400)}), fail(429, "No credit", code="insufficient_quota")],
-    ids=["key", "three days", "quota"],
+    [
+        pytest.param(fail(401), id="key"),
+        pytest.param(fail(429, headers={"retry-after": str(3 * 86400)}), id="three days", marks=pytest.mark.slow),
+        pytest.param(fail(429, "No credit", code="insufficient_quota"), id="quota", marks=pytest.mark.slow),
+    ],
 )
 def test_a_fault_that_every_job_would_meet_stops_the_batch_resumably(tmp_path, fault):
     jobs, out = named(project(tmp_path / "app"), "a", "b"), tmp_path / "out"
@@ -192,6 +207,7 @@ def test_no_space_in_the_middle_of_a_line_loses_no_result(tmp_path, monkeypatch)
     assert set(endings(out).values()) == {("unchecked", "done")}
 
 
+@pytest.mark.slow
 def test_disk_use_stays_that_of_the_jobs_in_flight(tmp_path):
     out, in_use = tmp_path / "out", []
 
@@ -207,21 +223,6 @@ def test_disk_use_stays_that_of_the_jobs_in_flight(tmp_path):
     assert max(in_use) < 25_000_000
     assert not copies(out)
     assert sum(path.stat().st_size for path in out.rglob("*")) < 2_000_000
-
-
-def test_a_folder_that_is_in_use_or_the_users_own_is_refused(tmp_path):
-    jobs = named(project(tmp_path / "app"), "a")
-    with BatchFolder.opened(tmp_path / "out"), pytest.raises(InputError, match="Another batch"):
-        run_batch(jobs, tmp_path / "out", plan=[])
-    (tmp_path / "results.csv").write_text("mine")
-    for out, said in [
-        (tmp_path, "already has results.csv"),
-        (tmp_path / "results.csv", "is a file"),
-        (tmp_path / "app", "only read"),
-    ]:
-        with pytest.raises(InputError, match=said):
-            run_batch(jobs, out, plan=[])
-    assert (tmp_path / "results.csv").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

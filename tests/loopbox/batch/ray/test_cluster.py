@@ -73,6 +73,7 @@ def two_nodes():
             yield Nodes(address, Path(name), env, process)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_through_an_interrupt_and_a_lost_node(tmp_path, engine, image):
     """One test, since a cluster is slow to start."""
     phase = "local"
@@ -142,6 +143,18 @@ def test_what_cannot_work_on_a_cluster_is_refused_at_once(tmp_path):
     assert (done.returncode, "No Ray cluster answers" in done.stderr) == (3, True)
 
 
+def test_the_mailbox_carries_events_one_way_and_a_stop_and_a_wait_the_other():
+    if not find_spec("ray"):
+        missing("Ray")
+    from loopbox.batch.ray.node import Mailbox
+
+    mailbox = Mailbox()
+    assert not mailbox.post("a", ["first"], 3600)[0]
+    assert mailbox.post("b", [], 0)[1] > 3000, "one node's rate limit holds the others"
+    assert (mailbox.collect("b", False), mailbox.collect("a", True), mailbox.collect("a", False)) == ([], ["first"], [])
+    assert mailbox.post("b", [], 0)[0]
+
+
 def test_a_folder_travels_whole_in_bounded_parcels(tmp_path, monkeypatch):
     monkeypatch.setattr(parcels, "PIECE", 100)
     source = write_files(tmp_path / "from", {"large": os.urandom(1001), "a/empty": "", "a/b/run.sh": "true"})
@@ -158,4 +171,4 @@ def test_a_folder_travels_whole_in_bounded_parcels(tmp_path, monkeypatch):
     )
     assert came == sent
     with pytest.raises(SandboxError, match="leaves its folder"):
-        parcels.unpack([parcels.Piece("../x", b"")], tmp_path / "to")
+        parcels.unpack([parcels.FilePiece("../x", b"")], tmp_path / "to")

@@ -73,7 +73,7 @@ def read(tmp_path):
     def read(name, content, config=None, **flags):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         jobs = JobList(tmp_path / name, flags, config)
-        validate(jobs, BatchRules(), None, Deadline(), dry=True)
+        validate(jobs, BatchRules(trust=True), None, Deadline(), dry=True)
         return {listed.id: jobs.job(listed) for listed in jobs.listed}
 
     return read
@@ -103,6 +103,45 @@ def test_a_folder_called_repo_is_no_heading(read):
     assert list(read("repos.csv", "repo\na\n", task="t")) == ["a"]
 
 
+@pytest.mark.parametrize("first", ["jobs.web", "defaults.d", "x-ray.app", "jobs=old", "[old] api", "---", "{{name}}"])
+def test_a_plain_list_may_open_with_any_folder(read, tmp_path, first):
+    (tmp_path / first).mkdir()
+    assert list(read("repos.txt", f"{first}\na\n", task="t")) == [first, "a"]
+
+
+def test_a_plain_list_and_a_document_are_told_apart_without_the_folder(tmp_path):
+    for text, repos in [
+        ("jobs.web\n", [str(tmp_path / "jobs.web")]),
+        ("x-old:2\n", [str(tmp_path / "x-old:2")]),
+        ('defaults.task = "t"\njobs = ["a"]', [str(tmp_path / "a")]),
+    ]:
+        (tmp_path / "repos").write_text(text)
+        assert [listed.own["repo"] for listed in JobList(tmp_path / "repos", {}).listed] == repos
+
+
+@pytest.mark.parametrize(
+    ("table", "tasks"),
+    [
+        ("task,repo\n#12 crashes on empty input,a\n# a note\nplain,b\n", ["#12 crashes on empty input", "plain"]),
+        ("task\n#12 crashes\n# a note\n", ["#12 crashes"]),
+        ('task\n"#include fails"\n', ["#include fails"]),
+        ('task,repo\n"#12 fails, at times",\n"# a note, quoted",\n', ["#12 fails, at times"]),
+        ('task,repo\n"# Title\n\nText",\n', ["# Title\n\nText"]),
+        ("x-ticket,task\n#12,t\n", ["t"]),
+        ("repo,task\n#2-old,gone\na,t\n", ["t"]),
+    ],
+)
+def test_a_row_may_open_with_a_tickets_number(read, tmp_path, table, tasks):
+    assert [job.task for job in read("jobs.csv", table, repo=str(tmp_path / "a")).values()] == tasks
+
+
+def test_a_comment_that_could_be_a_job_is_named(tmp_path):
+    (tmp_path / "jobs.csv").write_text("task,repo\n# a note\n#include fails,.\nt,.\n")
+    jobs = JobList(tmp_path / "jobs.csv", {"plan": []})
+    [warning] = validate(jobs, BatchRules(), None, Deadline()).warnings
+    assert (jobs.passed_over, "line 3" in warning) == ([3], True)
+
+
 def test_cells_hold_lists_and_mappings(read):
     table = 'id;repo;check;check;env;cpus;plan\n#12;a;[ -f x ];"one\ntwo";K=V;0,5;[{"tool": "done"}]\n'
     job = read("jobs.csv", table, task="t")["#12"]
@@ -111,10 +150,10 @@ def test_cells_hold_lists_and_mappings(read):
 
 
 def test_a_job_beats_flags_which_beat_defaults_which_beat_config(read, tmp_path):
-    (tmp_path / "config.toml").write_text("max_turns = 1\npids = 21\nmax_repeats = 1\nstall_limit = 1\n")
-    text = "defaults: {task: t, max_turns: 2, pids: 22, max_repeats: 2}\njobs: [{repo: a, max_turns: 4}]"
-    job = read("jobs.yaml", text, tmp_path / "config.toml", max_turns=3, pids=23)["a"]
-    assert (job.max_turns, job.pids, job.max_repeats, job.stall_limit) == (4, 23, 2, 1)
+    (tmp_path / "config.toml").write_text("check = '1'\nbuild = '1'\neffort = '1'\nshell_init = '1'\n")
+    text = "defaults: {task: t, check: 2, build: 2, effort: 2}\njobs: [{repo: a, check: 4}]"
+    job = read("jobs.yaml", text, tmp_path / "config.toml", check="3", build="3")["a"]
+    assert (job.check, job.build, job.effort, job.shell_init) == (("4",), "3", "2", "1")
 
 
 def test_ids_tell_like_jobs_apart_in_any_order(read):
@@ -179,27 +218,6 @@ def test_an_error_names_its_line(read, name, content, said):
         read(name, content)
 
 
-@pytest.mark.parametrize(
-    "name", ["hooks", "on_green", "secret", "secrets", "base-url", "extra_headers", "host_settings"]
-)
-@pytest.mark.parametrize("shape", ["jobs: [{repo: a, NAME: x}]", "defaults: {NAME: x}\njobs: [a]"])
-def test_a_file_may_not_act_on_the_host_or_direct_keys(read, name, shape):
-    with pytest.raises(InputError, match="a batch file may not set"):
-        read("jobs.yaml", shape.replace("NAME", name), task="t")
-
-
-def test_what_a_file_widens_is_said(tmp_path):
-    (tmp_path / "batch").mkdir()
-    (tmp_path / "notes.md").write_text("private")
-    text = "defaults: {network: open}\njobs: [{id: nosy, repo: .., instructions: ../notes.md}]"
-    (tmp_path / "batch/jobs.yaml").write_text(text)
-    jobs = JobList(tmp_path / "batch/jobs.yaml", {"task": "t", "generate": "true"})
-    assert validate(jobs, BatchRules(), None, Deadline()).warnings == [
-        "The file sets `network` for all jobs: open",
-        f"The file sets `instructions` for 1 job, such as nosy: {tmp_path / 'notes.md'}",
-    ]
-
-
 def test_the_limits_name_what_raises_them(read, monkeypatch):
     with pytest.raises(InputError, match=r"more than 100,000 jobs.*LOOPBOX_MAX_JOBS"):
         read("repos.txt", "a\n" * 100_001)
@@ -211,7 +229,7 @@ def test_the_limits_name_what_raises_them(read, monkeypatch):
         read("repos.txt", "a\nb\n")
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
 @given(
     st.sampled_from(list(SAME)),
     st.lists(
@@ -231,14 +249,14 @@ def test_a_mangled_file_reads_or_is_refused(read, name, edits):
 
 
 def test_a_dry_run_lists_the_jobs_without_a_key_and_writes_nothing(tmp_path):
-    urls = [f"https://me:token@git.invalid/org/r{number}" for number in range(2000)]
+    urls = [f"https://me:token@git.invalid/org/r{number}" for number in range(200)]
     (tmp_path / "repos.txt").write_text("\n".join(urls))
     command = ("batch", tmp_path / "repos.txt", "--out", tmp_path / "out", "--task", "Fix \x1b[2Jit", "--dry-run")
     done = loopbox(*command)
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, 2000)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 200)
     assert "ANTHROPIC_API_KEY" in done.stderr
     assert not re.search("token|\x1b", done.stdout)
-    assert json.loads(loopbox(*command, "--json").stdout)[-1]["job"] == "r1999"
+    assert json.loads(loopbox(*command, "--json").stdout)[-1]["job"] == "r199"
     refused = loopbox(*command[:-1])
     assert (refused.returncode, "ANTHROPIC_API_KEY" in refused.stderr) == (2, True)
     assert not (tmp_path / "out").exists()

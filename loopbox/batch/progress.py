@@ -13,14 +13,16 @@ from loopbox.agent.tools.box import subject
 from loopbox.record.events import Busy, Event
 from loopbox.record.receipt import Receipt
 
-OUTCOMES = ("passed", "unchanged", "unchecked", "failed", "error", "interrupted")
+OUTCOMES = ("passed", "unfinished", "unchanged", "unchecked", "failed", "error", "interrupted")
 
 
 def outcome_of(receipt: Receipt) -> str:
-    """The verdict, unless the job never got its chance to earn one."""
+    """The verdict, unless the job never got its chance to earn one, or passed with its work cut short."""
     if receipt.stopped_because in INFRASTRUCTURE:
         return "error"
-    return "interrupted" if receipt.stopped_because == "interrupted" else receipt.verdict
+    if receipt.stopped_because == "interrupted":
+        return "interrupted"
+    return "unfinished" if receipt.verdict == "passed" and not receipt.succeeded else receipt.verdict
 
 
 def usage_in(event: Event) -> Usage | None:
@@ -30,7 +32,7 @@ def usage_in(event: Event) -> Usage | None:
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningJob:
     job: str
     attempt: int
     since: float
@@ -42,25 +44,25 @@ class Running:
 class Progress:
     total: int
     counts: Counter[str]
-    running: tuple[Running, ...]
+    running: tuple[RunningJob, ...]
     spent: float
     seconds_left: float | None
 
 
-class Tally:
+class ProgressTracker:
     def __init__(self) -> None:
         self.total = self.expected = 0
         """All jobs, and those of them that look as if they will run."""
         self.spent = 0.0
         self._counts = Counter[str]()
-        self._running: dict[str, Running] = {}
+        self._running: dict[str, RunningJob] = {}
         self._ran, self._began = 0, 0.0
         self._lock = threading.Lock()
 
     def start(self, job: str, attempt: int) -> None:
         with self._lock:
             self._began = self._began or time.monotonic()
-            self._running[job] = Running(job, attempt, time.monotonic())
+            self._running[job] = RunningJob(job, attempt, time.monotonic())
 
     def observe(self, job: str, event: Event) -> None:
         with self._lock:
@@ -82,7 +84,7 @@ class Tally:
             return Progress(self.total, self._counts.copy(), tuple(self._running.values()), self.spent, left)
 
 
-def _after(now: Running, event: Event) -> Running:
+def _after(now: RunningJob, event: Event) -> RunningJob:
     match event:
         case Busy(text) | Remark(text):
             return replace(now, doing=text)

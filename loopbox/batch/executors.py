@@ -10,23 +10,25 @@ from loopbox.runner.lifecycle import work_on
 from loopbox.runner.resume import resume_run
 from loopbox.runner.run import Caller, new_run
 from loopbox.settings.config import Options
-from loopbox.settings.job import Job
+from loopbox.settings.job import Job, having
+from loopbox.settings.traits import Trait
 
 Begun = Callable[[RunFolder], None]
 """Told the run's folder before anything is spent in it."""
 
 
-class Place(Protocol):
+class Executor(Protocol):
     @property
     def workers(self) -> int:
         """How many jobs to run at once, unless the user says."""
 
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt: ...
 
-    def resume(self, folder: RunFolder, changes: Options, caller: Caller) -> Receipt: ...
+    def resume(self, folder: RunFolder, job: Job, caller: Caller) -> Receipt:
+        """Raises InputError, for the setting `trust`, if a run from elsewhere asks for more than `job` does."""
 
 
-class Here:
+class LocalExecutor:
     workers = 4
 
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
@@ -34,5 +36,10 @@ class Here:
             begun(run.folder)
             return work_on(run)
 
-    def resume(self, folder: RunFolder, changes: Options, caller: Caller) -> Receipt:
-        return resume_run(folder, changes, None, caller)
+    def resume(self, folder: RunFolder, job: Job, caller: Caller) -> Receipt:
+        return resume_run(folder, circumstances(job), None, caller, users=job.model_dump())
+
+
+def circumstances(job: Job) -> Options:
+    """What a run that goes on takes from today's job. No trace keeps a repository's login, or the private files."""
+    return {name: getattr(job, name) for name in (*having(Trait.CIRCUMSTANCE), "repo", "private_files")}
