@@ -113,18 +113,38 @@ def _follow(
         raise
 
 
-@contextmanager
-def archive_of(api: "APIClient", image: str, path: str, deadline: Deadline) -> Iterator[tarfile.TarFile]:
-    """`path` in `image`, to be read once from start to end. Nothing in the image runs."""
-    from loopbox.sandbox.docker.container import Container, bare_config
-    from loopbox.sandbox.docker.stream import endpoint
+class ImageFiles:
+    """The files of an image, through a container that is never started."""
 
-    with Container(api, bare_config(image, {"loopbox.run": "image"})) as container:
-        url, plain = endpoint(api, f"/containers/{container.id}/archive"), {"Accept-Encoding": "identity"}
+    def __init__(self, api: "APIClient", container: str, deadline: Deadline) -> None:
+        self._api, self._container, self._deadline = api, container, deadline
+
+    @contextmanager
+    def archive(self, path: str) -> Iterator[tarfile.TarFile]:
+        """To be read once, from start to end. A path that ends in `/.` must be a folder's, and gives what it holds."""
+        from loopbox.sandbox.docker.stream import endpoint
+
+        api, plain = self._api, {"Accept-Encoding": "identity"}
+        url = endpoint(api, f"/containers/{self._container}/archive")
         asked = in_background(lambda: api.get(url, params={"path": path}, headers=plain, stream=True, timeout=60))
-        with deadline.result(asked) as response:
+        with self._deadline.result(asked) as response:
             if response.status_code == 404 or "not a directory" in ("" if response.ok else response.text):
                 raise FileNotFoundError(path)
             response.raise_for_status()
             with tarfile.open(fileobj=response.raw, mode="r|", encoding="utf-8") as archive:
                 yield archive
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        """Nothing for a folder or a link."""
+        with self.archive(path) as archive:
+            member = next(iter(archive))
+            file = archive.extractfile(member) if member.isreg() else None
+            return file.read(limit) if file else b""
+
+
+@contextmanager
+def files_of(api: "APIClient", image: str, deadline: Deadline) -> Iterator[ImageFiles]:
+    from loopbox.sandbox.docker.container import Container, bare_config
+
+    with Container(api, bare_config(image, {"loopbox.run": "image"})) as container:
+        yield ImageFiles(api, container.id, deadline)

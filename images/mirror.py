@@ -25,7 +25,7 @@ from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.sandbox.docker.stream import ask, endpoint
 from loopbox.sandbox.identity import Identity
 
-from .docker import Progress, archive_of, discard
+from .docker import Progress, discard, files_of
 from .recipe import FROM_MIRROR, Recipe
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
@@ -96,9 +96,8 @@ def _import(api: docker.APIClient, blocks: Iterable[bytes], deadline: Deadline, 
 
 
 def _installed(api: docker.APIClient, image: str, deadline: Deadline) -> bytes:
-    with archive_of(api, image, "/var/lib/dpkg/status", deadline) as archive:
-        status = archive.extractfile(next(iter(archive)))
-        return status.read() if status else b""
+    with files_of(api, image, deadline) as files:
+        return files.read("/var/lib/dpkg/status")
 
 
 def _download_system(mirror: Mirror, packages: Sequence[str], debs: Path) -> list[Path]:

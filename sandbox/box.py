@@ -114,4 +114,11 @@ class Engine(Protocol):
     def open(self, folder: Path, policy: Policy, deadline: Deadline) -> AbstractContextManager[Box]:
         """A new box with `folder` as its workspace. On leaving, no process of the box is left."""
 
+    def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
+        """The bytes that the run's open boxes keep outside the host's folders: in volumes and in writable roots.
+
+        Any thread may ask, and it costs nothing if there are none. A figure that cannot have passed `limit` may be out
+        of date. What cannot be measured counts as it last did.
+        """
+
     def close(self) -> None: ...

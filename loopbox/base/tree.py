@@ -132,6 +132,12 @@ class Tree:
             return blob.read() if blob and blob.mode != LINK and blob.size <= limit else None
         return None
 
+    def peek(self, path: str) -> bytes | None:
+        """The start of a regular file. None if there is none that can be read."""
+        with suppress(OSError), self.blob(path) as blob:
+            return next(iter(blob.chunks)) if blob and blob.mode != LINK else None
+        return None
+
     def write(self, path: str, blob: Blob, mtime: float | None = None) -> os.stat_result:
         """Make a new file in the place of whatever is at `path`, or in the way of it."""
         folder, _, name = path.rpartition("/")
@@ -144,6 +150,12 @@ class Tree:
         if mtime is not None:
             os.utime(name, (mtime, mtime), dir_fd=parent, follow_symlinks=False)
         return os.lstat(name, dir_fd=parent)
+
+    def remove(self, path: str) -> None:
+        """Remove whatever is at `path`, if anything."""
+        folder, _, name = path.rpartition("/")
+        with _unless_absent():
+            _remove(self.at(folder), name)
 
     def at(self, folder: str, *, make: bool = False) -> int:
         """A descriptor of `folder`, good until the next call."""

@@ -157,9 +157,7 @@ def _unpack(run: Run, engine: Engine) -> Path:
     image = resolve_image(engine, job.image, run.stopper, run.busy)
     run.busy(f"copying {job.repo_in_image} out of the image")
     source = replace(source_of(job, run.inputs), location=job.repo_in_image)
-    extract_project(
-        engine, image, source.location, folder, run.stopper, max_files=job.max_files, max_bytes=job.max_source_size
-    )
+    extract_project(engine, image, source, folder, run.stopper)
     if not run.ledger.origin:
         origin = record_extracted(folder, source, run.folder.baseline, Deadline(job.max_seconds, run.stopper))
         run.emit(Copied(replace(origin, location=f"{job.image}:{job.repo_in_image}")))

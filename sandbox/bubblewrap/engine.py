@@ -80,6 +80,10 @@ class BubblewrapEngine:
         finally:
             box.shut()
 
+    def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
+        """All that a box can write, but for its workspace, is in memory."""
+        return 0
+
     def close(self) -> None:
         """There is no connection to close."""
 

@@ -1,6 +1,7 @@
 """The hardened container that is a box."""
 
 import json
+import posixpath
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from loopbox.sandbox.shell.box import INSTALLER_LOST, ShellBox
 from loopbox.sandbox.shell.channel import STATE, Stream
 
 from .container import LIFELINE_UID, Config, Container, bare_config
+from .disk import DiskMeter
 from .stream import ask, endpoint
 
 MARKER = "/dev/loopbox-marker"
@@ -51,9 +53,12 @@ class Mount:
 class Carrier(Protocol):
     def sync(self, deadline: Deadline) -> None: ...
 
+    def size(self, deadline: Deadline) -> int: ...
+
 
 class DockerBox(ShellBox):
     container: Container
+    disk: DiskMeter
 
     def __init__(self, blueprint: Blueprint, mounts: Sequence[Mount], volume: Carrier | None) -> None:
         super().__init__(blueprint.policy)
@@ -106,6 +111,14 @@ class DockerBox(ShellBox):
         api, policy = self._blueprint.api, self.policy
         self.container = self._held.enter_context(Container(api, container_config(self._blueprint, self._mounts)))
         self.container.start(deadline)
+        self.disk = DiskMeter(
+            self.container,
+            str(self._blueprint.identity),
+            _other_volumes(self._blueprint),
+            self._volume.size if self._volume else None,
+        )
+        if policy.writable_root or policy.installer:
+            self.disk.watch_root(deadline)
         if isinstance(policy.network, Egress):
             from loopbox.sandbox import egress
 
@@ -117,6 +130,13 @@ class DockerBox(ShellBox):
 
     def _spawn(self, deadline: Deadline) -> Stream:
         return self.container.shell(str(self._blueprint.identity), deadline)
+
+
+def _other_volumes(blueprint: Blueprint) -> list[str]:
+    """Where a box has a volume besides its workspace: set-up's /tmp, and what the image declares."""
+    policy, declared = blueprint.policy, (blueprint.image.get("Config") or {}).get("Volumes") or {}
+    paths = {posixpath.normpath(f"/{path.lstrip('/')}") for path in declared} - {policy.workdir}
+    return sorted(paths | {"/tmp"} if policy.installer else paths - {"/tmp", HOME})
 
 
 def _instructions(config: Config) -> str:

@@ -5,15 +5,16 @@ process dies, the engine closes that stdin, the main process ends, and the engin
 """
 
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from loopbox.base.deadline import Deadline
-from loopbox.sandbox.shell.channel import PATIENCE
+from loopbox.sandbox.shell.channel import PATIENCE, Channel, ShellCall
 
 from .errors import engine_errors
 from .stream import Exec, Hijacked, ask, endpoint
@@ -65,6 +66,26 @@ class Container(AbstractContextManager["Container"]):
 
     def shell(self, user: str, deadline: Deadline) -> Exec:
         return ask("start a shell in the box", lambda: Exec(self._api, self.id, user), deadline)
+
+    def root_size(self, deadline: Deadline) -> int:
+        """The bytes that it has written over its image."""
+
+        def request() -> int:
+            response = self._api.get(endpoint(self._api, f"/containers/{self.id}/json?size=1"), timeout=PATIENCE)
+            response.raise_for_status()
+            return max(0, int(response.json().get("SizeRw") or 0))
+
+        return ask("measure a container", request, deadline)
+
+    def output(self, argv: Sequence[str], user: str, deadline: Deadline) -> bytes:
+        """The end of what a program writes, whatever its status."""
+        call = ShellCall(4096)
+        with closing(Channel(self.shell(user, deadline), "lb_workdir=/; lb_environment() { :; }")) as channel:
+            channel.send(f"lb_call {call.token} /dev/null {shlex.join(argv)}")
+            channel.follow(call, call.finished, Deadline(PATIENCE, deadline))
+        deadline.check()
+        output = call.stdout.output()
+        return output.head + output.tail
 
     def remove(self) -> None:
         """Never raises: if the engine is out of reach, the lifeline is cut all the same."""

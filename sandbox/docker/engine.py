@@ -44,6 +44,7 @@ class DockerEngine:
     def __init__(self, api: docker.APIClient) -> None:
         self.api = api
         self._sweeper = Sweeper()
+        self._open_boxes: set[DockerBox] = set()
 
     @classmethod
     def connect(cls) -> "DockerEngine":
@@ -85,7 +86,13 @@ class DockerEngine:
             except SandboxError:
                 self._require_shell(blueprint)
                 raise
+            self._open_boxes.add(box)
+            stack.callback(self._open_boxes.remove, box)
             yield box
+
+    def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
+        boxes = [box for box in self._open_boxes.copy() if box.policy.run_id == run_id]
+        return sum(box.disk.used(limit // len(boxes), deadline) for box in boxes)
 
     def close(self) -> None:
         self._sweeper.close(self.api)

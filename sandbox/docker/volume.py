@@ -14,12 +14,14 @@ from pathlib import Path
 
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import SandboxError
+from loopbox.base.tree import Tree
 from loopbox.sandbox.policy import GIB
 from loopbox.sandbox.shell.channel import STATE, Broken, Channel, ShellCall
 
-from .archive import HostCopy, pack_files, pack_folder
+from .archive import pack_files, pack_folder, reshape, unpack
 from .box import Blueprint, Mount
 from .container import Container, bare_config
+from .disk import size_of
 from .listing import LIST, FileState, parse_listing
 from .stream import ask, endpoint
 
@@ -68,8 +70,8 @@ class Volume:
             deadline.check()
         try:
             listing = self._list(deadline)
-            with HostCopy(self._folder) as copy:
-                wanted = copy.reshape(self._known, listing)
+            with Tree(self._folder) as copy:
+                wanted = reshape(copy, self._known, listing)
                 room = shutil.disk_usage(self._folder).free - GIB
                 if (size := sum(listing[path].size for path in wanted)) > max(room, 1024**2):
                     raise SandboxError(f"The box wrote {size:,} bytes, more than this disk has room for.")
@@ -80,6 +82,9 @@ class Volume:
             raise SandboxError(f"Could not copy the workspace back to {self._folder}: {error}") from error
         finally:
             self._busy.release()
+
+    def size(self, deadline: Deadline) -> int:
+        return size_of(self._holder, [self._blueprint.policy.workdir], "0:0", deadline)
 
     def close(self) -> None:
         if self._channel:
@@ -100,13 +105,13 @@ class Volume:
         self._run(LIST, _bounded(text.write, _LISTING_BYTES), deadline, tolerated=1)
         return parse_listing(text.getvalue())
 
-    def _fetch(self, paths: list[bytes], copy: HostCopy, room: int, deadline: Deadline) -> list[bytes]:
+    def _fetch(self, paths: list[bytes], copy: Tree, room: int, deadline: Deadline) -> list[bytes]:
         names = shlex.join(f"./{path.decode(errors='surrogateescape')}" for path in paths)
         with tempfile.TemporaryFile(dir=self._folder) as spool:
             # Status 1 and 2 are for files that changed or went meanwhile. The next listing settles those.
             self._run(f"TAR_OPTIONS=--no-unquote tar cf - {names}", _bounded(spool.write, room), deadline, tolerated=2)
             spool.seek(0)
-            return copy.unpack(spool, paths)
+            return unpack(copy, spool, paths)
 
     def _run(self, script: str, write: Callable[[bytes], None], deadline: Deadline, tolerated: int = 0) -> None:
         settings = f"lb_workdir={shlex.quote(self._blueprint.policy.workdir)}\nlb_environment() {{ export LC_ALL=C; }}"

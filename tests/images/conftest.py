@@ -7,6 +7,14 @@ from docker.errors import APIError
 from loopbox.base.deadline import Deadline
 from loopbox.images.cache import cached_setups
 from loopbox.images.resolve import resolve_image
+from tests.support.busybox import busybox_images
+
+
+@pytest.fixture(scope="session")
+def small_image(docker_engine):
+    """Saving a set-up compares every file of its image, on some engines. Its `python3` only says that it was run."""
+    with busybox_images(docker_engine) as make:
+        yield make(files={"bin/python3": b"#!/bin/sh\necho python3 >>/opt/order\n", "etc/motd": b"", "opt/order": b""})
 
 
 @pytest.fixture(scope="session")

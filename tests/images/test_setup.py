@@ -1,6 +1,7 @@
 import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from loopbox.images.setup_log import SetupLog
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
-from tests.support.boxes import Place, made_by, new_run_id, out
+from tests.support.boxes import MIB, Place, made_by, new_run_id, out
 from tests.support.cli import call, write_plan
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, receipt_of, results, sh
 from tests.support.web import serve
@@ -27,21 +28,19 @@ def baseline(tmp_path):
 
 
 @pytest.fixture
-def prepare(own_cache, docker_engine, shipped, baseline, tmp_path):
-    image = shipped("python")
-
-    def prepare(command, deadline=None, secrets=(), progress=print, **settings):
+def prepare(own_cache, docker_engine, small_image, baseline, tmp_path):
+    def prepare(command, deadline=None, secrets=(), progress=print, before_saving=lambda: None, **settings):
         tree = tmp_path / new_run_id()
         baseline.checkout(tree, deadline=Deadline())
-        policy = Policy(**{"image": image, "run_id": new_run_id(), **settings})
+        policy = Policy(**{"image": small_image, "run_id": new_run_id(), **settings})
         options = {"deadline": deadline or Deadline(), "progress": progress, "secrets": secrets}
-        return set_up(docker_engine, policy, tree, baseline, command, **options)
+        return set_up(docker_engine, policy, tree, baseline, command, before_saving=before_saving, **options)
 
     return prepare
 
 
 def fetch(url):
-    return shlex.join(["python", "-c", f"import urllib.request as r; r.urlopen({url!r})"])
+    return shlex.join(["wget", "-qO-", url])
 
 
 def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepare, docker_engine, baseline, tmp_path):
@@ -92,6 +91,18 @@ def test_a_wait_in_shell_init_is_shown_and_a_deadline_ends_it_and_leaves_nothing
     assert cached_setups(docker_engine) == []
 
 
+def test_its_size_can_be_refused_before_anything_is_kept(prepare, docker_engine):
+    run_id = new_run_id()
+
+    def refuse():
+        raise OverflowError(docker_engine.disk_used(run_id, Deadline(), limit=MIB * MIB))
+
+    with pytest.raises(OverflowError) as refusal:
+        prepare("head -c 3000000 /dev/urandom >/tmp/big", before_saving=refuse, run_id=run_id)
+    assert refusal.value.args[0] >= 3_000_000
+    assert cached_setups(docker_engine) == []
+
+
 def test_the_status_follows_the_output_and_is_masked():
     log = SetupLog("install hunter2", "activate", Masker(["hunter2"]), print)
     log.take("stderr", b"")
@@ -102,48 +113,52 @@ def test_the_status_follows_the_output_and_is_masked():
     assert log.status().endswith("two ***")
 
 
-def test_a_refused_host_is_named_with_the_flag_that_allows_it(prepare):
+def test_a_refused_host_is_named_with_the_flag_that_allows_it(prepare, shipped):
     with serve({"/": b"private"}) as web, pytest.raises(SetupError, match=f"--allow-host {web.place}"):
-        prepare("no_proxy= " + fetch(f"http://{web.place}/"), network=Egress(any_public=True))
+        prepare(
+            "no_proxy= " + fetch(f"http://{web.place}/"), network=Egress(any_public=True, relay_image=shipped("python"))
+        )
     assert web.requests == []
 
 
-def run(tmp_path, *flags, steps=(FIX, DONE), status=0, files=None, **options):
-    folder, plan = broken_repo(tmp_path / new_run_id(), **files or {}), write_plan(tmp_path / "plan.json", *steps)
-    return receipt_of(
-        "run", "Fix.", "--repo", folder, "--check", CHECK, "--plan", plan, *flags, status=status, **options
-    )
+@pytest.fixture
+def run(own_cache, small_image, tmp_path):
+    def run(*flags, steps=(FIX, DONE), status=0, files=None, **options):
+        folder, plan = broken_repo(tmp_path / new_run_id(), **files or {}), write_plan(tmp_path / "plan.json", *steps)
+        flags = ("--repo", folder, "--image", small_image, "--check", CHECK, "--plan", plan, *flags)
+        return receipt_of("run", "Fix.", *flags, status=status, **options)
+
+    return run
 
 
-def test_a_failure_is_a_named_stop_with_the_end_of_the_output(own_cache, tmp_path):
+def test_a_failure_is_a_named_stop_with_the_end_of_the_output(run):
     command = 'seq 100000; echo "token $TOKEN" >&2; gcc --version'
-    receipt = run(tmp_path, "--setup", command, "--secret", "TOKEN", status=3, env={"TOKEN": "hunter2"})
+    receipt = run("--setup", command, "--secret", "TOKEN", status=3, env={"TOKEN": "hunter2"})
     assert (receipt["stopped_because"], receipt["turns"]) == ("setup_failed", 0)
     for part in ("exit code 127", "100000\ntoken ***", "--image build"):
         assert part in receipt["refusal"]
     assert len(receipt["refusal"]) < 2000
 
 
-def test_another_value_of_a_secret_is_another_setup_and_the_cache_is_private(own_cache, tmp_path):
+def test_another_value_of_a_secret_is_another_setup_and_the_cache_is_private(run):
     setups = Path(os.environ["LOOPBOX_CACHE"], "setups")
     setups.mkdir()
     setups.chmod(0o755)
     for value in ("hunter2", "hunter3"):
         flags = ("--secret", "TOK", "--setup", "echo $TOK > /etc/app.conf")
-        receipt = run(tmp_path, *flags, steps=(sh("cat /etc/app.conf"), FIX, DONE), env={"TOK": value})
+        receipt = run(*flags, steps=(sh("cat /etc/app.conf"), FIX, DONE), env={"TOK": value})
     assert "***" in results(receipt["dir"])[0].split()
     assert setups.stat().st_mode & 0o077 == 0
 
 
-def test_auto_and_commands_all_run_in_order(own_cache, tmp_path):
+def test_auto_and_commands_all_run_in_order(run):
     flags = ("--setup", "echo first >/opt/order; cd /", "--setup", "auto", "--setup", "ls state.txt >>/opt/order")
-    receipt = run(tmp_path, *flags, steps=(sh("cat /opt/order"), FIX, DONE), files={"requirements.txt": ""})
-    assert "first\nstate.txt\n" in results(receipt["dir"])[0]
-    script = events(receipt["dir"], "prepared")[0]["setup"]
-    assert script.index("first") < script.index("requirements.txt") < script.index("state.txt")
+    receipt = run(*flags, steps=(sh("cat /opt/order"), FIX, DONE), files={"requirements.txt": "six\n"})
+    order = [word for word in results(receipt["dir"])[0].split() if word in ("first", "python3", "state.txt")]
+    assert [word for word, _ in groupby(order)] == ["first", "python3", "state.txt"]
 
 
-def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(own_cache, tmp_path):
+def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(run):
     with serve({"/simple/": b""}) as index, serve({"/": b"listed"}) as listed:
         command = f"case $PIP_INDEX_URL in *me:hunt*) {fetch(f'http://{index.place}/simple/')};; *) exit 9;; esac"
         steps = (
@@ -153,7 +168,7 @@ def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(own_cache, 
             call("write_file", path="fast.c", content="garbage\n"),
         )
         receipt = run(
-            *(tmp_path, "--setup", command, "--host-settings", "--allow-host", listed.place),
+            *("--setup", command, "--host-settings", "--allow-host", listed.place),
             steps=(*steps, FIX, DONE),
             files={"fast.c": "int x;\n"},
             env={"PIP_INDEX_URL": f"http://me:hunter2@{index.place}/simple"},

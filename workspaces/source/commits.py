@@ -16,7 +16,7 @@ from loopbox.workspaces.patch import listed
 from loopbox.workspaces.store.objects import folders_of
 
 from .listing import Committed, Listing, common_directory, repository_at
-from .own_folders import PEEK_BYTES, own_paths_among
+from .own_folders import own_paths_among
 from .remote import fetch, submodule_url
 
 _BATCH_BYTES = 64 << 20
@@ -73,7 +73,7 @@ def add_committed(listing: Listing, files: Mapping[str, Committed], deadline: De
 
     def peek(path: str) -> bytes | None:
         found = read_committed({path: files[path]} if path in files else {}, deadline)
-        return next((next(iter(blob.chunks))[:PEEK_BYTES] for _, blob in found), None)
+        return next((next(iter(blob.chunks)) for _, blob in found), None)
 
     listing.withhold(own_paths_among(files, peek), folders_of(files))
     for path, file in files.items():

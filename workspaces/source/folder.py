@@ -6,18 +6,17 @@ LFS filled in keeps its real content, and no filter runs.
 
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.tree import LINK, Tree, git_mode, parents, read_inside
+from loopbox.base.tree import Tree, git_mode, parents, read_inside
 from loopbox.workspaces.git import Git, records, users_environment
 from loopbox.workspaces.ignore import RULES_LIMIT, IgnoreRules, RuleFile, git_can_hold
 from loopbox.workspaces.store.objects import folders_of
 
 from .listing import Listing, LocalFolder, common_directory, repository_at
-from .own_folders import PEEK_BYTES, own_paths
+from .own_folders import own_paths
 from .selection import Standing
 from .sparse import SparseEntry, list_sparse
 
@@ -83,7 +82,7 @@ class _Walk:
         """List one folder's files, and return the folders to visit next."""
         here, entries = folder.path, self.tree.list(folder.path)
         wanted = here in self.tracked or folder.standing.verdict == "copied"
-        if own := own_paths(here, entries, self.peek, shared=not here or here in self.tracked):
+        if own := own_paths(here, entries, self.tree.peek, shared=not here or here in self.tracked):
             self.listing.withhold(own, {here, *(path for path in entries if stat.S_ISDIR(entries[path].st_mode))})
             if here in own:
                 return []
@@ -118,7 +117,7 @@ class _Walk:
     def judge(self, path: str, is_folder: bool, above: Standing) -> Standing:
         ignored, by_user = self.rules.verdict(path, is_folder), self.users_rules.ignore(path, is_folder)
         return self.listing.selection.untracked(
-            path, is_folder, above, self.peek, ignored=ignored, ignored_by_user=by_user
+            path, is_folder, above, self.tree.peek, ignored=ignored, ignored_by_user=by_user
         )
 
     def takes_file(self, path: str, above: Standing) -> bool:
@@ -132,12 +131,6 @@ class _Walk:
         if standing.verdict == "withheld":
             self.listing.withheld[name] = standing.secret
         return standing.verdict == "copied"
-
-    def peek(self, path: str) -> bytes | None:
-        # A file that cannot be read is reported if it comes to be copied.
-        with suppress(OSError), self.tree.blob(path) as blob:
-            return next(iter(blob.chunks))[:PEEK_BYTES] if blob and blob.mode != LINK else None
-        return None
 
 
 def _rules_in(folder: Path, name: str) -> str:

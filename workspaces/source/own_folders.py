@@ -8,8 +8,6 @@ from loopbox.workspaces.store.objects import folders_of
 Peek = Callable[[str], bytes | None]
 """The start of the file at a path. None if there is no such file."""
 
-PEEK_BYTES = 1 << 20
-
 _OWN_NAMES = frozenset(
     {"baseline.git", "trace.jsonl", "receipt.json", "patch.diff", "workspace", "scratch", "lock", "report.html"}
     | {"batch.json", "journal.jsonl", "results.jsonl", "results.csv", "predictions.jsonl", "patches", "runs"}

@@ -12,7 +12,8 @@ import pytest
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import SandboxError
-from loopbox.sandbox.docker.archive import HostCopy
+from loopbox.base.tree import Tree
+from loopbox.sandbox.docker.archive import unpack
 from loopbox.sandbox.docker.listing import parse_listing
 from tests.support.boxes import made_by, new_run_id, out, run
 from tests.support.cli import wait_until
@@ -146,14 +147,14 @@ def test_unpacking_writes_only_what_was_asked_for_and_follows_no_link(folder, tm
     before = fingerprint(outside)
     (folder / "file").symlink_to(outside / "canary")
     (folder / "link").symlink_to(outside)
-    with HostCopy(folder) as copy:
+    with Tree(folder) as copy:
         members = [(name, tarfile.REGTYPE, "") for name in ("./file", "./unasked", "../outside/canary")]
-        written = copy.unpack(archive(*members, ("./device", tarfile.CHRTYPE, "")), [b"file", b"device"])
-        with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
-            copy.unpack(archive(("./link/canary", tarfile.REGTYPE, "")), [b"link/canary"])
+        written = unpack(copy, archive(*members, ("./device", tarfile.CHRTYPE, "")), [b"file", b"device"])
+        unpack(copy, archive(("./link/canary", tarfile.REGTYPE, "")), [b"link/canary"])
         with pytest.raises(SandboxError, match="damaged"):
-            copy.unpack(archive(("./hard", tarfile.LNKTYPE, str(outside / "canary"))), [b"hard"])
+            unpack(copy, archive(("./hard", tarfile.LNKTYPE, str(outside / "canary"))), [b"hard"])
     assert written == [b"file"]
     assert sorted(os.listdir(folder)) == ["file", "link"]
+    assert not (folder / "link").is_symlink()
     assert (folder / "file").lstat().st_mode == stat.S_IFREG | 0o755
     assert fingerprint(outside) == before
