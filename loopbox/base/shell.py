@@ -36,7 +36,7 @@ def commands(script: str) -> list[Command]:
     """A command is empty where two operators meet."""
     text, found = script.replace("\\\n", " ") + "\n", [Command()]
     awaited: list[tuple[Command, str]] = []
-    position, line_start, heredoc = 0, 0, False
+    position, heredoc, arithmetic = 0, False, False
     while token := _TOKEN.search(text, position):
         command, position = found[-1], token.end()
         if token["word"]:
@@ -53,9 +53,10 @@ def commands(script: str) -> list[Command]:
         if token[0] == "\n":
             for reader, last_line in awaited:
                 reader.stdin, position = _until(text, position, last_line)
-            awaited, line_start = [], position
-        # In `$((1 << n))` it is a shift.
-        heredoc = token[0] in ("<<", "<<-") and text.find("((", line_start, position) < 0
+            awaited, arithmetic = [], False
+        # In `$((1 << n))`, `<<` is a shift.
+        arithmetic = arithmetic or text.startswith("((", token.start())
+        heredoc = token[0] in ("<<", "<<-") and not arithmetic
     return found[:-1]
 
 

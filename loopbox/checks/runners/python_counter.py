@@ -65,10 +65,11 @@ class _Reader:
             self._outcomes[loading] = "not_loaded"
 
     def finish(self) -> Report:
-        outcomes = self._outcomes | dict.fromkeys(self._passed_again, "passed")
+        for name in self._passed_again:
+            self._outcomes[name] = "passed"
         self._report.cases = [
             Case(name, _function(name), outcome, frozenset(self._skipped_by.get(name, ())))
-            for name, outcome in outcomes.items()
+            for name, outcome in self._outcomes.items()
         ]
         return self._report
 
