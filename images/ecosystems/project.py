@@ -3,7 +3,6 @@
 import codecs
 import configparser
 import json
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.toml import load_toml
 from loopbox.base.tree import Tree, read_inside
 
 _LIMIT = 4 * 1024**2
@@ -59,7 +59,7 @@ class Project:
         return data.decode("utf-16" if wide else "utf-8-sig", "replace")
 
     def toml(self, path: str) -> Parsed:
-        return self._parse(path, tomllib.loads)
+        return self._parse(path, load_toml)
 
     def json(self, path: str) -> Parsed:
         return self._parse(path, json.loads)

@@ -3,12 +3,12 @@
 import copy
 import json
 import re
-import tomllib
 from collections.abc import Callable
 from typing import Any
 
 import tomli_w
 
+from loopbox.base.toml import load_toml
 from loopbox.images.ecosystems.base import Keys
 
 _HEADER = re.compile(r"\[([^#;]*)\]\s*([#;].*)?$")
@@ -17,7 +17,7 @@ _HEADER = re.compile(r"\[([^#;]*)\]\s*([#;].*)?$")
 def restore(name: str, old: str, new: str, keys: Keys) -> str:
     """Returns `new` itself if those keys did not change. Raises ValueError for a text that it cannot read."""
     if name.endswith(".toml"):
-        return _restore(old, new, keys, tomllib.loads, tomli_w.dumps)
+        return _restore(old, new, keys, load_toml, tomli_w.dumps)
     if name.endswith(".json"):
         return _restore(old, new, keys, lambda text: json.loads(text or "{}"), lambda data: json.dumps(data, indent=2))
     return _restore_ini(old, new, {word for word, *_ in keys})

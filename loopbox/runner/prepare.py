@@ -15,7 +15,7 @@ from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
 from loopbox.base.tree import remove_tree
 from loopbox.checks.checker import Checker
-from loopbox.checks.globs import users_globs
+from loopbox.checks.globs import unmatched, users_globs
 from loopbox.checks.results import Judgement
 from loopbox.images.auto import choose_setup, suggest_setup
 from loopbox.images.ecosystems import caches
@@ -29,6 +29,7 @@ from loopbox.sandbox.engines import connect
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import listed
 from loopbox.workspaces.source import Origin, Source
 
 from .finish import FinishLine
@@ -53,7 +54,9 @@ def prepare(run: Run) -> Iterator[Stage]:
         shipped = _unpack(run, engine) if job.repo_in_image else None
         baseline = Baseline(run.folder.baseline, caches=caches())
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.
-            users_globs("protect", job.protect, baseline.paths(), _roots(run))
+            files = baseline.paths()
+            if absent := unmatched(users_globs("protect", job.protect, files, _roots(run)), files):
+                run.emit(Remark(f"--protect matches no file yet, so the patch may not add one: {listed(absent)}"))
         wanted = _wanted(run, baseline)
         policy = _policy(run, engine, resolve_image(engine, wanted.image, run.stopper, run.busy))
         # A chat's clock runs for each instruction, and not while it waits for one.
@@ -140,7 +143,7 @@ def _stage(
 def _roots(run: Run) -> tuple[str, ...]:
     """Where the project lies, on the host and in the box. A glob may begin with either."""
     assert run.ledger.origin
-    return run.ledger.origin.location, run.job.repo_in_image or Policy.workdir
+    return run.ledger.origin.location, run.job.repo, run.job.repo_in_image or Policy.workdir
 
 
 def _record(run: Run, source: Source) -> Origin:

@@ -129,7 +129,7 @@ def test_the_checks_say_which_half_of_a_mixed_project_matters(choose):
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "package.json"])
-@pytest.mark.parametrize("text", ["[oops", "a = " + "[" * 100_000, "[" * 100_000], ids=range(3))
+@pytest.mark.parametrize("text", ["[oops", "a = " + "[" * 100_000, "[" * 100_000, "a." * 20_000 + "a=1"], ids=range(4))
 def test_a_broken_file_is_named(choose, name, text):
     with pytest.raises(InputError, match=f"cannot read {name}"):
         choose({name: text})

@@ -47,7 +47,8 @@ def test_a_paths_own_name_protects_it(tmp_path, image):
     files = {"calc.py": "", "pages/[slug].tsx": ""}
     calls = [call("write_file", path=path, content="changed") for path in files]
     flags = ("--protect", tmp_path / "repo/calc.py", "--protect", "pages/[slug].tsx", "--stall-limit", 1)
-    done, receipt = run(tmp_path, image, files, calls, *flags)
+    done, receipt = run(tmp_path, image, files, calls, *flags, "--protect", "to-come.py")
+    assert "to-come.py" in done.stderr
     assert (done.returncode, receipt["verdict"], receipt["checks"]["residual_failing"]) == (1, "failed", ["--protect"])
     assert all(path in receipt["checks"]["after"][0]["why"] for path in files)
 

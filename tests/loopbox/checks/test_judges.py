@@ -77,7 +77,9 @@ def test_only_the_runners_sections_are_undone(project):
     assert json.loads(found["package.json"]) == {"version": "2", "scripts": PACKAGE["scripts"] | {"start": "y"}}
 
 
-@pytest.mark.parametrize("content", [None, "[tool", "tool = 1", b"\xff", Link("other.toml")])
+@pytest.mark.parametrize(
+    "content", [None, "[tool", "tool = 1", b"\xff", Link("other.toml"), "a." * 20_000 + "a=1"], ids=range(6)
+)
 def test_settings_that_are_gone_or_unreadable_come_back_whole(project, content):
     assert touched(project, {"pyproject.toml": content}) == {"pyproject.toml": None}
 
