@@ -28,48 +28,49 @@ class _AskedBy:
     """The jobs that ask for one thing."""
 
     first: ListedJob
-    others: int = -1
+    jobs: int = 0
 
     def __str__(self) -> str:
-        return position(self.first.number, self.first.line) + f" and {count(self.others, 'more job')}" * bool(
-            self.others
-        )
+        first = position(self.first.number, self.first.line)
+        return first if self.jobs == 1 else f"{first} and {count(self.jobs - 1, 'more job')}"
 
 
 def review_file(jobs: JobList, deadline: Deadline, *, trust: bool) -> list[str]:
     """Raise InputError unless the user has consented to all that needs it. Returns what the user should hear."""
     problems, wanted, notices = Problems(jobs.name), dict[str, _AskedBy](), dict[str, _AskedBy]()
-    hidden_files, found = cache(partial(_hidden_files_outside, folder=jobs.folder)), dict[str, list[list[str]]]()
+    hidden_files = cache(partial(_hidden_files_outside, folder=jobs.folder))
+    judged: dict[str, tuple[list[str], list[str]]] = {}
 
-    def reach_of(given: Options) -> list[Reach]:
-        outside = reaches(given, jobs.users, jobs.folder)
+    def needing_consent(given: Options) -> list[str]:
+        found = reaches(given, jobs.users, jobs.folder)
         checks_file = given.get("checks_file")
         if (
             checks_file
-            and str(checks_file) != str(jobs.users.get("checks_file"))
+            and Path(checks_file) != Path(jobs.users.get("checks_file", ""))
             and came_with(checks_file, jobs.folder)
         ):
-            outside += hidden_files(Path(checks_file))
-        return outside
+            found += hidden_files(Path(checks_file))
+        return list(map(str, found))
 
     for listed in jobs.listed if jobs.file else ():
         deadline.check()
         given = {name: value for name, value in jobs.from_file(listed).items() if name not in ("task", "repo")}
         try:
-            if (key := repr(given)) not in found:
-                found[key] = [[] if trust else list(map(str, reach_of(given))), list(_overrides(given, jobs))]
+            if (key := repr(given)) not in judged:
+                judged[key] = [] if trust else needing_consent(given), list(_overrides(given, jobs))
         except InputError as error:
             problems.add(listed.number, listed.line, error)
             continue
-        for texts, users in zip(found[key], (wanted, notices), strict=True):
+        for texts, asked in zip(judged[key], (wanted, notices), strict=True):
             for text in texts:
-                users.setdefault(text, _AskedBy(listed)).others += 1
+                asked.setdefault(text, _AskedBy(listed)).jobs += 1
     problems.raise_any()
     remedy = "If you trust the file with that, add --trust (in Python, trust=True)."
-    require_consent(jobs.name, (f"{text}  ({users})" for text, users in wanted.items()), remedy)
-    lines = [f"{jobs.name}, {users}: {text}" for text, users in notices.items()]
-    rest = len(lines) - _MOST_NOTICES
-    return lines[:_MOST_NOTICES] + [f"{jobs.name}: {rest:,} more such differences from your settings."] * (rest > 0)
+    require_consent(jobs.name, (f"{text}  ({where})" for text, where in wanted.items()), remedy)
+    lines = [f"{jobs.name}, {where}: {text}" for text, where in notices.items()]
+    if len(lines) > _MOST_NOTICES:
+        lines[_MOST_NOTICES:] = [f"{jobs.name}: {len(lines) - _MOST_NOTICES:,} more differences from your settings."]
+    return lines
 
 
 def _overrides(given: Options, jobs: JobList) -> Iterator[str]:

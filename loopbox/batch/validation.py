@@ -117,7 +117,7 @@ def _endpoint_errors(job: Job, rules: BatchRules, jobs: JobList) -> Iterator[Inp
             if cap := rules.cost_cap(job):
                 check_price(endpoint_of(asking), cap)
         except InputError as error:
-            prices_cannot_help = asking is not job or "prices" in jobs.users
+            prices_cannot_help = asking is not job or jobs.leaves_users_server(job.model)
             yield _no_price(asking, rules) if error.setting == "prices" and prices_cannot_help else error
 
 

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from loopbox.agent.models.endpoint import same_server
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
 from loopbox.batch.rules import BatchRules
@@ -19,7 +20,6 @@ from loopbox.settings.config import (
     Options,
     layered,
     make_job,
-    moves_server,
     normalised,
     overlaid,
     still_in_force,
@@ -38,6 +38,8 @@ _MOST_PROBLEMS = 10
 _LONGEST_ID = 500
 _FOR_USERS_SERVER = having(Trait.PRICE | Trait.NEVER_STORED)
 """At another provider, these would measure the cost wrongly or give a key away."""
+_GUARDED = {name for name, setting in SETTINGS.items() if setting.tighter or setting.has(Trait.PRICE)}
+_ON_THE_HOST = frozenset(having(Trait.HOST))
 _key_of = cache(key_of)
 
 
@@ -108,6 +110,7 @@ class JobList:
         self._capped = rules is not None and rules.max_total_cost is not None
         self.users = overlaid(self._config, self._flags)
         """The settings that the user gave, in flags, variables and config files."""
+        self._tightened: dict[str, Options] = {}
         self._defaults = still_in_force(defaults, self._flags)
         self._allowed_defaults = self.allowed(self._defaults)
         self._shared = self._under_a_job({})
@@ -119,12 +122,18 @@ class JobList:
         return overlaid(self._defaults, listed.own) if self.file else {}
 
     def allowed(self, given: Options) -> Options:
-        return tightened(given, self.users, capped=self._capped) if self.file else given
+        """With the user's caps and guards in force. Many rows give the same ones, so the answers are kept."""
+        guarded = {name: value for name, value in given.items() if name in _GUARDED}
+        if not (guarded and self.file):
+            return given
+        if (key := repr(guarded)) not in self._tightened:
+            self._tightened[key] = tightened(guarded, self.users, capped=self._capped)
+        return {name: value for name, value in given.items() if name not in guarded} | self._tightened[key]
 
     def options(self, listed: ListedJob) -> Options:
         own = self.allowed(listed.own)
         options = overlaid(self._under_a_job(listed.implied) if listed.implied else self._shared, own)
-        if self._leaves_users_server(options):
+        if self.leaves_users_server(options.get("model")):
             for name in _FOR_USERS_SERVER:
                 if name in self.users and name not in own:
                     del options[name]
@@ -133,9 +142,10 @@ class JobList:
     def _under_a_job(self, implied: Options) -> Options:
         return overlaid(overlaid({**self._config, **implied}, self._allowed_defaults), self._flags)
 
-    def _leaves_users_server(self, options: Options) -> bool:
+    def leaves_users_server(self, model: object) -> bool:
         """An address holds for every model. Without one, a model's name says where it is asked."""
-        return "model" in self.users and "base_url" not in options and moves_server(self.users, options)
+        own = self.users.get("model")
+        return bool(own) and model != own and "base_url" not in self.users and not same_server(own, None, str(model))
 
     def job(self, listed: ListedJob) -> Job:
         options = self.options(listed)
@@ -186,7 +196,7 @@ class JobList:
     def _settings(self, values: Options) -> Options:
         options = normalised(values, self.folder)
         for name in options if self.file else ():
-            if SETTINGS[name].has(Trait.HOST):
+            if name in _ON_THE_HOST:
                 place = "" if SETTINGS[name].has(Trait.NO_FLAG) else f"as --{name.replace('_', '-')} or "
                 raise InputError(
                     f"a batch file may not set `{name}`, which acts on the host or says where keys go. "

@@ -30,6 +30,8 @@ def as_job(instance: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
         )
     implied = {
         "image": image,
+        # In a shared image each instance has a branch. SWE-smith's always do, and their HEAD has none of the bugs.
+        "ref": name if "swesmith." in image else f"{name}?",
         "repo_in_image": "/testbed",
         "user": "root",
         "writable_root": True,

@@ -124,6 +124,15 @@ def test_a_prediction_gives_the_runs_bytes(solved, tmp_path):
     assert (fixed["instance_id"], (repo / "state").read_bytes()) == ("Org__proj-12", b"caf\xe9\nfixed\n")
 
 
+def test_an_instance_starts_from_the_branch_of_its_name(solved):
+    assert predictions(solved[0])[2]["model_patch"].endswith("\n its own bug\n+fixed\n")
+
+
+def test_an_instance_of_swe_smith_must_have_its_branch():
+    jobs = JobList([{**INSTANCE, "image_name": "someone/swesmith.x86_64.org_1776_proj.0a1b2c3d"}], {})
+    assert jobs.job(jobs.listed[0]).ref == INSTANCE["instance_id"]
+
+
 def test_any_patch_as_text_has_the_same_effect(tmp_path):
     lines = b"".join(b"%d caf\xe9\r\n" % (number**7) for number in range(60))
     before = {"plain": "a\n", "gone": b"\xff\n", "old name": lines, "run": b"\xe9\n", "emptied": b"\xe9"}
