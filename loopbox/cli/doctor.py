@@ -27,12 +27,12 @@ def command(flags: Flags, config: ConfigFile = None, as_json: AsJson = False) ->
         if isinstance(event, Remark | Busy):
             Screen(sys.stderr).line((f"      {event.text}", "dim"))
 
-    job, screen, findings = load_job(flags, config), Screen(sys.stderr if as_json else sys.stdout), []
+    job, screen, diagnoses = load_job(flags, config), Screen(sys.stderr if as_json else sys.stdout), []
     with interruptible() as deadline:
-        for finding in examine(job, Caller(deadline, lambda entry: tell(entry.event)), tell):
-            findings.append(finding)
-            mark = ("ok    ", "green") if finding.ok else ("FAIL  ", "bold red")
-            screen.line(mark, (f"{finding.subject:<11}", "bold"), finding.text)
+        for diagnosis in examine(job, Caller(deadline, lambda entry: tell(entry.event)), tell):
+            diagnoses.append(diagnosis)
+            mark = ("ok    ", "green") if diagnosis.ok else ("FAIL  ", "bold red")
+            screen.line(mark, (f"{diagnosis.subject:<11}", "bold"), diagnosis.text)
     if as_json:
-        print(json.dumps([vars(finding) for finding in findings], indent=2))
-    raise typer.Exit(0 if all(finding.ok for finding in findings) else 1)
+        print(json.dumps([vars(diagnosis) for diagnosis in diagnoses], indent=2))
+    raise typer.Exit(0 if all(diagnosis.ok for diagnosis in diagnoses) else 1)

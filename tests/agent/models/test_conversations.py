@@ -35,7 +35,7 @@ def unmarked(body):
     return json.loads(json.dumps(body).replace(', "cache_control": {"type": "ephemeral"}', ""))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.slow), 1, 2, 3])
 def test_random_conversations(serve, talk, wire, seed):
     chance = random.Random(seed)
     pose = [None, "vllm", "llama.cpp", None][seed]

@@ -18,11 +18,11 @@ def failed(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
 
     def failed(**settings):
-        findings = examine(make_job({"engine": "docker", **settings}), Caller(Deadline()), print)
-        engine, *rest = [finding for finding in findings if not finding.ok]
+        diagnoses = examine(make_job({"engine": "docker", **settings}), Caller(Deadline()), print)
+        engine, *rest = [diagnosis for diagnosis in diagnoses if not diagnosis.ok]
         assert engine.subject == "engine"
-        assert not any("canary" in finding.text for finding in rest)
-        return [finding.subject for finding in rest]
+        assert not any("canary" in diagnosis.text for diagnosis in rest)
+        return [diagnosis.subject for diagnosis in rest]
 
     return failed
 
@@ -32,9 +32,9 @@ def test_a_projects_own_settings_do_not_disturb_it(image, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with Server([DATE, say("OK")], window=8192, pose="llama.cpp") as server:
         flags = ["--base-url", server.url, "--memory", "1g", "--config", tmp_path / "config.json"]
-        findings = receipt_of("doctor", *flags, status=0)
+        diagnoses = receipt_of("doctor", *flags, status=0)
     subjects = ["engine", "image", "command", "mount", "endpoint", "key", "window", "tool call"]
-    assert ([finding["subject"] for finding in findings], server.refused) == (subjects, [])
+    assert ([diagnosis["subject"] for diagnosis in diagnoses], server.refused) == (subjects, [])
 
 
 @pytest.mark.parametrize(
