@@ -42,6 +42,8 @@ def is_git(name: str) -> bool:
 
 
 def git_can_hold(path: str, mode: int = 0) -> bool:
+    if path.isascii() and ".git" not in path.lower():  # Nearly every path, and each is asked about.
+        return stays_inside(path)
     names = path.split("/")
     if mode == LINK and any(name.lower() == ".gitmodules" for name in names):
         return False
@@ -103,7 +105,7 @@ class IgnoreRules:
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """None if no rule matches."""
-        for folder in (*parents(path), ""):
+        for folder in (*parents(path), "") if self.files else ():
             for file in self._by_folder.get(folder, ()):
                 verdict = match(file.text, file.lead + path[len(folder) :].lstrip("/"), is_folder)
                 if verdict is not None or file.top:

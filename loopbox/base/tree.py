@@ -68,7 +68,7 @@ def parents(path: str) -> Iterator[str]:
 
 
 def stays_inside(path: str) -> bool:
-    return "\0" not in path and all(name not in ("", ".", "..") for name in path.split("/"))
+    return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
 
 
 class Tree:

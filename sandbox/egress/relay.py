@@ -1,6 +1,6 @@
 """Many connections over one pair of pipes. Run as a program, this is the sidecar, so it uses the standard library only.
 
-A stream may have WINDOW pieces unread at the other end. So a slow reader holds up no other stream, and memory is
+A tunnel may have WINDOW pieces unread at the other end. So a slow reader holds up no other tunnel, and memory is
 bounded on both sides.
 """
 
@@ -52,20 +52,20 @@ class Socket:
         self._writer.transport.abort()
 
 
-class Stream:
-    def __init__(self, link: "Link", number: int) -> None:
-        self._link, self._number = link, number
+class Tunnel:
+    def __init__(self, multiplexer: "Multiplexer", number: int) -> None:
+        self._multiplexer, self._number = multiplexer, number
         self._pieces: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._room = asyncio.Semaphore(WINDOW)
         self._gone = False
-        link.streams[number] = self
+        multiplexer.tunnels[number] = self
 
     async def read(self) -> bytes:
         piece = await self._pieces.get()
         if piece is None:
             self._pieces.put_nowait(None)
             raise ConnectionResetError
-        self._link.send(READ, self._number)
+        self._multiplexer.send(READ, self._number)
         return piece
 
     async def write(self, data: bytes) -> None:
@@ -73,11 +73,11 @@ class Stream:
             await self._room.acquire()
         if self._gone:
             raise ConnectionResetError
-        self._link.send(DATA, self._number, data)
+        self._multiplexer.send(DATA, self._number, data)
 
     def close(self) -> None:
-        del self._link.streams[self._number]
-        self._link.send(CLOSE, self._number)
+        del self._multiplexer.tunnels[self._number]
+        self._multiplexer.send(CLOSE, self._number)
 
     def take(self, kind: int, data: bytes) -> None:
         if kind == DATA:
@@ -89,20 +89,20 @@ class Stream:
         self._room.release()
 
 
-class Link:
+class Multiplexer:
     """One end of the pipes."""
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
-        self.streams: dict[int, Stream] = {}
+        self.tunnels: dict[int, Tunnel] = {}
         self._write = write
         self._incoming = bytearray()
 
     def send(self, kind: int, number: int, data: bytes = b"") -> None:
         self._write(_HEADER.pack(kind, number, len(data)) + data)
 
-    def feed(self, data: bytes) -> list[tuple[Stream, int] | None]:
-        """Returns each stream that the other end opened, with the port it came in at, and None for READY."""
-        news: list[tuple[Stream, int] | None] = []
+    def feed(self, data: bytes) -> list[tuple[Tunnel, int] | None]:
+        """Returns each tunnel that the other end opened, with the port it came in at, and None for READY."""
+        news: list[tuple[Tunnel, int] | None] = []
         self._incoming += data
         while len(self._incoming) >= _HEADER.size:
             kind, number, size = _HEADER.unpack_from(self._incoming)
@@ -112,9 +112,9 @@ class Link:
             body = bytes(self._incoming[_HEADER.size : end])
             del self._incoming[:end]
             if kind in (READY, OPEN):
-                news.append((Stream(self, number), int(body)) if kind == OPEN else None)
-            elif stream := self.streams.get(number):
-                stream.take(kind, body)
+                news.append((Tunnel(self, number), int(body)) if kind == OPEN else None)
+            elif tunnel := self.tunnels.get(number):
+                tunnel.take(kind, body)
         return news
 
 
@@ -143,19 +143,19 @@ async def _serve(ports: list[int]) -> None:
         sys.stdout.buffer.flush()
 
     def read() -> None:
-        link.feed(os.read(0, 4 * PIECE) or os._exit(0))
+        multiplexer.feed(os.read(0, 4 * PIECE) or os._exit(0))
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(Socket(reader, writer)) as client, suppress(OSError):
             async with slots:
-                with closing(Stream(link, number := next(numbers))) as stream:
-                    link.send(OPEN, number, b"%d" % writer.get_extra_info("sockname")[1])
-                    await splice(client, stream)
+                with closing(Tunnel(multiplexer, number := next(numbers))) as tunnel:
+                    multiplexer.send(OPEN, number, b"%d" % writer.get_extra_info("sockname")[1])
+                    await splice(client, tunnel)
 
-    link, numbers, slots = Link(write), itertools.count(1), asyncio.Semaphore(CONNECTIONS)
+    multiplexer, numbers, slots = Multiplexer(write), itertools.count(1), asyncio.Semaphore(CONNECTIONS)
     servers = [await asyncio.start_server(carry, "127.0.0.1", port, backlog=512) for port in ports]
     asyncio.get_running_loop().add_reader(0, read)
-    link.send(READY, 0)
+    multiplexer.send(READY, 0)
     await servers[0].serve_forever()
 
 

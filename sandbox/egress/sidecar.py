@@ -79,7 +79,7 @@ class _Server:
         self.ready = threading.Event()
         self.complaint = b""
         self._proxy, self._pipes = proxy, pipes
-        self._link = relay.Link(self._send)
+        self._multiplexer = relay.Multiplexer(self._send)
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -114,7 +114,7 @@ class _Server:
             if name == "stderr":
                 self.complaint = (self.complaint + data)[-2000:]
                 continue
-            for opened in self._link.feed(data):
+            for opened in self._multiplexer.feed(data):
                 if opened is None:
                     self.ready.set()
                 else:
@@ -123,10 +123,10 @@ class _Server:
         if self._pipes.ended:
             self._loop.remove_reader(self._pipes)
 
-    async def _serve(self, stream: relay.Stream, port: int) -> None:
+    async def _serve(self, tunnel: relay.Tunnel, port: int) -> None:
         # If a decision cannot be recorded, the connection is dropped. The run meets the same full disk by itself.
-        with closing(stream), suppress(SandboxError):
+        with closing(tunnel), suppress(SandboxError):
             if port == PROXY_PORT:
-                await self._proxy.serve(stream)
+                await self._proxy.serve(tunnel)
             else:
-                await self._proxy.forward(stream, self._proxy.rules.forwarded[port], port)
+                await self._proxy.forward(tunnel, self._proxy.rules.forwarded[port], port)

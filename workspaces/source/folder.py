@@ -58,12 +58,13 @@ class _Walk:
 
     def enter_repository(self, folder: str, git: Git, root: Path, prefix: str = "") -> bool:
         """Learn what it tracks and ignores. Returns whether it ignores `prefix`."""
-        lead, under, paths = prefix + "/" if prefix else "", folder + "/" if folder else "", []
-        for (tag, mode, oid, _), name in records(git("ls-files", "-z", "-t", "--stage", deadline=self.deadline)):
-            if name.startswith(lead):
-                paths.append(under + name[len(lead) :])
-                if tag == "S":
-                    self.sparse[paths[-1]] = SparseEntry(git, int(mode, 8), oid)
+        lead, under = prefix + "/" if prefix else "", folder + "/" if folder else ""
+        rows = os.fsdecode(git("ls-files", "-z", "-t", deadline=self.deadline)).split("\0")
+        paths = [under + row[2 + len(lead) :] for row in rows if row and row.startswith(lead, 2)]
+        if any(row.startswith("S") for row in rows):
+            for (tag, mode, oid, _), name in records(git("ls-files", "-z", "-t", "--stage", deadline=self.deadline)):
+                if tag == "S" and name.startswith(lead):
+                    self.sparse[under + name[len(lead) :]] = SparseEntry(git, int(mode, 8), oid)
         self.tracked.update(paths, folders_of(paths))
         above = [RuleFile("", _rules_in(common_directory(git), "info/exclude"), top=True)]
         if prefix:
@@ -74,8 +75,7 @@ class _Walk:
 
     def add_users_rules(self, folder: str, git: Git | None, root: Path, prefix: str = "") -> None:
         """They are not recorded with the project's, so they have no say in a patch, and no box sees them."""
-        if self.listing.selection.personal:
-            text = _users_ignore_file(git, root, self.deadline)
+        if self.listing.selection.personal and (text := _users_ignore_file(git, root, self.deadline)):
             self.users_rules.add(RuleFile(folder, text, prefix + "/" if prefix else "", top=True))
 
     def visit(self, folder: _Folder) -> list[_Folder]:

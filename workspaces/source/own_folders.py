@@ -2,30 +2,42 @@
 
 import re
 from collections.abc import Callable, Collection, Container
+from typing import NamedTuple
 
 from loopbox.workspaces.store.objects import folders_of
 
 Peek = Callable[[str], bytes | None]
 """The start of the file at a path. None if there is no such file."""
 
-_OWN_NAMES = frozenset(
-    {"baseline.git", "trace.jsonl", "receipt.json", "patch.diff", "workspace", "scratch", "lock", "report.html"}
-    | {"batch.json", "journal.jsonl", "results.jsonl", "results.csv", "predictions.jsonl", "patches", "runs"}
-    | {".patches.sha256", "clones"}
-)
+
+class _Kind(NamedTuple):
+    names: str
+    """What loopbox writes into such a folder."""
+    marks: tuple[dict[str, bytes], ...]
+    """Each gives files that only such a folder holds, and how they begin."""
+
+
 _TRACE = rb'\{"type": ?"started",'
-_MARKS: tuple[dict[str, bytes], ...] = (
-    {"baseline.git/manifest.json": rb'\{"tree":'},
-    {"trace.jsonl": _TRACE, "receipt.json": b""},
-    {"trace.jsonl": _TRACE, "lock": b""},
-    {"batch.json": rb'(?s)(?=.*"format": ?\d)(?=.*"version": ?")(?=.*"jobs": ?\d)'},
-    {"journal.jsonl": b"", "results.jsonl": b"", "lock": b""},
-    # In a cache: what a set-up made, and the clones of a URL.
-    {"manifest.json": rb'\{"tree":', "objects/pack/pack-baseline.idx": b""},
-    {"tips/info/attributes": rb"\* -text -eol -filter"},
-    {"whole/info/attributes": rb"\* -text -eol -filter"},
+_MANIFEST = rb'\{"tree":'
+_CLONE = rb"\* -text -eol -filter"
+_RUN = _Kind(
+    "baseline.git hidden lock patch.diff receipt.json report.html reserve scratch trace.jsonl workspace",
+    (
+        {"baseline.git/manifest.json": _MANIFEST},
+        {"trace.jsonl": _TRACE, "receipt.json": b""},
+        {"trace.jsonl": _TRACE, "lock": b""},
+    ),
 )
-"""Each gives files that only such a folder holds, and how they begin."""
+_BATCH = _Kind(
+    "batch.json journal.jsonl lock patches predictions.jsonl report.html results.csv results.jsonl runs",
+    (
+        {"batch.json": rb'(?s)(?=.*"format": ?\d)(?=.*"version": ?")(?=.*"jobs": ?\d)'},
+        {"journal.jsonl": b"", "results.jsonl": b"", "lock": b""},
+    ),
+)
+_APPLIED = _Kind("applied.json before patch.diff", ({"applied.json": rb"\{", "patch.diff": b""},))
+_CACHED_SETUP = _Kind("manifest.json objects", ({"manifest.json": _MANIFEST, "objects/pack/pack-baseline.idx": b""},))
+_CACHED_CLONE = _Kind("tips whole", ({"tips/info/attributes": _CLONE}, {"whole/info/attributes": _CLONE}))
 
 
 def own_paths(folder: str, entries: Container[str], peek: Peek, *, shared: bool) -> list[str]:
@@ -39,9 +51,14 @@ def own_paths(folder: str, entries: Container[str], peek: Peek, *, shared: bool)
         data = peek(lead + name) if lead + name.partition("/")[0] in entries else None
         return data is not None and bool(re.match(start, data))
 
-    if not any(all(holds(name, start) for name, start in marks.items()) for marks in _MARKS):
-        return []
-    return [lead + name for name in _OWN_NAMES if lead + name in entries] if shared else [folder]
+    found = [
+        lead + name
+        for kind in (_RUN, _BATCH, _APPLIED, _CACHED_SETUP, _CACHED_CLONE)
+        if any(all(holds(name, start) for name, start in marks.items()) for marks in kind.marks)
+        for name in kind.names.split()
+        if lead + name in entries
+    ]
+    return [folder] if found and not shared else found
 
 
 def own_paths_among(files: Collection[str], peek: Peek) -> list[str]:

@@ -59,7 +59,7 @@ class Selection:
     caches: Caches = NO_CACHES
 
     def tracked(self, path: str) -> Verdict:
-        if self.excluded and not self.excluded.isdisjoint((path, *parents(path))):
+        if f"{path}/".startswith(self._excluded_leads):
             return "ignored"
         return "withheld" if path in self.private and not match(self._naming_globs, path, False) else "copied"
 
@@ -80,15 +80,21 @@ class Selection:
             above.ignored or bool(ignored) or self.caches.never_copied(path, is_folder),
             above.ignored_by_user or (ignored is None and ignored_by_user),
             above.secret,
-            above.included or bool(match(self._globs, path, is_folder)),
+            above.included or bool(self.include and match(self._globs, path, is_folder)),
             above.named,
         )
-        if not standing.secret and (is_folder or standing.verdict != "ignored"):
-            secret = path in self.private or (self.personal and is_credential(path, is_folder, lambda: peek(path)))
-            standing = standing._replace(secret=secret)
+        in_doubt = not standing.secret and (is_folder or standing.verdict != "ignored")
+        if in_doubt and (
+            path in self.private or (self.personal and is_credential(path, is_folder, lambda: peek(path)))
+        ):
+            standing = standing._replace(secret=True)
         if standing.secret and match(self._naming_globs, path, is_folder):
             return standing._replace(named=True)
         return standing
+
+    @cached_property
+    def _excluded_leads(self) -> tuple[str, ...]:
+        return tuple(f"{path}/" for path in self.excluded)
 
     @cached_property
     def _globs(self) -> str:

@@ -35,6 +35,7 @@ def test_folders():
     [
         ("deploy_key", KEY, True),
         ("robot.json", b'{"private_key": "' + KEY.replace(b"\n", b"\\n") + b'"}', True),
+        ("my-token.txt", TOKEN, True),
         (".yarnrc.yml", b"npmAuthToken: " + TOKEN, True),
         ("auth.json", b'{"refresh_token": "' + b"x" * 30 + b'"}', True),
         (".env.example", b"TOKEN=" + TOKEN, True),

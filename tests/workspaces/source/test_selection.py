@@ -93,8 +93,9 @@ def test_run_and_batch_folders_are_never_copied(project, include):
 
 @pytest.mark.parametrize("ref", [None, "main"])
 @pytest.mark.parametrize("out", [".", "docs"])
-def test_a_committed_batch_stays_out_of_a_folder_that_it_shares(tmp_path, out, ref):
+def test_committed_runs_stay_out_and_the_rest_of_their_folder_is_source(tmp_path, out, ref):
     shutil.copytree(RELEASED / "batch", tmp_path / "repo" / out)
+    write_files(shutil.copytree(RELEASED / "run", tmp_path / "repo/run"), {"hidden/0-0": ""})
     assert listed(make_repo(tmp_path / "repo", {"docs/index.md": ""}), ref=ref)[0] == {"docs/index.md"}
 
 
