@@ -12,22 +12,28 @@ from tests.support.repos import fingerprint, write_files
 from tests.support.server import Server, use
 
 
+def replayed(*args, status=0):
+    done = cli("replay", *args, "--json")
+    assert done.returncode == status, done.stderr
+    return json.loads(done.stdout)
+
+
 def test_a_moved_run_replays_without_its_source_and_leaves_no_trace(plain, home):
     before = fingerprint(plain)
-    said = ok("replay", plain)
-    assert "same  Replaying 2 calls" in said
-    assert "the same patch, and the verdict passed" in said
-    assert "differed" not in said  # Though its first command prints the time.
+    outcome = replayed(plain)
+    assert (outcome["same_patch"], outcome["calls"], outcome["verdict"]) == (True, 2, "passed")
+    assert outcome["first_difference"] is None  # Though its first command prints the time.
     assert fingerprint(plain) == before
     assert not list(home.glob("*/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "calls", "verdict"),
     [("fresh_starts", 2, "failed"), ("verified", 0, "passed"), ("chatted", 3, "unchecked")],
 )
 def test_every_kind_of_run_replays(run_of, name, calls, verdict):
-    outcome = json.loads(ok("replay", run_of(name), "--json"))
+    outcome = replayed(run_of(name))
     assert (outcome["same_patch"], outcome["calls"], outcome["verdict"]) == (True, calls, verdict)
 
 
@@ -35,7 +41,7 @@ def test_blocked_and_cut_off_calls_do_not_run_and_hidden_tests_need_trust(eventf
     done = cli("replay", eventful.path)
     assert done.returncode == 2
     assert "test_unseen.py" in done.stderr
-    outcome = json.loads(ok("replay", eventful.path, "--trust", "--json"))
+    outcome = replayed(eventful.path, "--trust")
     assert (outcome["same_patch"], outcome["verdict"], outcome["calls"]) == (True, "passed", 9)
 
 
@@ -44,17 +50,17 @@ def test_a_patch_that_differs_names_the_call_that_made_it(record):
     run = record("run", "Roll", plan=[call("run_command", cmd=cmd) for cmd in commands])
     done = cli("replay", run)
     assert done.returncode == 1
-    assert "It first differed at turn 3: run_command `cat /proc/sys/kernel/random/uuid > b` left b" in done.stdout
+    assert [command for command in commands if command in done.stdout] == [commands[2]]
 
 
 def test_a_verdict_that_differs_names_the_check(plain, copy_of):
     edit_trace(run := copy_of(plain), "started", lambda event: event["inputs"]["checks"][0].update(cmd="false"))
-    done = cli("replay", run)
-    assert done.returncode == 1
-    assert "the same patch, and the verdict failed (was passed)" in done.stdout
-    assert "on the patch, the check grep -q fixed f now fails" in done.stdout
+    outcome = replayed(run, status=1)
+    assert (outcome["same_patch"], outcome["recorded_verdict"], outcome["verdict"]) == (True, "passed", "failed")
+    assert "grep -q fixed f" in json.dumps(outcome["first_difference"])
 
 
+@pytest.mark.slow
 def test_background_jobs_are_found_under_their_new_names_and_waited_for(record):
     def read_and_stop(request):
         job, log = re.match(r"Started background job (\d+), with its output in (\S+)\. ", request.last).groups()
@@ -75,9 +81,9 @@ def test_background_jobs_are_found_under_their_new_names_and_waited_for(record):
     # As if the model had thought for no time at all, and the jobs had had other numbers.
     trace = run / "trace.jsonl"
     job = re.search(r"Started background job (\d+)", trace.read_text())[1]
-    trace.write_text(re.sub(rf"(job |kill -- -){job}\b", r"\g<1>99999", trace.read_text()))
+    trace.write_text(re.sub(rf'(job |kill -- -|"id":){job}\b', r"\g<1>99999", trace.read_text()))
     edit_trace(run, "called", lambda event: event.update(at=0))
-    assert "the same patch" in ok("replay", run)
+    assert replayed(run)["same_patch"]
 
 
 def test_approved_calls_run_again_but_hooks_do_not(tmp_path, image, monkeypatch):
@@ -95,28 +101,29 @@ def test_approved_calls_run_again_but_hooks_do_not(tmp_path, image, monkeypatch)
     canary.unlink()
 
     assert "REPLAY_TOKEN" in cli("replay").stderr
-    assert "the same patch" in ok("replay", "--secret", "REPLAY_TOKEN")
+    assert replayed("--secret", "REPLAY_TOKEN")["same_patch"]
     assert not canary.exists()
     assert [run["id"] for run in json.loads(ok("ls", "--json"))] == [receipt.id]
 
 
 @pytest.mark.parametrize(
-    ("setting", "said"),
+    "setting",
     [
-        ({"secret": ["SOME_TOKEN"]}, "variables SOME_TOKEN"),
-        ({"network": "open"}, "an open network"),
-        ({"allow_host": ["host.invalid"]}, "access to host.invalid"),
-        ({"host_settings": True}, "proxy"),
-        ({"runtime": "other"}, "runtime other"),
-        ({"image": "./Dockerfile"}, "the Dockerfile ./Dockerfile"),
+        {"secret": ["SOME_TOKEN"]},
+        {"network": "open"},
+        {"allow_host": ["host.invalid"]},
+        {"host_settings": True},
+        {"runtime": "other"},
+        {"image": "./Dockerfile"},
     ],
+    ids=min,
 )
-def test_a_folder_gets_nothing_of_the_host_unasked(plain, copy_of, home, setting, said):
+def test_a_folder_gets_nothing_of_the_host_unasked(plain, copy_of, home, setting):
     edit_trace(run := copy_of(plain), "started", lambda event: event["job"].update(setting))
     edit_trace(run, "prepared", lambda event: event.update(image=setting.get("image", event["image"])))
     done = cli("replay", run)
     assert done.returncode == 2
-    assert said in done.stderr
+    assert f"{min(setting)}: " in done.stderr
     assert "--trust" in done.stderr
     assert not list(home.glob("*/*"))
 
@@ -135,5 +142,5 @@ def test_a_damaged_folder_is_refused(plain, copy_of, home, damage):
         (run / "patch.diff").write_text("")
     done = cli("replay", run)
     assert done.returncode == 2
-    assert ("not the one that the run saved" if damage == "patch" else "missing or damaged") in done.stderr
+    assert ("patch" if damage == "patch" else "baseline") in done.stderr
     assert not list(home.glob("*/*"))

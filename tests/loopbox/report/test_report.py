@@ -85,6 +85,8 @@ def test_the_gravest_notes_come_first_and_the_rest_are_counted(tmp_path):
     named = [finding for finding in findings(read_history(run)) if finding.names]
     assert [finding.names for finding in named[:3]] == [("out",), ("run.sh",), ("test_0.py",)]
     assert sum(len(finding.names) + finding.more for finding in named) == 32
+    shown = ok("show", run.path)
+    assert shown.index("out: leaves") < shown.index("run.sh") < shown.index("test_0.py")
 
 
 def test_a_run_that_stopped_short_is_never_counted_as_passed(tmp_path):
