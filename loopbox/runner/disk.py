@@ -1,18 +1,21 @@
-"""Keeps a run from filling the disk. Engines cannot put a quota on a mounted folder, so the host watches it."""
+"""Keeps a run from filling the disk. Engines cannot put a quota on a mounted folder, so the host watches."""
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
-from loopbox.base.deadline import Deadline
+from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import SandboxError
 from loopbox.base.repeating import repeating
 from loopbox.base.tree import tree_size
 from loopbox.base.units import size_text
 from loopbox.record.store import RunFolder
+from loopbox.sandbox.box import Engine
 
-_GLANCE = 0.25
+_POLL_HOST = 0.25
+_POLL_ENGINE = 1.0
 _MEASURE = 5.0
 _FULL = 64 * 1024
 """With less free than this, writes fail in the box too, whatever --min-free-disk allows."""
@@ -27,11 +30,34 @@ class DiskQuota:
     def __init__(self, folder: RunFolder, most: int, least_free: int, stopper: Deadline) -> None:
         self._folder, self._most, self._least_free, self._stopper = folder, most, least_free, stopper
         self.breach: SandboxError | None = None
-        """Why `watching` has interrupted `stopper`."""
+        """Why the quota has interrupted `stopper`."""
+        self._in_engine: Callable[[], int] = lambda: 0
         self._size, self._free = 0, self._free_now()
         self._next_measure = time.monotonic() + _MEASURE
 
     def check(self) -> None:
+        self._check_host()
+        self._check_engine()
+
+    @contextmanager
+    def watching_host(self) -> Iterator[None]:
+        """Stops the run in mid-command if need be."""
+        self._check_host()
+        with repeating(partial(self._stop_on_breach, self._check_host), _POLL_HOST):
+            yield
+
+    @contextmanager
+    def watching_engine(self, engine: Engine, run_id: str) -> Iterator[None]:
+        """The same, for volumes and writable roots. Asking may be slow, so it has a thread of its own."""
+        wanted = Deadline(parent=self._stopper)
+        self._in_engine = partial(engine.disk_used, run_id, wanted, limit=self._most)
+        with repeating(partial(self._stop_on_breach, self._check_engine), _POLL_ENGINE):
+            try:
+                yield
+            finally:
+                wanted.interrupt()
+
+    def _check_host(self) -> None:
         """Asking for free space is quick, so the copies are measured only when it falls, or once in a while."""
         free = self._free_now()
         if free < self._least_free:
@@ -45,25 +71,24 @@ class DiskQuota:
         if self._size + self._free - free > self._most or start > self._next_measure:
             self._size = max(tree_size(self._folder.workspace), tree_size(self._folder.scratch))
             self._free, self._next_measure = free, start + max(_MEASURE, 20 * (time.monotonic() - start))
-        if self._size > self._most:
+        self._require_room(self._size, "The workspace")
+
+    def _check_engine(self) -> None:
+        self._require_room(self._in_engine(), "What the boxes wrote")
+
+    def _require_room(self, size: int, what: str) -> None:
+        if size > self._most:
             raise SandboxError(
-                f"The workspace grew to {size_text(self._size)}, past its {size_text(self._most)}. "
+                f"{what} grew to {size_text(size)}, past its {size_text(self._most)}. "
                 "If it needs that much, raise --max-workspace-size."
             )
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Stops the run in mid-command if need be."""
-        self.check()
-        with repeating(self._glance, _GLANCE):
-            yield
-
-    def _glance(self) -> None:
+    def _stop_on_breach(self, check: Callable[[], None]) -> None:
         if self.breach:
             return
         try:
-            with suppress(OSError):
-                self.check()
+            with suppress(OSError, Cancelled):
+                check()
         except SandboxError as error:
             self.breach = error
             self._stopper.interrupt()

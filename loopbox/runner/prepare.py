@@ -48,7 +48,11 @@ def prepare(run: Run) -> Iterator[Stage]:
     for leftover in (run.folder.scratch, *run.folder.path.glob(".box-*")):
         remove_tree(leftover)
     run.folder.scratch.mkdir(mode=0o700)
-    with run.quota.watching(), closing(_copy_and_connect(run)) as engine:
+    with (
+        run.quota.watching_host(),
+        closing(_copy_and_connect(run)) as engine,
+        run.quota.watching_engine(engine, run.id),
+    ):
         if engine.unenforced:
             run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
         shipped = _unpack(run, engine) if job.repo_in_image else None
@@ -100,6 +104,7 @@ def _set_up(
         progress=run.busy,
         secrets=run.job.secret,
         host_settings=run.job.host_settings,
+        before_saving=run.quota.check,
     )
     remove_tree(tree)
     run.emit(Remark("Set-up came from the cache." if made.cached else "Set-up is done, and cached."))
