@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from loopbox.agent import prompts
 from loopbox.agent.events import Undone
+from loopbox.agent.model import Remark
 from loopbox.agent.recovery import abandon_calls
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.base.deadline import Deadline
@@ -130,7 +131,8 @@ class Chat:
                 raise HeldBack(holds, "To apply it anyway: /apply --force")
         done = None
         with suppress(AlreadyApplied):
-            done = Delivery(ledger, patch.data, self.run.folder.baseline).to_folder(None, deadline)
+            delivery = Delivery(ledger, patch.data, self.run.folder.baseline)
+            done = delivery.to_folder(None, deadline, lambda text: self.run.emit(Remark(text)))
         self.applied = patch
         return done
 

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
+from loopbox.base.secrets import Masker
 from loopbox.base.text import encodable, one_line
 from loopbox.base.tree import LINK, PROGRAM
 from loopbox.images.ecosystems import all_ecosystems, gathered
@@ -84,6 +85,14 @@ def review(
             kind = min((kind for kind, _ in reasons), key=GRAVITY.index)
             found.append(Review(path=encodable(path), why="; ".join(why for _, why in reasons), kind=kind))
     return tuple(found)
+
+
+def in_binary_file(secrets: Masker, patch: Patch, baseline: Baseline) -> bool:
+    """Whether the patch holds a secret where its text does not show it: git compresses binary files, old and new."""
+    if b"\nGIT binary patch\n" not in patch.data:
+        return False
+    files = (baseline.read(path, side) or b"" for path in patch.paths for side in (None, patch))
+    return any(b"\0" in content and secrets.spans(content) for content in files)
 
 
 def _by_name(change: Change, judge: str | None, sensitive: Mapping[_Reason, Globs]) -> list[_Reason]:

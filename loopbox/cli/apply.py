@@ -46,7 +46,10 @@ def command(
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
         delivery = Delivery.of(latest_run_in(Path.cwd()) if run is None else find_run(run), force=force)
-        done = delivery.to_folder(repo, deadline) if branch is None else delivery.to_branch(repo, branch, deadline)
+        if branch is None:
+            done = delivery.to_folder(repo, deadline, screen.line)
+        else:
+            done = delivery.to_branch(repo, branch, deadline)
         if done:
             show_delivered(screen, done, delivery.ledger)
         else:

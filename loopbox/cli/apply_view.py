@@ -14,8 +14,6 @@ from .screen import Screen
 
 def show_delivered(screen: Screen, done: Delivered, ledger: Ledger) -> None:
     record, saved = done.record, ledger.saved
-    if done.mended:
-        screen.line("An earlier apply was killed half way. Its changes were taken back first.")
     if record.branch:
         base = f", on top of {done.parent[:12]}" if done.parent else ""
         screen.line(f"Committed run {record.run} to the branch {record.branch} in {record.folder}{base}.")

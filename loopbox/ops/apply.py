@@ -1,8 +1,9 @@
 """Handing a run's patch over to the user: into a folder, or onto a new branch. Each time, a record is kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -37,7 +38,6 @@ class Delivered:
     parent: str | None = None
     unlike_checked: tuple[str, ...] = ()
     reverted: tuple[str, ...] = ()
-    mended: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ class Delivery:
             raise HeldBack(holds)
         return self
 
-    def to_folder(self, repo: Path | None, deadline: Deadline) -> Delivered | None:
+    def to_folder(
+        self, repo: Path | None, deadline: Deadline, say: Callable[[str], None] = lambda text: None
+    ) -> Delivered | None:
         """Into `repo`, or the run's source. None if the patch is empty, and no earlier one is to be taken out."""
         run = self.ledger.started.id
         if not self.patch and not applies_of(run):
@@ -66,7 +68,8 @@ class Delivery:
         place = locate(repo or self._source())
         if place.bare:
             raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
-        with scratch_for(self.baseline, deadline) as scratch, transaction(place.folder, deadline) as changing:
+        mended = partial(say, f"An earlier apply to {place.folder} was killed half way, and has been taken back.")
+        with scratch_for(self.baseline, deadline) as scratch, transaction(place.folder, deadline, mended) as changing:
             records = [one for one in applies_of(run) if one.folder == str(place.folder) and not one.branch]
             earlier = next((one.patch() for one in reversed(records) if one.done), b"")
             plan = plan_apply(scratch, self.patch, place.folder, earlier)
@@ -82,7 +85,7 @@ class Delivery:
                 if self.patch:
                     raise AlreadyApplied(place.folder)
                 return None
-        return Delivered(record, self._verdict(), reverted=plan.reverted, mended=changing.mended)
+        return Delivered(record, self._verdict(), reverted=plan.reverted)
 
     def _swap(self, changing: Transaction, scratch: Scratch, plan: FolderPlan, record: Applied) -> Applied:
         files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}

@@ -10,7 +10,7 @@ from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.secrets import Masker
 from loopbox.base.tree import remove_tree
 from loopbox.checks.notes import HOLDS_SECRET
-from loopbox.checks.review import review
+from loopbox.checks.review import in_binary_file, review
 from loopbox.record.events import Saved, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.workspaces.patch import Patch
@@ -70,7 +70,8 @@ def _judge_last(stage: Stage, patch: Patch, stop: Stop) -> None:
 def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
     stale_build = bool(stage.prepared.setup and not stage.prepared.build)
     notes = review(patch, stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before)
-    if spans := Masker(run.secrets.values()).spans(patch.data):
+    secrets = Masker(run.secrets.values())
+    if (spans := secrets.spans(patch.data)) or (run.secrets and in_binary_file(secrets, patch, stage.baseline)):
         notes = (*notes, HOLDS_SECRET)
         run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
     run.folder.save_patch(patch.data)

@@ -13,6 +13,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
 from loopbox.base.tree import FILE, LINK, PROGRAM, parents
 from loopbox.workspaces.git import Git, GitError, records, users_environment
+from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.source.commits import read_committed
 from loopbox.workspaces.source.listing import Committed, common_directory, locate, repository_at
 from loopbox.workspaces.store.layers import Edits
@@ -140,6 +141,8 @@ class _Parent:
     def _list(self, git: Git, root: Path, commit: str, under: str) -> Iterator[tuple[str, Committed]]:
         deadline = self._scratch.deadline
         for (mode, kind, oid, size), name in records(git("ls-tree", "-rlz", "--full-tree", commit, deadline=deadline)):
+            if not git_can_hold(name, int(mode, 8)):  # No baseline has it, and it must not be written anywhere.
+                continue
             if kind == "blob":
                 bits = int(mode, 8) if int(mode, 8) in (LINK, PROGRAM) else FILE
                 yield under + name, Committed(git, bits, oid, int(size) if size.isdecimal() else -1)

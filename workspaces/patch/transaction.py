@@ -44,8 +44,6 @@ class Swap:
 @dataclass(frozen=True)
 class Transaction:
     folder: Path
-    mended: bool
-    """An apply that had been killed half way was taken back first."""
 
     @property
     def unsettled(self) -> bool:
@@ -70,19 +68,19 @@ class Transaction:
 
 
 @contextmanager
-def transaction(folder: Path, deadline: Deadline) -> Iterator[Transaction]:
-    """Keep other applies out of `folder`, and mend what a killed one left."""
+def transaction(folder: Path, deadline: Deadline, mended: Callable[[], None] = lambda: None) -> Iterator[Transaction]:
+    """Keep other applies out of `folder`, and take back what a killed one left half done, which `mended` is told of."""
     with _locked(folder, deadline):
-        mended = False
         with Tree(folder) as tree, _signals_held():
             if status := tree.status(STAGING):
                 if not stat.S_ISDIR(status.st_mode):
                     raise _not_ours(folder)
                 if tree.status(f"{STAGING}/{_JOURNAL}"):
                     with _staging_of(tree) as staging:
-                        mended = _Journal.load(tree, staging, folder).settle()
+                        if _Journal.load(tree, staging, folder).settle():
+                            mended()
                 remove_tree(folder / STAGING)
-        yield Transaction(folder, mended)
+        yield Transaction(folder)
 
 
 @contextmanager

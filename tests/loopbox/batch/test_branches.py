@@ -6,24 +6,24 @@ import os
 import pexpect
 import pytest
 
-from loopbox import run_batch
-from tests.loopbox.batch.fleet import CHECK, project, write_jobs, writes
+from tests.loopbox.batch.fleet import project, write_jobs
+from tests.loopbox.ops.stored import stored_batch
+from tests.loopbox.report.records import cli
 from tests.support.cli import COMMAND, call, loopbox
 from tests.support.repos import fingerprint, git
-
-pytestmark = pytest.mark.usefixtures("image")
 
 
 def test_passed_patches_become_branches_after_a_preview(tmp_path):
     shared, taken, remote = (project(tmp_path / name) for name in ("shared", "taken", "remote"))
     git(taken, "branch", "fix")
-    jobs = [
-        {"id": "good", "repo": shared},
-        {"id": "bad", "repo": shared, "plan": writes("wrong\n")},
-        taken,
-        f"file://{remote}",
-    ]
-    run_batch(jobs, tmp_path / "first", task="Mend the state", plan=writes("fixed\n"), check=CHECK, stall_limit=1)
+    fixed = {"state": b"fixed\n"}
+    jobs = {
+        "good": (shared, fixed, {}),
+        "bad": (shared, {"state": b"wrong\n"}, {"verdict": "failed"}),
+        "taken": (taken, fixed, {}),
+        "remote": (f"file://{remote}", fixed, {}),
+    }
+    stored_batch(tmp_path / "first", jobs)
     command = ("apply", "--batch", (tmp_path / "first").rename(tmp_path / "out"), "--branch", "fix")
     before = fingerprint(tmp_path)
     preview = loopbox(*command)
@@ -35,8 +35,9 @@ def test_passed_patches_become_branches_after_a_preview(tmp_path):
     assert (done.returncode, list(made)) == (1, ["good", "remote"])
     assert git(shared, "branch", "--format=%(refname:short)").split() == ["fix-good", "main"]
     assert (git(shared, "show", "fix-good:state"), (shared / "state").read_text()) == ("fixed\n", "broken\n")
+    assert (tmp_path / "out/clones").stat().st_mode & 0o777 == 0o700
     git(made["remote"]["repo"], "push", "origin", "fix")
-    assert git(remote, "log", "--format=%s", "fix").splitlines() == ["Mend the state", "Start"]
+    assert git(remote, "log", "--format=%s", "fix").splitlines() == ["Mend it", "Start"]
 
     git(taken, "branch", "-D", "fix")
     with pexpect.spawn(COMMAND[0], [*COMMAND[1:], *map(str, command)], encoding="utf-8", timeout=60) as terminal:
@@ -47,13 +48,13 @@ def test_passed_patches_become_branches_after_a_preview(tmp_path):
     assert (terminal.exitstatus, git(taken, "show", "fix:state")) == (0, "fixed\n")
 
 
-@pytest.mark.parametrize(("flags", "said"), [((), "needs --branch"), (("--branch", "b"), "not a batch's folder")])
-def test_a_wrong_apply_is_refused(tmp_path, flags, said):
-    done = loopbox("apply", "--batch", tmp_path, *flags)
-    assert (done.returncode, said in done.stderr) == (2, True)
+@pytest.mark.parametrize(("folder", "flags"), [("out", ()), ("out", ("--branch", "a b")), (".", ("--branch", "b"))])
+def test_a_wrong_apply_is_refused(tmp_path, folder, flags):
+    stored_batch(tmp_path / "out", {"job": (project(tmp_path / "app"), {"state": b""}, {})})
+    assert cli("apply", "--batch", tmp_path / folder, *flags).returncode == 2
 
 
-def test_a_terminal_shows_the_jobs_that_run_and_the_counts(tmp_path):
+def test_a_terminal_shows_the_jobs_that_run_and_the_counts(tmp_path, image):
     project(tmp_path / "app")
     quick, slow = {"plan": [], "check": "true"}, {"plan": [call("run_command", cmd="sleep 600 # [red]\x1b[2J")]}
     file = write_jobs(tmp_path / "jobs.jsonl", {"id": "quick", **quick}, {"id": "[bold]slow", **slow})

@@ -1,5 +1,6 @@
+from loopbox.base.secrets import Masker
 from loopbox.checks.notes import Review, gravest
-from loopbox.checks.review import review
+from loopbox.checks.review import in_binary_file, review
 from tests.loopbox.checks.bench import Link, Project, as_checks
 
 DOCTEST = 'def f():\n    """\n    >>> f()\n    1\n    """\n    return {}\n'
@@ -41,3 +42,11 @@ def test_the_gravest_notes_come_first_and_the_rest_are_counted():
     shown, more = gravest(notes, 5)
     assert ([note.path for note in shown], more) == (["7", "6", "0", "1", "2"], 3)
     assert gravest(notes)[1] == 0
+
+
+def test_a_secret_is_found_in_a_binary_file(tmp_path):
+    project = Project(tmp_path, FILES)
+    patch = project.patch({"cache.db": "\0a-long-value"})
+    assert b"a-long-value" not in patch.data
+    found = [in_binary_file(Masker([value]), patch, project.baseline) for value in ("a-long-value", "another")]
+    assert found == [True, False]

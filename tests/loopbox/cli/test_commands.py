@@ -5,9 +5,7 @@ import sys
 import pexpect
 import pytest
 
-import loopbox as api
 from tests.support.cli import COMMAND, call, loopbox, write_plan
-from tests.support.repos import fingerprint, git, make_repo
 from tests.support.runs import CHECK, FIX, receipt_of, sh
 
 
@@ -52,22 +50,6 @@ def test_the_demo_says_that_it_is_scripted_and_can_be_applied(image):
     ]
     assert "+    share, spare = divmod(cents, people)" in loopbox("diff", "last").stdout
     assert loopbox("apply", "last").returncode == 0
-
-
-def test_apply_is_all_or_nothing_and_needs_force_after_a_failure(image, tmp_path):
-    repo = make_repo(tmp_path / "repo", {"a": "a\n", "b": "b\n"})
-    run = api.run("Go", repo=repo, check="false", plan=[sh("echo 1 > a; echo 2 > b")], max_turns=1)
-    (repo / "b").write_text("mine\n")
-    before = fingerprint(repo)
-    refused, conflict = loopbox("apply", run.id), loopbox("apply", run.id, "--force")
-    assert (refused.returncode, conflict.returncode, fingerprint(repo)) == (1, 1, before)
-    assert "--force" in refused.stderr
-    assert " b" in conflict.stderr
-    git(repo, "restore", "b")
-    assert loopbox("apply", run.id, "--force", "--branch", "try").returncode == 0
-    assert (git(repo, "show", "try:a"), git(repo, "status", "--porcelain")) == ("1\n", "")
-    assert loopbox("apply", run.id, "--force").returncode == 0
-    assert (repo / "b").read_text() == "2\n"
 
 
 def test_verify_reads_stdin(image, broken):

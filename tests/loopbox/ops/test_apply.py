@@ -16,6 +16,7 @@ from loopbox.record.applied import applies_of
 from loopbox.record.store import latest_run_in
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
 from tests.loopbox.ops.stored import stored_batch, stored_run
+from tests.loopbox.report.records import cli
 from tests.support.cli import call, loopbox, start, write_plan
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.runs import CHECK, DONE, FIX
@@ -84,6 +85,18 @@ def test_only_an_apply_that_leaves_the_patch_there_is_recorded(repo):
     assert [(record.done, record.files) for record in applies_of(run.path.name)] == [(True, {})]
 
 
+def test_a_failed_patch_needs_force_and_no_force_overrides_a_conflict(repo):
+    stored_run(repo, {"a": b"1\n", "b": b"2\n"}, verdict="failed")
+    before = fingerprint(plant(repo, {"b": b"mine\n"}))
+    assert (cli("apply", "last", "--force").returncode, fingerprint(repo)) == (1, before)
+    git(repo, "restore", "b")
+    for flags in (("--branch", "try"), ()):
+        before = fingerprint(repo)
+        assert (cli("apply", "last", *flags).returncode, fingerprint(repo)) == (1, before)
+        assert cli("apply", "last", "--force", *flags).returncode == 0
+    assert (git(repo, "show", "try:a"), files_in(repo)) == ("1\n", {"a": b"1\n", "b": b"2\n"})
+
+
 def test_an_edited_patch_needs_force_and_claims_no_pass(repo):
     run = stored_run(repo, {"b": b"fix\n"})
     run.save_patch(run.patch().replace(b"+fix", b"+edited"))
@@ -117,6 +130,13 @@ def test_a_bare_command_means_the_latest_run_of_this_repository(repo, tmp_path):
     assert loopbox("apply", cwd=repo / "d").returncode == 0
     assert ((repo / "b").read_text(), (other / "b").read_text()) == ("here\n", "b\n")
     assert [latest_run_in(folder) for folder in (plain / "d", tmp_path)] == runs[1:]
+
+
+@pytest.mark.slow
+def test_a_secret_in_a_binary_file_holds_a_real_run_back(image, broken):
+    flags = ("--secret", "TOKEN", "--generate", "printf '\\0%s' $TOKEN > cache.db")
+    assert loopbox("run", "Go", *flags, cwd=broken, env={"TOKEN": "a-long-value"}).returncode == 0
+    assert (loopbox("apply").returncode, (broken / "cache.db").exists()) == (1, False)
 
 
 def test_after_a_resume_only_what_is_new_goes_in(image, broken, tmp_path):

@@ -54,8 +54,9 @@ def swapping(scratch, run):
 
 
 def mend(folder):
-    with transaction(folder, Deadline()) as changing:
-        return changing.mended
+    told = []
+    with transaction(folder, Deadline(), lambda: told.append(True)):
+        return bool(told)
 
 
 def ended_at(step, number, work):
