@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from typing import Any
+from typing import Any, Literal
 
 QUOTED = "|".join(
     (
@@ -14,14 +14,26 @@ QUOTED = "|".join(
     )
 )
 """A pattern for a string or a comment."""
+LONGEST_WORD = 1000
 
 
-class KeyTooDeep(ValueError):
-    pass
+class TomlTooCostly(ValueError):
+    def __init__(self, limit: Literal["depth", "work", "word"]) -> None:
+        super().__init__(limit)
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return "a number or key is too long" if self.limit == "word" else "its keys have too many dotted parts"
 
 
-def load_toml(text: str, depth: int = 50) -> dict[str, Any]:
-    """Raises ValueError for a fault."""
-    if re.search(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{depth}}}+", re.sub(QUOTED, "x", text)):
-        raise KeyTooDeep(f"a key has more than {depth} parts")
+def load_toml(text: str, depth: int = 50, work: int = 2_000_000) -> dict[str, Any]:
+    """Raises ValueError for a fault. A key may have `depth` parts, and their squares may add up to `work`."""
+    bare = re.sub(QUOTED, "x", text)
+    for key in re.finditer(r"(?:\.[ \t]*+[\w-]++[ \t]*+){2,}+", bare):
+        if (parts := key[0].count(".") + 1) > depth:
+            raise TomlTooCostly("depth")
+        if (work := work - parts**2) < 0:
+            raise TomlTooCostly("work")
+    if re.search(rf"\b\w{{{LONGEST_WORD + 1}}}", bare):
+        raise TomlTooCostly("word")
     return tomllib.loads(text)

@@ -25,7 +25,7 @@ from .crontab import Installed, block_for, read_table, write_table
 from .environment import carried, read_env_file, rehearse, replaced_by
 from .timetable import Scheduled, read_timetable
 
-JobState = Literal["active", "paused", "failing", "running"]
+ScheduleState = Literal["active", "paused", "failing", "running"]
 
 _LOCK_WAIT = 0.5
 """Asking whether a job is running takes its lock for a moment."""
@@ -60,7 +60,7 @@ class JobStatus:
     name: str
     file: Path
     cron: str
-    state: JobState
+    state: ScheduleState
     last: LastStart | None
     next: datetime | None
     note: str = ""
@@ -171,7 +171,7 @@ def _status(file: Path, entry: Installed, job: Scheduled | None, fault: str, now
             upcoming = next_time(entry.cron, now)
     stale = not job or (job.cron, job.paused) != (entry.cron, entry.paused)
     note = fault or (f"{file} and the crontab disagree about {entry.name}. Sync the file again." if stale else "")
-    state: JobState = "active"
+    state: ScheduleState = "active"
     if running:
         state = "running"
     elif paused:

@@ -171,6 +171,10 @@ def test_many_long_toml_keys_count_for_what_they_cost():
     assert refusal(parse, "".join(f"{n}{'.a' * 48} = 1\n" for n in range(1000)), "f.toml").kind == "too_many_items"
 
 
+def test_an_endless_toml_number_is_refused():
+    assert refusal(parse, "a = 0x" + "f" * 1001, "f.toml").kind == "too_large"
+
+
 def test_dots_and_commas_in_toml_text_are_not_counted():
     text = "a.b, " * 10 + "a." * 100
     assert parse(f"a = '{text}' # {text}\nb = '''\n{text}'''", "f.toml") == {"a": text, "b": text}
