@@ -16,7 +16,14 @@ PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 SOURCE = ("agent", "images", "loopbox", "sandbox", "workspaces")
 
 
-@pytest.mark.parametrize(("way", "fixture"), [("wheel", "engine"), ("git", "engine"), ("wheel", "bubblewrap_engine")])
+@pytest.mark.parametrize(
+    ("way", "fixture"),
+    [
+        ("wheel", "engine"),
+        pytest.param("git", "engine", marks=pytest.mark.slow),
+        pytest.param("wheel", "bubblewrap_engine", marks=pytest.mark.slow),
+    ],
+)
 def test_the_demo_works_when_installed(image, tmp_path, request, way, fixture):
     box_engine = request.getfixturevalue(fixture).name
     source = tmp_path / "source"
@@ -29,7 +36,9 @@ def test_the_demo_works_when_installed(image, tmp_path, request, way, fixture):
         wanted = next(tmp_path.glob("*.whl"))
     # The dependencies are borrowed by a path, which does not bring the checkout's editable install along.
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
-    subprocess.run([*PIP, "--python", tmp_path / "env/bin/python", "install", "--no-deps", wanted], check=True)
+    subprocess.run(
+        [*PIP, "--python", tmp_path / "env/bin/python", "install", "--no-deps", "--no-compile", wanted], check=True
+    )
     packages = next(tmp_path.glob("env/lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     files = [name for name in git(source, "ls-files", *SOURCE).splitlines() if (source / name).is_file()]

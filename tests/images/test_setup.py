@@ -178,3 +178,22 @@ def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(run):
     assert decisions == [(index.port, True), (listed.port, True), (index.port, False)]
     assert b"hunter2" not in b"".join(path.read_bytes() for path in Path(receipt["dir"]).glob("*.json*"))
     assert [note["path"] for note in receipt["review"]] == ["fast.c"]
+
+
+FLOOD = "head -c 30000000 /dev/urandom >{}"
+
+
+@pytest.mark.parametrize(
+    ("flags", "steps"),
+    [
+        (("--setup", FLOOD.format("/opt/big")), ()),
+        (("--setup", FLOOD.format("/tmp/big") + "; sleep 600"), ()),
+        (("--writable-root", "--user", "0"), (sh(FLOOD.format("/opt/big") + "; sleep 600"),)),
+    ],
+    ids=["a quick set-up", "a volume", "a writable root"],
+)
+def test_the_disk_limit_sees_what_lies_in_the_engine(run, docker_engine, flags, steps):
+    limits = ("--max-workspace-size", "10m", "--max-seconds", "60", "--network", "open")
+    receipt = run(*flags, *limits, steps=(*steps, FIX, DONE), status=3)
+    assert (receipt["stopped_because"], "--max-workspace-size" in receipt["refusal"]) == ("sandbox_error", True)
+    assert cached_setups(docker_engine) == made_by(docker_engine.api, receipt["id"]) == []

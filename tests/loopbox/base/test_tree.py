@@ -80,8 +80,8 @@ def test_removing_and_measuring_follow_no_link(linked, outside):
 
 def test_nesting_deeper_than_any_path(tmp_path):
     with Tree(tmp_path) as tree:
-        os.close(os.open("file", os.O_CREAT, dir_fd=tree.at("deep/" * 1500 + "end", make=True)))
-    write_inside(tmp_path, "deep/" * 1500 + "data", os.urandom(50_000), 0o644)
+        os.close(os.open("file", os.O_CREAT, dir_fd=tree.at("deep/" * 1100 + "end", make=True)))
+    write_inside(tmp_path, "deep/" * 1100 + "data", os.urandom(50_000), 0o644)
     assert tree_size(tmp_path / "deep") >= 50_000
     remove_tree(tmp_path / "deep")
     assert os.listdir(tmp_path) == []

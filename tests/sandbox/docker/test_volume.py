@@ -28,7 +28,7 @@ seq 200000 >big; ln big hard; ln -s absent dangling; : >nothing
 """
 
 
-@pytest.fixture(params=["docker", "busybox"])
+@pytest.fixture(params=["docker", pytest.param("busybox", marks=pytest.mark.slow)])
 def carrying(request, monkeypatch):
     place = request.getfixturevalue(f"on_{request.param}")
     monkeypatch.setattr(place.engine, "_may_mount", lambda identity: False)

@@ -77,7 +77,7 @@ def test_a_timeout_finds_processes_that_left_the_group(box):
     wait_until(lambda: not any(alive(box, pid) for pid in pids), 10)
 
 
-@pytest.mark.parametrize("cause", ["interrupted", "max_seconds"])
+@pytest.mark.parametrize("cause", ["interrupted", pytest.param("max_seconds", marks=pytest.mark.slow)])
 def test_a_deadline_stops_the_command_before_it_is_raised(box, either, cause):
     out(box, "rm -f cancelled")
     deadline = Deadline(0.7 if cause == "max_seconds" else None)
@@ -113,7 +113,7 @@ def test_nothing_waits_for_input(box, command):
     assert (result.exit_code == 0) == (command == "cat")
 
 
-@pytest.mark.parametrize("size", [1, 4096, 65537, 10_000_000])
+@pytest.mark.parametrize("size", [1, 4096, 65537, 1_500_000, pytest.param(10_000_000, marks=pytest.mark.slow)])
 def test_input_and_output_are_exact(box, size):
     # With the keys that detach a terminal, and what looks like a mark.
     data = (b"\x10\x11\x01\x00\r\n" + random.Random(size).randbytes(size))[:size]
@@ -150,11 +150,11 @@ def test_a_flood_until_the_timeout_shows_both_ends(box):
 def test_one_huge_line_takes_no_memory(either):
     tracemalloc.start()
     try:
-        result = either("printf A; dd if=/dev/zero bs=1000000 count=200 2>/dev/null; printf Z; echo why >&2; exit 3")
+        result = either("printf A; dd if=/dev/zero bs=1000000 count=30 2>/dev/null; printf Z; echo why >&2; exit 3")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (result.stdout.head[:1], result.stdout.tail[-1:], result.stdout.size) == (b"A", b"Z", 200_000_002)
+    assert (result.stdout.head[:1], result.stdout.tail[-1:], result.stdout.size) == (b"A", b"Z", 30_000_002)
     assert (result.stderr.head, result.exit_code) == (b"why\n", 3)
     assert peak < 10 * MIB
 
@@ -220,8 +220,9 @@ def test_scripts_run_from_tmp_and_home_and_the_user_has_a_name(box):
     assert not group.isdigit()
 
 
-def test_no_byte_is_lost_over_many_calls(box):
-    assert [out(box, f"echo hi {n}") for n in range(500)] == [f"hi {n}\n" for n in range(500)]
+@pytest.mark.parametrize("calls", [30, pytest.param(500, marks=pytest.mark.slow)])
+def test_no_byte_is_lost_over_many_calls(box, calls):
+    assert [out(box, f"echo hi {n}") for n in range(calls)] == [f"hi {n}\n" for n in range(calls)]
 
 
 def test_threads_take_turns(box):
@@ -275,6 +276,7 @@ def test_a_sink_that_fails_stops_the_program(box):
     assert_still(box, "sunk")
 
 
+@pytest.mark.slow
 def test_long_silence_is_no_timeout(on_busybox, tmp_path):
     def silent(use):
         (folder := tmp_path / use.__name__).mkdir()

@@ -1,3 +1,0 @@
-"""Moved to `loopbox.base.tree`."""
-
-from loopbox.base.tree import *  # noqa: F403
