@@ -162,6 +162,9 @@ class Baseline:
         if len(data) > max_bytes:
             raise too_large(max_bytes)
         deadline, before = deadline or Deadline(), self._source.files
+        known = self._edits.get(Patch(data).digest)  # One that was made or taken here is not worked out again.
+        if known is not None and (patch := self._diff(known, max_bytes, deadline)):
+            return patch
         sections = placed(parse(data), before, self._source.prefix)
         check_paths(sections)
         with disk_errors("apply the patch"):

@@ -20,9 +20,9 @@ def show_delivered(screen: Screen, done: Delivered, ledger: Ledger) -> None:
     else:
         screen.line(f"Changed {count(len(record.files), 'file')} in {record.folder}.")
     removed = [path for path in record.only_copies if not record.files[path][1]]
-    for verb, paths in (("Removed", removed), ("Overwrote", set(record.only_copies).difference(removed))):
+    for verb, paths in (("Removed", removed), ("Changed", set(record.only_copies).difference(removed))):
         if paths:
-            screen.line((f"{verb} what git could not give back: {listed(paths)}", "yellow"))
+            screen.line((f"{verb}, with no copy in git: {listed(paths)}", "yellow"))
     if record.only_copies:
         screen.line(f"The files as they were are kept in {record.before}")
     if done.reverted:
