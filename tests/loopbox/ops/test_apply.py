@@ -64,7 +64,7 @@ def test_what_git_could_not_give_back_is_named_and_kept(repo):
     plant(repo, {"notes.txt": b"the only copy", "a": numbered(n6="mine")})
     (repo / "notes.txt").chmod(0o600)
     run = stored_run(repo, {"notes.txt": None, "a": numbered(n6="fix"), "b": b""})
-    said = loopbox("apply").stdout
+    said = cli("apply").stdout
     assert "notes.txt" in said
     shutil.rmtree(run.path)
     kept = Path(re.search(r"/\S+/before", said)[0])
@@ -101,14 +101,14 @@ def test_an_edited_patch_needs_force_and_claims_no_pass(repo):
     run = stored_run(repo, {"b": b"fix\n"})
     run.save_patch(run.patch().replace(b"+fix", b"+edited"))
     before = fingerprint(repo)
-    assert (loopbox("apply").returncode, fingerprint(repo)) == (1, before)
-    assert loopbox("apply", "--force", "--branch", "fix").returncode == 0
+    assert (cli("apply").returncode, fingerprint(repo)) == (1, before)
+    assert cli("apply", "--force", "--branch", "fix").returncode == 0
     assert (git(repo, "show", "fix:b"), "passed" in message(repo, "fix")) == ("edited\n", False)
 
 
 def test_a_branch_claims_a_pass_only_for_the_files_that_were_checked(repo):
     run = stored_run(plant(repo, {"needed.py": b"uncommitted\n"}), {"b": b"fix\n"})
-    done = loopbox("apply", "--branch", "without")
+    done = cli("apply", "--branch", "without")
     assert (done.returncode, "needed.py" in done.stdout) == (0, True)
     assert ("needed.py" in message(repo, "without"), "passed" in message(repo, "without")) == (True, False)
     git(repo, "add", "-A")
@@ -172,7 +172,7 @@ def test_the_preview_of_a_batch_shows_each_base_and_the_gravest_notes(repo, tmp_
     notes = [Review(path=f"test_{n}.py", why="changes a test", kind="test") for n in range(6)]
     notes += [Review(path="tool.sh", why="new", kind="executable"), Review(path="way-out", why="leaves", kind="link")]
     stored_batch(tmp_path / "out", {"job": (repo, {"b": b""}, {"review": tuple(notes)})})
-    shown = loopbox("apply", "--batch", tmp_path / "out", "--branch", "fix").stdout
+    shown = cli("apply", "--batch", tmp_path / "out", "--branch", "fix").stdout
     assert re.findall(r"review (\S+):", shown) == ["way-out", "tool.sh", "test_0.py", "test_1.py", "test_2.py"]
     assert all(fact in shown for fact in ("3 more", git(repo, "rev-parse", "HEAD")[:12], "private-work", "1 unpushed"))
 
@@ -181,7 +181,7 @@ def test_a_branch_that_release_0_1_made_is_known(repo, tmp_path):
     [run] = stored_batch(tmp_path / "out", {"job": (repo, {"b": b""}, {})}).values()
     text = f"Mend it\n\nloopbox run {run.path.name}, verdict passed.\n- suite: passed"
     git(repo, "branch", "fix", git(repo, "commit-tree", "main^{tree}", "-p", "main", "-m", text).strip())
-    assert loopbox("apply", "--batch", tmp_path / "out", "--branch", "fix").returncode == 0
+    assert cli("apply", "--batch", tmp_path / "out", "--branch", "fix").returncode == 0
 
 
 @pytest.fixture
