@@ -59,3 +59,8 @@ def some(names: Sequence[str], most: int = 3) -> str:
     """The first few, and how many more there are."""
     more = f" and {len(names) - most:,} more" if names[most:] else ""
     return ", ".join(one_line(name, 200) for name in names[:most]) + more
+
+
+def without_escapes(text: str) -> str:
+    """The same length, but a pattern can find where a quoted string ends without a step for each escape in it."""
+    return text.replace("\\\\", "__").replace('\\"', "__")

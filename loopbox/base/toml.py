@@ -4,16 +4,10 @@ import re
 import tomllib
 from typing import Any, Literal
 
-QUOTED = "|".join(
-    (
-        r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}',
-        r"'''(?:[^']++|'(?!''))*+'{0,5}",
-        r'"(?:[^"\\\n]++|\\.)*+"?',
-        r"'[^'\n]*+'?",
-        r"#.*+",
-    )
-)
-"""A pattern for a string or a comment."""
+from .text import without_escapes
+
+QUOTED = "|".join((r'"""[\s\S]*?(?:"{3,5}|\Z)', r"'''[\s\S]*?(?:'{3,5}|\Z)", r'"[^"\n]*+"?', r"'[^'\n]*+'?", r"#.*+"))
+"""A pattern for a string or a comment, in text that is `without_escapes`."""
 LONGEST_WORD = 1000
 
 
@@ -28,8 +22,8 @@ class TomlTooCostly(ValueError):
 
 def load_toml(text: str, depth: int = 50, work: int = 2_000_000) -> dict[str, Any]:
     """Raises ValueError for a fault. A key may have `depth` parts, and their squares may add up to `work`."""
-    bare = re.sub(QUOTED, "x", text)
-    for key in re.finditer(r"(?:\.[ \t]*+[\w-]++[ \t]*+){2,}+", bare):
+    bare = re.sub(QUOTED, "x", without_escapes(text))
+    for key in re.finditer(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{2,{depth + 1}}}", bare):
         if (parts := key[0].count(".") + 1) > depth:
             raise TomlTooCostly("depth")
         if (work := work - parts**2) < 0:

@@ -4,10 +4,12 @@ import json
 import re
 from typing import Any
 
+from loopbox.base.text import without_escapes
+
 from .errors import line_at
 from .limits import DocumentLimits
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_STRING = r'"[^"]*+"?'
 
 
 class _RepeatedKey(Exception):
@@ -35,13 +37,13 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _find_repeat(text: str) -> str:
     """The JSON parser gives no positions, so go through the keys once more."""
     open_objects: list[set[str]] = []
-    for token in re.finditer(rf"({_STRING})(\s*:)?|[{{}}]", text):
+    for token in re.finditer(rf"({_STRING})(\s*:)?|[{{}}]", without_escapes(text)):
         if token[0] == "{":
             open_objects.append(set())
         elif token[0] == "}":
             open_objects.pop()
         elif token[2]:
-            key = json.loads(token[1])
+            key = json.loads(text[slice(*token.span(1))])
             if key in open_objects[-1]:
                 return f"{_line(text, token.start(), ': ')}the key `{key}` is given twice. Keep one."
             open_objects[-1].add(key)

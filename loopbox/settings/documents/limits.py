@@ -3,9 +3,10 @@
 import os
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 from loopbox.base.errors import InputError
-from loopbox.base.text import one_line
+from loopbox.base.text import one_line, without_escapes
 
 from .errors import DocumentError
 
@@ -32,10 +33,10 @@ class DocumentLimits:
 
     def check_items(self, text: str, marks: str, quoted: str) -> None:
         """Count the characters in `marks`, each of which starts an item, outside what the pattern `quoted` matches."""
-        if len(text) <= self.items:
+        if sum(map(text.count, marks)) <= self.items:
             return
-        item = rf"""(?:[^{re.escape(marks)}"'#]++|{quoted}|["'#])*+[{re.escape(marks)}]"""
-        if re.match(rf"(?:{item}){{{min(self.items + 1, 2**31)}}}+", text):
+        tokens = re.finditer(f"{quoted}|([{re.escape(marks)}])", without_escapes(text))
+        if next(islice((token for token in tokens if token[1]), self.items, None), None):
             raise self.too_many_items()
 
     def too_many_items(self) -> DocumentError:

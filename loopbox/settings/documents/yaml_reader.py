@@ -17,7 +17,7 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Not the bare `!`: YAML drops it, which would turn `cmd: ! grep bad` into its opposite.
 _TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _MERGE = object()
-_QUOTED = r"""(?<!\w)(?:"(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?)"""
+_QUOTED = r"""(?<!\w)(?:"[^"\n]*+"?|'[^'\n]*+'?)"""
 
 
 @dataclass(slots=True)

@@ -171,6 +171,13 @@ def test_many_long_toml_keys_count_for_what_they_cost():
     assert refusal(parse, "".join(f"{n}{'.a' * 48} = 1\n" for n in range(1000)), "f.toml").kind == "too_many_items"
 
 
+def test_no_string_hides_a_long_toml_key():
+    strings = [r'"a\\"', r'"\""', "'a\\'", "'\"'", '"""a\\"""b"""', '"""a""""', "'''a\\'''", '"#"']
+    for string in strings:
+        assert parse(f"x = {{ y = {string}, a.b = 1 }}", "f.toml")["x"]["a"] == {"b": 1}
+        assert refusal(parse, f"x = {{ y = {string}, {'a.' * 20_000}b = 1 }}", "f.toml").kind == "too_deep"
+
+
 def test_an_endless_toml_number_is_refused():
     assert refusal(parse, "a = 0x" + "f" * 1001, "f.toml").kind == "too_large"
 
