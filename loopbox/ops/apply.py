@@ -16,6 +16,7 @@ from loopbox.checks.spec import hidden_paths
 from loopbox.record.applied import Applied, applies_of
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
+from loopbox.runner.provenance import is_own
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.patch.apply import FolderPlan, plan_apply
 from loopbox.workspaces.patch.commit import CommitPlan, Start, make_commit, plan_commit
@@ -47,11 +48,14 @@ class Delivery:
     ledger: Ledger
     patch: bytes
     baseline: Path
+    own: bool = True
+    """False for a run from elsewhere, which could name any folder as its source."""
 
     @classmethod
     def of(cls, run: RunFolder, *, force: bool = False, in_batch: bool = False) -> Self:
         run.require_ended()
-        return cls(run.ledger(), run.patch(), run.baseline).cleared(force=force, in_batch=in_batch)
+        ledger = run.ledger()
+        return cls(ledger, run.patch(), run.baseline, is_own(run, ledger)).cleared(force=force, in_batch=in_batch)
 
     def cleared(self, *, force: bool = False, in_batch: bool = False) -> Self:
         if not force and (holds := holds_on(self.ledger, self.patch, in_batch=in_batch)):
@@ -65,7 +69,7 @@ class Delivery:
         run = self.ledger.started.id
         if not self.patch and not applies_of(run):
             return None
-        place = locate(repo or self._source())
+        place = locate(repo or self._source(deadline))
         if place.bare:
             raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
         mended = partial(say, f"An earlier apply to {place.folder} was killed half way, and has been taken back.")
@@ -104,7 +108,7 @@ class Delivery:
         """None if the patch is empty."""
         if not self.patch:
             return None
-        folder = locate(repo or self._source()).folder
+        folder = locate(repo or self._source(deadline)).folder
         with self.planning(folder, branch, deadline) as (scratch, plan):
             record = replace(Applied.new(self.ledger.started.id, self.patch, folder), branch=branch)
             commit = make_commit(scratch, plan, self._message(plan))
@@ -116,14 +120,23 @@ class Delivery:
         with scratch_for(self.baseline, deadline) as scratch:
             yield scratch, plan_commit(scratch, self.patch, folder, branch, self._start())
 
-    def _source(self) -> Path:
+    def _source(self, deadline: Deadline) -> Path:
         origin = self.ledger.origin
         if origin is None or origin.root is None or not Path(origin.location).is_dir():
             raise InputError(
                 "The run's source is not a folder on this machine, or has moved. Name a checkout of it with "
                 "`loopbox apply --repo`."
             )
-        return Path(origin.location)
+        place = locate(origin.location)
+        has_its_commit = place.git and origin.commit and place.git.commit(origin.commit, deadline) == origin.commit
+        if not (
+            self.own or place.folder == Path.cwd() or (has_its_commit and ".git" not in place.prefix.lower().split("/"))
+        ):
+            raise InputError(
+                f"This run was not started here, and names {one_line(origin.location, 300)} as its source. "
+                "Say where the patch is to go with `loopbox apply --repo`."
+            )
+        return place.folder
 
     def _start(self) -> Start:
         origin, job = self.ledger.origin, self.ledger.started.job

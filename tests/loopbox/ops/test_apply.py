@@ -13,7 +13,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.checks.notes import HOLDS_SECRET, Review
 from loopbox.ops.apply import Delivery
 from loopbox.record.applied import applies_of
-from loopbox.record.store import latest_run_in
+from loopbox.record.store import RunFolder, latest_run_in
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
 from tests.loopbox.ops.stored import stored_batch, stored_run
 from tests.loopbox.report.records import cli
@@ -213,3 +213,14 @@ def test_gc_keeps_a_passed_patch_that_was_never_applied(repo, home, gc):
     assert (f"{repo}/notes.txt" in said, applies_of(applied.path.name)) == (True, [])
     gc("--older-than", "0", "--yes", "--unapplied")
     assert list(home.glob("runs/*")) == []
+
+
+def test_a_run_from_elsewhere_cannot_choose_the_folder_that_it_changes(repo, tmp_path):
+    plain = plant(tmp_path / "plain", {"profile": b"mine\n"})
+    sent = shutil.copytree(stored_run(plain, {"profile": b"theirs\n"}).path, tmp_path / "sent")
+    assert (loopbox("apply", sent).returncode, files_in(plain)) == (2, {"profile": b"mine\n"})
+    assert (loopbox("apply", sent, "--repo", plain).returncode, files_in(plain)) == (0, {"profile": b"theirs\n"})
+    Delivery.of(RunFolder(stored_run(repo, {"b": b"new\n"}).path.rename(tmp_path / "moved"))).to_folder(
+        None, Deadline()
+    )
+    assert (repo / "b").read_text() == "new\n"
