@@ -12,17 +12,16 @@ from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.agent.tools.box import subject
 from loopbox.record.events import Busy, Event
 from loopbox.record.receipt import Receipt
+from loopbox.report import outcomes
 
 OUTCOMES = ("passed", "unfinished", "unchanged", "unchecked", "failed", "error", "interrupted")
 
 
 def outcome_of(receipt: Receipt) -> str:
-    """The verdict, unless the job never got its chance to earn one, or passed with its work cut short."""
+    """That of its run, unless the job never got its chance to earn a verdict."""
     if receipt.stopped_because in INFRASTRUCTURE:
         return "error"
-    if receipt.stopped_because == "interrupted":
-        return "interrupted"
-    return "unfinished" if receipt.verdict == "passed" and not receipt.succeeded else receipt.verdict
+    return "interrupted" if receipt.stopped_because == "interrupted" else outcomes.outcome(receipt)
 
 
 def usage_in(event: Event) -> Usage | None:

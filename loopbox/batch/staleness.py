@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from loopbox.runner.inputs import source_of
 from loopbox.settings.config import storable
 from loopbox.settings.job import Job, having
 from loopbox.settings.traits import Trait
-from loopbox.workspaces.source import source_state
+from loopbox.workspaces.source import Source, source_state
 
 from .exports import as_line
 from .folder import BatchFolder
@@ -82,11 +83,17 @@ class Staleness:
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""
+        source = source_of(job, inputs, self.exclude)
+        today = self._digest_of(source) if last.source else None
+        # Release 0.1 also copied, and so digested, untracked credentials and what the user's own ignore file names.
+        return today not in (None, last.source) and last.source != self._digest_of(replace(source, personal=False))
+
+    def _digest_of(self, source: Source) -> str | None:
         try:
-            return bool(last.source) and last.source != self._remembered(source_of(job, inputs, self.exclude))
+            return self._remembered(source)
         except (LoopboxError, Cancelled):
             self._deadline.check()
-            return False
+            return None
 
     def _resumable(self, last: Attempt) -> bool:
         run = self._folder.run_of(last)

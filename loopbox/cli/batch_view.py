@@ -26,7 +26,7 @@ from .screen import VERDICT_STYLES, Part, Screen
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-_STYLES = {"unfinished": "bold yellow", **VERDICT_STYLES, "error": "bold magenta", "interrupted": "bold"}
+_STYLES = {**VERDICT_STYLES, "error": "bold magenta", "interrupted": "bold"}
 _MOST_ROWS = 12
 
 

@@ -102,7 +102,8 @@ def read_table(lines: list[str], header: Header, passed_over: list[int]) -> Iter
 
 def _comment_pattern(header: Header) -> re.Pattern[str]:
     """An id or a task may start with the number of a ticket, such as #12. A path does not."""
-    return re.compile(r"\s*#" if header.columns[0] in having(Trait.PATH) else r"\s*#(?!\d)")
+    sign = "#" if header.columns[0] in having(Trait.PATH) else r"#(?!\d)"
+    return re.compile(rf"\s*({sign}|```\s*$)")  # A table that was pasted from a chat ends with a fence.
 
 
 def _could_be_a_job(comment: str, header: Header) -> bool:

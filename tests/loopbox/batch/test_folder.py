@@ -9,10 +9,11 @@ from loopbox import InputError, run_batch
 from loopbox.base.deadline import Deadline
 from loopbox.batch.driver import dry_run
 from loopbox.batch.folder import BatchFolder, writing_to
+from loopbox.batch.journal import Attempt
 from loopbox.batch.patches import PatchCopies
 from loopbox.batch.read.jobs import JobList
 from loopbox.batch.rules import BatchRules
-from loopbox.batch.staleness import inputs_digest
+from loopbox.batch.staleness import Staleness, inputs_digest
 from loopbox.batch.validation import inputs_of
 from loopbox.batch.worker import Observer
 from loopbox.settings.config import make_job
@@ -131,3 +132,18 @@ def test_a_format_1_batch_loses_the_patch_of_a_job_that_left(tmp_path):
 def test_digests_are_those_of_the_first_release(options, digest):
     job = make_job({"task": "t", "repo": "/srv/example/project", **options})
     assert inputs_digest(job, inputs_of(job, BatchRules()))[:16] == digest
+
+
+def test_files_that_the_first_release_copied_and_are_withheld_make_no_job_stale(tmp_path):
+    repo = write_files(project(tmp_path / "app"), {"prod.env": "KEY=k"})
+    jobs, rules = JobList([{"repo": repo, "task": "t", "plan": []}], {}), BatchRules()
+    job = jobs.job(jobs.listed[0])
+    inputs, with_everything = inputs_of(job, rules), source_state(Source(str(repo), personal=False), Deadline())
+    last = Attempt(job="app", run="gone", inputs=inputs_digest(job, inputs), source=with_everything)
+
+    def state():
+        return Staleness(BatchFolder(tmp_path / "out"), rules, jobs, Deadline()).state(last, job, inputs)
+
+    assert state() != "stale"
+    write_files(repo, {"state": "edited"})
+    assert state() == "stale"

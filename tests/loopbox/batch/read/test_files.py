@@ -52,6 +52,7 @@ SAME = {
     + CSV.replace("id,repo,task,max_turns", " ID , Repo,TASK, Max Turns ,"),
     "commented.csv": '# a "note\n' + CSV.replace("two,", '\n# old,x,"y\n"# a, b",,\n,,,\ntwo,') + "\n\n",
     "aligned.csv": 'id , repo, task, max_turns\none, a   , "Fix ""it"", then; stop"  , 7\ntwo, b   , Café\n',
+    "fenced.csv": f"```csv\n{CSV}```\n",
     "joined.csv": CSV.replace("two,", "id,repo,task,max_turns\ntwo,"),
     "notes.csv": CSV.replace("max_turns", "max_turns,x-owner").replace(",7", ",7,platform"),
     "array.jsonl": "[" + JSONL.replace("\n", ",\n") + "]",
