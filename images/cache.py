@@ -18,6 +18,7 @@ from loopbox.sandbox.docker.errors import engine_errors
 from .docker import api_of
 
 REPOSITORY = "loopbox-setup"
+_SETUPS = "setups"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,12 @@ class CachedSetup:
 
 
 def setups_folder() -> Path:
-    return private_cache("setups")
+    return folders.cache() / _SETUPS
+
+
+def making_folder(key: str) -> Path:
+    """Where a set-up is stored until it is whole."""
+    return private_cache(_SETUPS) / f"making-{key}"
 
 
 def key_of(inputs: str) -> str:

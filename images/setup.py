@@ -25,7 +25,7 @@ from loopbox.sandbox.egress.rules import Rule
 from loopbox.sandbox.policy import Decision, Egress, Policy
 from loopbox.workspaces.baseline import Baseline
 
-from .cache import REPOSITORY, folder_of, key_of, setups_folder
+from .cache import REPOSITORY, folder_of, key_of, making_folder
 from .docker import Progress, api_of, discard, inspect
 from .ecosystems import gathered, toolchains
 from .setup_log import SetupLog
@@ -71,7 +71,7 @@ def set_up(
     image = _image_id(api, policy.image, deadline)
     with engine_errors("open the cache of set-ups"):
         key = _key(image, command, baseline, policy, host)
-        making = setups_folder() / f"making-{key}"
+        making = making_folder(key)
     tag = f"{REPOSITORY}:{key}"
     with folders.locked(folders.cache() / "locks" / f"setup-{key}", deadline):
         earlier = inspect(api, tag, deadline)

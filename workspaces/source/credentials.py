@@ -34,7 +34,7 @@ _BACKUP = re.compile(r"(~|\.(bak|backup|old|orig|save|swp|\d+))$")
 
 _SEARCHED_BYTES = 16_384
 _KEYS_AND_TOKENS = rb"""
-    -----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(\r?\n|\\n)
+    -----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(\s|\\[rn])
     PuTTY-User-Key-File-\d
     AGE-SECRET-KEY-1\w{50}
     sk(-ant-|-proj-|-or-|_live_)[\w-]{24}

@@ -29,7 +29,8 @@ _RUN = _Kind(
     ),
 )
 _BATCH = _Kind(
-    "batch.json journal.jsonl lock patches predictions.jsonl report.html results.csv results.jsonl runs",
+    ".patches.sha256 batch.json journal.jsonl lock patches predictions.jsonl report.html"
+    " results.csv results.jsonl runs",
     (
         {"batch.json": rb'(?s)(?=.*"format": ?\d)(?=.*"version": ?")(?=.*"jobs": ?\d)'},
         {"journal.jsonl": b"", "results.jsonl": b"", "lock": b""},

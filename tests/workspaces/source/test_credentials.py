@@ -34,6 +34,7 @@ def test_folders():
     ("path", "content", "expected"),
     [
         ("deploy_key", KEY, True),
+        ("deploy_key", KEY.replace(b"\n", b" \r\n"), True),
         ("robot.json", b'{"private_key": "' + KEY.replace(b"\n", b"\\n") + b'"}', True),
         ("my-token.txt", TOKEN, True),
         (".yarnrc.yml", b"npmAuthToken: " + TOKEN, True),
