@@ -17,12 +17,12 @@ from .values import (
     Hooks,
     HostCommand,
     Prices,
-    RequestFields,
     Text,
     Texts,
     Value,
     Variables,
     is_image_name,
+    only_tunes_replies,
 )
 
 _ASKING = T.CONTAINED | T.RESUMABLE | T.ENDPOINT
@@ -155,7 +155,14 @@ class Settings(Value):
         Setting("Your own prices.", "", "Model", _ASKING | T.ONE_SERVER | T.PRICE | T.CIRCUMSTANCE | T.NO_FLAG),
     ] = None
     extra_body: Annotated[
-        RequestFields, Setting("Extra request fields.", "", "Model", _ASKING | T.ONE_SERVER | T.NO_FLAG | T.MERGED)
+        dict[str, Any],
+        Setting(
+            "Extra request fields.",
+            "",
+            "Model",
+            T.RESUMABLE | T.ENDPOINT | T.ONE_SERVER | T.NO_FLAG | T.MERGED,
+            harmless=only_tunes_replies,
+        ),
     ] = {}
     extra_headers: Annotated[
         dict[str, Text], Setting("Extra headers.", "", "Model", _ADDRESS | T.NO_FLAG | T.MERGED | T.NEVER_STORED)

@@ -12,6 +12,11 @@ from loopbox.base.units import Seconds
 
 from .documents import typed
 
+_TUNING = re.compile(
+    r"temperature|top_[pk]|min_p|\w+_penalty|seed|stop|user|metadata|stream_options|parallel_tool_calls"
+    r"|reasoning(_effort)?|(enable_)?think(ing)?|chat_template_kwargs"
+)
+
 
 def _listed(value: object) -> object:
     return () if value is None else [value] if isinstance(value, str | dict) else value
@@ -91,3 +96,8 @@ def is_image_name(image: str | None) -> bool:
         return True
     named = re.search("(docker|container)file", image, re.IGNORECASE)
     return not image.startswith((".", "/", "~")) and not (named and (os.path.exists(image) or image != image.lower()))
+
+
+def only_tunes_replies(fields: Mapping[str, object]) -> bool:
+    """Other request fields could name another model, lift the cap on output, or turn on a provider's web search."""
+    return all(map(_TUNING.fullmatch, fields))

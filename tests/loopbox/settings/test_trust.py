@@ -12,6 +12,7 @@ REACHING = {
     "hooks": {"stop": "./no"},
     "base_url": "http://127.0.0.1:1/v1",
     "extra_headers": {"X-Key": "1"},
+    "extra_body": {"seed": 1, "model": "dearer"},
     "secret": ["HOME"],
     "host_settings": True,
     "network": "open",
@@ -31,7 +32,9 @@ REACHING = {
 
 
 def test_whatever_is_not_declared_contained_needs_consent_unless_the_user_set_the_same():
-    assert {reach.what for reach in reaches(REACHING, {})} == SETTINGS.keys() - set(having(Trait.CONTAINED))
+    assert {reach.what.partition(",")[0] for reach in reaches(REACHING, {})} == SETTINGS.keys() - set(
+        having(Trait.CONTAINED)
+    )
     assert reaches(REACHING, REACHING) == []
 
 
@@ -44,6 +47,7 @@ def test_a_setting_that_declares_no_trait_needs_consent(monkeypatch):
 
 
 def test_harmless_values_need_none():
+    assert reaches({"extra_body": {"temperature": 0, "enable_thinking": False}}, {}) == []
     assert reaches({"image": "node", "setup": "auto", "network": "none", "plan": [], "check": "make"}, {}) == []
 
 
