@@ -25,13 +25,13 @@ from loopbox.workspaces.source import Origin, Source
 from loopbox.workspaces.source.commits import list_commit, read_listed
 from loopbox.workspaces.source.listing import Listing
 from loopbox.workspaces.source.own_folders import own_paths_among
-from loopbox.workspaces.store.objects import Entry, index_file, init_bare
+from loopbox.workspaces.store.objects import TreeEntry, index_file, init_bare
 
 from .docker import ImageFiles, api_of, files_of
 from .repository import ImageRepository
 from .unpack import unpack
 
-_ANY_BLOB = Entry(FILE, "1" * 40)
+_ANY_BLOB = TreeEntry(FILE, "1" * 40)
 
 
 def extract_project(engine: Engine, image: str, source: Source, into: Path, deadline: Deadline) -> None:

@@ -27,7 +27,7 @@ from .source import Origin, Source, list_source
 from .source.commits import read_listed
 from .store.checkout import write_workspace
 from .store.layers import Edits, Layers, overlay, undo
-from .store.objects import Entry, Files, folders_of, init_bare, write_commit, write_loose, write_trees
+from .store.objects import Files, TreeEntry, folders_of, init_bare, write_commit, write_loose, write_trees
 from .store.scan import Mark, Scan
 from .store.snapshot import Snapshot, disk_errors
 
@@ -55,13 +55,13 @@ class Baseline:
             init_bare(git_dir)
             saved = Snapshot(git_dir, empty_folders=listing.empty_folders, rules=listing.rules)
             with saved.writing(1, deadline) as pack:
-                committed = {path: Entry(b.mode, pack.add(b)) for path, b in read_listed(listing, deadline)}
+                committed = {path: TreeEntry(b.mode, pack.add(b)) for path, b in read_listed(listing, deadline)}
                 on_disk = {}
                 with Tree(listing.folder or git_dir) as tree:
                     for path in listing.on_disk:
                         with listing.reading(path), tree.blob(path) as blob:
                             if blob:
-                                on_disk[path] = Entry(blob.mode, pack.add(blob))
+                                on_disk[path] = TreeEntry(blob.mode, pack.add(blob))
                 saved.files = overlay(on_disk, committed)
                 saved.tree = write_trees(saved.files, lambda blob: pack.add(blob, "tree"))
                 saved.prefix = origin.prefix
@@ -177,7 +177,7 @@ class Baseline:
                 raise too_large(max_bytes)
             return patch
 
-    def _bytes(self, entry: Entry) -> bytes:
+    def _bytes(self, entry: TreeEntry) -> bytes:
         return self._source.blob(entry).read()
 
     def _apply(self, sections: Sequence[Section], deadline: Deadline) -> Files:
@@ -236,7 +236,7 @@ class Baseline:
         return patch
 
 
-def _change(path: str, old: Entry | None, new: Entry | None) -> Change:
+def _change(path: str, old: TreeEntry | None, new: TreeEntry | None) -> Change:
     if old and new:
         return Change(path, "modified", old.mode, new.mode)
     return Change(path, "added" if new else "deleted", old.mode if old else 0, new.mode if new else 0)

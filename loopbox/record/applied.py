@@ -15,7 +15,7 @@ from typing import Self
 
 from loopbox.base import folders
 from loopbox.base.tree import LINK, Blob, Tree
-from loopbox.workspaces.store.objects import Entry
+from loopbox.workspaces.store.objects import TreeEntry
 
 from .ledger import PATCH_FILE
 
@@ -30,7 +30,7 @@ class Applied:
     """Of the patch."""
     folder: str
     at: float
-    files: dict[str, tuple[Entry | None, Entry | None]] = field(default_factory=dict)
+    files: dict[str, tuple[TreeEntry | None, TreeEntry | None]] = field(default_factory=dict)
     """What changed in `folder`, as it was and as it was left. Empty for a branch, or if the patch was in already."""
     only_copies: tuple[str, ...] = ()
     """The files in `before` that git could not give back."""
@@ -89,7 +89,7 @@ def read_applied(path: Path) -> Applied | None:
     """None if it is damaged, or its `apply` was killed before it changed anything."""
     try:
         record = Applied(path, **json.loads((path / _RECORD).read_bytes()))
-        files = {name: (old and Entry(*old), new and Entry(*new)) for name, (old, new) in record.files.items()}
+        files = {name: (old and TreeEntry(*old), new and TreeEntry(*new)) for name, (old, new) in record.files.items()}
         return replace(record, files=files, only_copies=tuple(record.only_copies))
     except (OSError, ValueError, TypeError, AttributeError):
         return None

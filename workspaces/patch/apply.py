@@ -14,7 +14,7 @@ from loopbox.base.tree import Blob, Tree, git_mode
 from loopbox.workspaces.git import records
 from loopbox.workspaces.source.listing import locate
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Entry, Files, folders_of
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of
 
 from . import listed
 from .merge import Conflict, merge, merge_file
@@ -80,7 +80,7 @@ def _read(scratch: Scratch, tree: Tree, paths: Collection[str]) -> Files:
     return files
 
 
-def _lacks(scratch: Scratch, original: Entry | None, given: Entry | None, mine: Entry | None) -> bool:
+def _lacks(scratch: Scratch, original: TreeEntry | None, given: TreeEntry | None, mine: TreeEntry | None) -> bool:
     """Whether taking the change out of `mine` would change nothing."""
     try:
         return merge_file(scratch, given, original, mine) == mine
@@ -122,7 +122,7 @@ def _require_on_disk(absent: Collection[str], folder: Path) -> None:
         )
 
 
-def _is_stored(scratch: Scratch, entry: Entry, oid: str) -> bool:
+def _is_stored(scratch: Scratch, entry: TreeEntry, oid: str) -> bool:
     """Whether `oid` is this content, apart from the line ends that git puts back at a checkout."""
     if entry.oid == oid:
         return True

@@ -12,7 +12,7 @@ from loopbox.workspaces.git import Git, GitError, records, users_environment
 from loopbox.workspaces.ignore import RULES_LIMIT
 from loopbox.workspaces.source.listing import common_directory
 from loopbox.workspaces.store.layers import Edits, overlay
-from loopbox.workspaces.store.objects import Entry, Files, folders_of, index_file
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, index_file
 
 from .merge import Conflict
 from .scratch import Scratch
@@ -62,7 +62,7 @@ class Attributes:
             except GitError as error:
                 raise Conflict(f"Git cannot store the patched files: {error.said}", kind="filter") from None
         return Added(
-            {path: entry and Entry(entry.mode, stored[self.lead + path]) for path, entry in files.items()},
+            {path: entry and TreeEntry(entry.mode, stored[self.lead + path]) for path, entry in files.items()},
             {
                 name.removeprefix(self.lead): driver
                 for name, driver in filters.items()

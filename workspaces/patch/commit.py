@@ -17,7 +17,7 @@ from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.source.commits import read_committed
 from loopbox.workspaces.source.listing import Committed, common_directory, locate, repository_at
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Entry, Files, folders_of
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of
 
 from . import listed
 from .apply import object_id
@@ -136,7 +136,7 @@ class _Parent:
         self._submodules: set[str] = set()
         self._unread: set[str] = set()
         self._files = dict(self._list(attributes.git, root, commit, "")) if commit else {}
-        self._loaded: dict[str, Entry] = {}
+        self._loaded: dict[str, TreeEntry] = {}
 
     def _list(self, git: Git, root: Path, commit: str, under: str) -> Iterator[tuple[str, Committed]]:
         deadline = self._scratch.deadline
@@ -181,7 +181,7 @@ class _Parent:
         committed = {name.removeprefix(lead): entry for name, entry in near.items()}
         # A file that is as the run found it needs no merge, even if git would store it otherwise today.
         as_found = {
-            path: Entry(committed[path].mode, stored.oid)
+            path: TreeEntry(committed[path].mode, stored.oid)
             for path, found in originals.items()
             if found and (stored := old[path]) and self._holds(path, found)
         }
@@ -204,14 +204,14 @@ class _Parent:
         unlike += [p for p in committed.keys() - found.keys() if p not in skipped and out.isdisjoint((p, *parents(p)))]
         doubtful = {}
         for path in found.keys() & committed.keys():
-            if not self._alike(found[path], Entry(committed[path].mode, found[path].oid)):
+            if not self._alike(found[path], TreeEntry(committed[path].mode, found[path].oid)):
                 unlike.append(path)
             elif not self._holds(path, found[path]):
                 doubtful[path] = found[path]
         stored = self._attributes.add(doubtful, self._load).files
         return unlike + [path for path, entry in stored.items() if not (entry and self._holds(path, entry))]
 
-    def _holds(self, path: str, entry: Entry) -> bool:
+    def _holds(self, path: str, entry: TreeEntry) -> bool:
         """Whether the commit has this content at `path`, or an LFS pointer to it."""
         if not (file := self._files.get(self._lead + path)):
             return False
@@ -225,7 +225,7 @@ class _Parent:
         [pointer] = self._load([self._lead + path]).values()
         return f"\noid sha256:{digest.hexdigest()}\n".encode() in self._scratch.read(pointer)
 
-    def _alike(self, one: Entry | None, other: Entry | None) -> bool:
+    def _alike(self, one: TreeEntry | None, other: TreeEntry | None) -> bool:
         if one and other and self._attributes.settings.get("core.filemode") == "false":
             return one.oid == other.oid and (one.mode == LINK) == (other.mode == LINK)
         return one == other

@@ -13,7 +13,7 @@ from loopbox.base.text import one_line
 from loopbox.base.tree import LINK, parents, stays_inside
 from loopbox.workspaces.git import Git, GitError, records
 from loopbox.workspaces.ignore import git_can_hold
-from loopbox.workspaces.store.objects import Entry, Files, folders_of, index_file
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, index_file
 
 from .diffs import NEW_FILE, Section
 from .joining import joined
@@ -70,10 +70,10 @@ def apply_sections(
     sections: Sequence[Section],
     files: Files,
     store: Path,
-    read: Callable[[Entry], bytes],
+    read: Callable[[TreeEntry], bytes],
     deadline: Deadline,
     *options: str,
-) -> dict[str, Entry]:
+) -> dict[str, TreeEntry]:
     """The files after the patch. New content goes into `store`. Raises Rejected."""
     after = dict(files)
     for _, group in groupby(sections, lambda section: section.commit):
@@ -88,7 +88,9 @@ def apply_sections(
     return after
 
 
-def _fitted(sections: list[Section], files: Files, read: Callable[[Entry], bytes], *, reverse: bool) -> list[Section]:
+def _fitted(
+    sections: list[Section], files: Files, read: Callable[[TreeEntry], bytes], *, reverse: bool
+) -> list[Section]:
     times = Counter(path for section in sections for path in section.paths)
     for n, section in enumerate(sections):
         if (entry := files.get(section.old or "")) and section.body and section.body[0].startswith(b"@@"):
@@ -110,7 +112,7 @@ def _check_links(sections: Sequence[Section], files: Files) -> None:
 
 def _apply(
     sections: Sequence[Section], files: Files, store: Path, deadline: Deadline, options: Sequence[str]
-) -> dict[str, Entry]:
+) -> dict[str, TreeEntry]:
     git = Git(store)
     with tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch, "index")
@@ -118,7 +120,7 @@ def _apply(
         data = b"".join(section.render() for section in sections)
         git("apply", "--cached", "--whitespace=nowarn", *options, stdin=data, index=index, deadline=deadline)
         rows = records(git("ls-files", "--stage", "-z", index=index, deadline=deadline))
-    return {path: Entry(int(fields[0], 8), fields[1]) for fields, path in rows}
+    return {path: TreeEntry(int(fields[0], 8), fields[1]) for fields, path in rows}
 
 
 def _misfits(

@@ -10,7 +10,7 @@ from loopbox.base.errors import LoopboxError
 from loopbox.base.tree import LINK, Blob, parents
 from loopbox.workspaces.git import GitError
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Entry, Files, folders_of, write_loose, write_trees
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, write_loose, write_trees
 
 from . import listed
 from .scratch import Scratch
@@ -58,7 +58,9 @@ def merge(scratch: Scratch, old: Edits, new: Edits, mine: Files) -> Edits:
     return edits
 
 
-def merge_file(scratch: Scratch, old: Entry | None, new: Entry | None, mine: Entry | None) -> Entry | None:
+def merge_file(
+    scratch: Scratch, old: TreeEntry | None, new: TreeEntry | None, mine: TreeEntry | None
+) -> TreeEntry | None:
     """None is an absent file. The result has the line ends of `mine`."""
     if old == mine:
         return new
@@ -76,7 +78,7 @@ def merge_file(scratch: Scratch, old: Entry | None, new: Entry | None, mine: Ent
         raise Conflict("")
     mode = mine.mode if new.mode == old.mode else new.mode
     if new_text in (old_text, text):
-        return Entry(mode, mine.oid)
+        return TreeEntry(mode, mine.oid)
     return scratch.keep(Blob.of(new_text if text == old_text else _merge_text(scratch, text, old_text, new_text), mode))
 
 

@@ -11,7 +11,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.tree import Blob
 from loopbox.workspaces.git import Git
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Entry, Files, folders_of, init_bare, read_loose, write_loose
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, init_bare, read_loose, write_loose
 from loopbox.workspaces.store.snapshot import Snapshot, disk_errors
 
 from . import listed
@@ -25,13 +25,13 @@ class Scratch:
     baseline: Snapshot
     deadline: Deadline
 
-    def keep(self, blob: Blob) -> Entry:
-        return Entry(blob.mode, write_loose(self.git.directory, blob, self.deadline))
+    def keep(self, blob: Blob) -> TreeEntry:
+        return TreeEntry(blob.mode, write_loose(self.git.directory, blob, self.deadline))
 
-    def blob(self, entry: Entry) -> Blob:
+    def blob(self, entry: TreeEntry) -> Blob:
         return self.baseline.blob(entry) if entry.oid in self.baseline.places else read_loose(self.git.directory, entry)
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: TreeEntry) -> bytes:
         return self.blob(entry).read()
 
     def originals(self, paths: Edits) -> Edits:

@@ -19,7 +19,7 @@ from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.tree import LINK, Blob, Tree, git_mode, parents, remove_tree
 from loopbox.workspaces.ignore import git_can_hold
-from loopbox.workspaces.store.objects import Entry, folders_of, hash_blob
+from loopbox.workspaces.store.objects import TreeEntry, folders_of, hash_blob
 
 from . import listed
 from .merge import Conflict
@@ -35,8 +35,8 @@ class Swap:
     """None is an absent file."""
 
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: TreeEntry | None
+    after: TreeEntry | None
     status: os.stat_result | None = None
     """Of what was at `path` when `before` was read."""
 
@@ -50,7 +50,7 @@ class Transaction:
         """Whether swaps could not be taken back. The journal then stays, for the next apply to mend."""
         return os.path.lexists(self.folder / STAGING / _JOURNAL)
 
-    def commit(self, swaps: Sequence[Swap], read: Callable[[Entry], Blob], deadline: Deadline) -> None:
+    def commit(self, swaps: Sequence[Swap], read: Callable[[TreeEntry], Blob], deadline: Deadline) -> None:
         if not swaps:
             return
         with Tree(self.folder) as tree, ExitStack() as stack:
@@ -137,7 +137,7 @@ class _Journal:
 
     @classmethod
     def begin(
-        cls, tree: Tree, staging: int, swaps: Sequence[Swap], read: Callable[[Entry], Blob], deadline: Deadline
+        cls, tree: Tree, staging: int, swaps: Sequence[Swap], read: Callable[[TreeEntry], Blob], deadline: Deadline
     ) -> "_Journal":
         owner = os.fstat(tree.at(""))
         _write(staging, ".gitignore", Blob.of(b"*\n"), None, owner)
@@ -169,7 +169,9 @@ class _Journal:
         """It lies in the checkout, so it may have come with a clone. It is allowed only what a patch is."""
         try:
             rows, new_folders = json.loads(tree.read(f"{STAGING}/{_JOURNAL}", 1 << 30) or b"")
-            swaps = [Swap(path, before and Entry(*before), after and Entry(*after)) for path, before, after in rows]
+            swaps = [
+                Swap(path, before and TreeEntry(*before), after and TreeEntry(*after)) for path, before, after in rows
+            ]
             if all(map(git_can_hold, (*(swap.path for swap in swaps), *new_folders))):
                 return cls(tree, staging, swaps, new_folders)
         except (ValueError, TypeError, AttributeError, RecursionError):
@@ -211,7 +213,7 @@ class _Journal:
     def _take_back(self, number: int, staged: set[str]) -> None:
         swap = self.swaps[number]
         with self.tree.blob(swap.path) as blob:
-            if (blob and Entry(blob.mode, hash_blob(blob, Deadline()))) != swap.after:
+            if (blob and TreeEntry(blob.mode, hash_blob(blob, Deadline()))) != swap.after:
                 return
         if f"old-{number}" in staged:
             self._put(f"old-{number}", swap.path)

@@ -15,14 +15,14 @@ from loopbox.base.tree import LINK, Blob, parents
 from loopbox.workspaces.git import Git, GitError
 from loopbox.workspaces.ignore import Caches, IgnoreRules
 
-from .objects import Entry, Files, folders_of, write_loose
+from .objects import Files, TreeEntry, folders_of, write_loose
 from .snapshot import Snapshot
 
-Edits = Mapping[str, Entry | None]
+Edits = Mapping[str, TreeEntry | None]
 """None deletes."""
 
 
-def overlay(lower: Files, edits: Edits) -> dict[str, Entry]:
+def overlay(lower: Files, edits: Edits) -> dict[str, TreeEntry]:
     """Where a file and a folder want the same name, the edit wins."""
     upper = {path: entry for path, entry in edits.items() if entry}
     gone = folders_of(upper) | edits.keys()
@@ -62,24 +62,26 @@ class Layers:
         """Later than the sources, unless it was built from other ones."""
         return self.source_time + (4 if self.made.tree == self.source.tree else -4)
 
-    def blob(self, entry: Entry) -> Blob:
+    def blob(self, entry: TreeEntry) -> Blob:
         return (self.made if entry.oid in self.made.places else self.source).blob(entry)
 
-    def with_setup(self, path: str, patched: Entry | None, deadline: Deadline) -> Entry | None:
+    def with_setup(self, path: str, patched: TreeEntry | None, deadline: Deadline) -> TreeEntry | None:
         """A patched source file as it stands in a workspace."""
         return self._merge(self.source.files.get(path), self.files.get(path), patched, deadline)
 
-    def without_setup(self, path: str, found: Entry | None, deadline: Deadline) -> Entry | None:
+    def without_setup(self, path: str, found: TreeEntry | None, deadline: Deadline) -> TreeEntry | None:
         """The reverse. Set-up's edit stays in if it cannot be told apart."""
         alone = self._merge(self.files.get(path), self.source.files.get(path), found, deadline)
         return alone if self.with_setup(path, alone, deadline) == found else found
 
-    def _merge(self, base: Entry | None, other: Entry | None, ours: Entry | None, deadline: Deadline) -> Entry | None:
+    def _merge(
+        self, base: TreeEntry | None, other: TreeEntry | None, ours: TreeEntry | None, deadline: Deadline
+    ) -> TreeEntry | None:
         if not (base and other and ours) or base == other or LINK in (base.mode, other.mode, ours.mode):
             return ours
         mode = other.mode if ours.mode == base.mode else ours.mode
         if base.oid in (other.oid, ours.oid):
-            return Entry(mode, ours.oid if base.oid == other.oid else other.oid)
+            return TreeEntry(mode, ours.oid if base.oid == other.oid else other.oid)
         with tempfile.TemporaryDirectory() as scratch:
             names = [str(Path(scratch, name)) for name in ("ours", "base", "other")]
             for name, entry in zip(names, (ours, base, other), strict=True):
@@ -89,4 +91,4 @@ class Layers:
                 merged = Git(self.source.folder)("merge-file", "--stdout", *names, deadline=deadline)
             except GitError:
                 return ours
-        return Entry(mode, write_loose(self.source.folder, Blob.of(merged), deadline))
+        return TreeEntry(mode, write_loose(self.source.folder, Blob.of(merged), deadline))

@@ -24,12 +24,12 @@ VERBATIM = b"* -text -eol -filter -ident -working-tree-encoding\n"
 """As info/attributes, this outranks every attribute in the tree that would convert a file."""
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: int
     oid: str
 
 
-Files = Mapping[str, Entry]
+Files = Mapping[str, TreeEntry]
 
 
 def _header(kind: Kind, size: int) -> bytes:
@@ -87,7 +87,7 @@ def write_loose(git_dir: Path, blob: Blob, deadline: Deadline, kind: Kind = "blo
     return oid
 
 
-def read_loose(git_dir: Path, entry: Entry) -> Blob:
+def read_loose(git_dir: Path, entry: TreeEntry) -> Blob:
     chunks = inflate(git_dir / "objects" / entry.oid[:2] / entry.oid[2:])
     header, _, first = next(chunks).partition(b"\0")
     return Blob(entry.mode, int(header.split()[1]), chain([first], chunks))

@@ -16,7 +16,7 @@ from loopbox.base.tree import Tree, git_mode
 from loopbox.workspaces.ignore import RULES_LIMIT, RuleFile, git_can_hold, is_git, match
 
 from .layers import Layers
-from .objects import Entry, PackWriter, hash_blob, write_loose
+from .objects import PackWriter, TreeEntry, hash_blob, write_loose
 from .snapshot import Snapshot
 
 Mark = tuple[int, ...]
@@ -51,14 +51,16 @@ class Scan:
     too_large: list[str] = field(default_factory=list)
     _began: int = field(default_factory=time.time_ns)
 
-    def edits(self, room: int) -> dict[str, Entry | None]:
+    def edits(self, room: int) -> dict[str, TreeEntry | None]:
         """What differs from the baseline and belongs in a patch. New content goes into the private store.
 
         Files that would grow the tree by more than `room` in all, the largest first, go unread into `too_large`.
         """
         source = self.layers.source
         found = dict(self._candidates())
-        edits: dict[str, Entry | None] = {p: None for p in source.files if p not in found and p in self.layers.files}
+        edits: dict[str, TreeEntry | None] = {
+            p: None for p in source.files if p not in found and p in self.layers.files
+        }
         old_sizes = {p: source.size(source.files.get(p)) for p, now in found.items() if not self._unchanged(p, now)}
         freed = Counter(source.size(source.files[path]) for path in edits)
         for path in sorted(old_sizes, key=lambda path: found[path].st_size - old_sizes[path]):
@@ -75,12 +77,12 @@ class Scan:
                     self.too_large.append(path)
                 else:
                     room -= cost
-                    edits[path] = Entry(blob.mode, write_loose(source.folder, blob, self.deadline))
+                    edits[path] = TreeEntry(blob.mode, write_loose(source.folder, blob, self.deadline))
         return edits
 
-    def _hash(self, path: str) -> Entry | None:
+    def _hash(self, path: str) -> TreeEntry | None:
         with self.tree.blob(path) as blob:
-            return Entry(blob.mode, hash_blob(blob, self.deadline)) if blob else None
+            return TreeEntry(blob.mode, hash_blob(blob, self.deadline)) if blob else None
 
     def _unchanged(self, path: str, status: os.stat_result) -> bool:
         if self.marks.get(path) == mark(status):
@@ -158,7 +160,7 @@ class Scan:
     def _keep(self, path: str, made: Snapshot, pack: PackWriter) -> None:
         with self.tree.blob(path) as blob:
             if blob:
-                made.files[path] = Entry(blob.mode, pack.add(blob))
+                made.files[path] = TreeEntry(blob.mode, pack.add(blob))
         folder, _, name = path.rpartition("/")
         if name == ".gitignore":
             made.rules.append(RuleFile(folder, os.fsdecode(self.tree.read(path, RULES_LIMIT) or b"")))

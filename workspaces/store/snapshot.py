@@ -18,7 +18,7 @@ from loopbox.base.text import one_line
 from loopbox.base.tree import Blob, parents
 from loopbox.workspaces.ignore import RuleFile
 
-from .objects import Entry, PackWriter, folders_of, inflate, read_loose
+from .objects import PackWriter, TreeEntry, folders_of, inflate, read_loose
 
 PACK = "objects/pack/pack-baseline"
 _MANIFEST = "manifest.json"
@@ -31,7 +31,7 @@ class Snapshot:
     """The id of the source's tree; in what set-up made, of the source that it ran on."""
     prefix: str = ""
     recorded: int = field(default_factory=lambda: int(time.time()))
-    files: dict[str, Entry] = field(default_factory=dict)
+    files: dict[str, TreeEntry] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
     replaced: dict[str, str] = field(default_factory=dict)
     """The source files that set-up changed or deleted, and the ids they had."""
@@ -46,7 +46,7 @@ class Snapshot:
             raise InputError(
                 f"The files stored in {folder} are missing or damaged ({error}). Start a new run."
             ) from None
-        saved.files = {path: Entry(*entry) for path, entry in saved.files.items()}
+        saved.files = {path: TreeEntry(*entry) for path, entry in saved.files.items()}
         saved.rules = [RuleFile(*file) for file in saved.rules]
         return saved
 
@@ -84,10 +84,10 @@ class Snapshot:
         files = {path: entry for path, entry in self.files.items() if fits(path)}
         return replace(self, files=files, replaced={path: oid for path, oid in self.replaced.items() if fits(path)})
 
-    def size(self, entry: Entry | None) -> int:
+    def size(self, entry: TreeEntry | None) -> int:
         return self.blob(entry).size if entry else 0
 
-    def blob(self, entry: Entry) -> Blob:
+    def blob(self, entry: TreeEntry) -> Blob:
         """From the pack, or from the loose objects that patches have put beside it."""
         if entry.oid not in self.places:
             return read_loose(self.folder, entry)
