@@ -37,10 +37,14 @@ def test_every_kind_of_run_replays(run_of, name, calls, verdict):
     assert (outcome["same_patch"], outcome["calls"], outcome["verdict"]) == (True, calls, verdict)
 
 
-def test_blocked_and_cut_off_calls_do_not_run_and_hidden_tests_need_trust(eventful):
+def test_hidden_tests_need_trust(eventful):
     done = cli("replay", eventful.path)
     assert done.returncode == 2
     assert "test_unseen.py" in done.stderr
+
+
+@pytest.mark.slow
+def test_blocked_and_cut_off_calls_do_not_run(eventful):
     outcome = replayed(eventful.path, "--trust")
     assert (outcome["same_patch"], outcome["verdict"], outcome["calls"]) == (True, "passed", 9)
 
@@ -53,6 +57,7 @@ def test_a_patch_that_differs_names_the_call_that_made_it(record):
     assert [command for command in commands if command in done.stdout] == [commands[2]]
 
 
+@pytest.mark.slow
 def test_a_verdict_that_differs_names_the_check(plain, copy_of):
     edit_trace(run := copy_of(plain), "started", lambda event: event["inputs"]["checks"][0].update(cmd="false"))
     outcome = replayed(run, status=1)

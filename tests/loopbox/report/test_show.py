@@ -5,7 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from loopbox.record.store import all_runs
-from tests.loopbox.report.records import cli, ok
+from loopbox.report.history import read_history
+from tests.loopbox.report.records import cli, ok, write_run
 from tests.support.cli import start, wait_until
 from tests.support.repos import write_files
 from tests.support.server import Server, use
@@ -65,6 +66,19 @@ def servers():
         yield stack
 
 
+def test_a_run_that_was_killed_in_mid_line_opens(tmp_path):
+    run = write_run(tmp_path / "run")
+    (run.path / "receipt.json").unlink()
+    run.trace.write_text("".join(run.trace.read_text().splitlines(True)[:6]) + '{"type":"retur')
+    history = read_history(run)
+    [exchange] = history.turns[0].exchanges
+    assert (history.state, exchange.started, exchange.result) == ("killed", True, None)
+    assert "<title>killed" in ok("report", run.path, "--out", "-")
+    assert json.loads(ok("export", run.path))["extra"]["state"] == "killed"
+    assert ok("show", run.path, "--follow") == ok("show", run.path)
+
+
+@pytest.mark.slow
 def test_a_run_opens_while_live_once_killed_and_when_resumed(tmp_path, image, servers):
     source = write_files(tmp_path / "source", {"f": ""})
     commands = ["echo 1 >> f", "echo later", "sleep 600", "echo 2 >> f"]
