@@ -17,6 +17,7 @@ from .values import (
     Hooks,
     HostCommand,
     Prices,
+    RequestFields,
     Text,
     Texts,
     Value,
@@ -155,7 +156,7 @@ class Settings(Value):
         Setting("Your own prices.", "", "Model", _ASKING | T.ONE_SERVER | T.PRICE | T.CIRCUMSTANCE | T.NO_FLAG),
     ] = None
     extra_body: Annotated[
-        dict[str, Any],
+        RequestFields,
         Setting(
             "Extra request fields.",
             "",

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from loopbox.base.errors import InputError
+from loopbox.batch.read.jobs import JobList
 from loopbox.settings import documents
 from loopbox.settings.config import make_job
 from loopbox.settings.documents import yaml_reader
@@ -93,6 +94,13 @@ def test_request_fields_have_the_types_that_yaml_gives_them(load):
     expected = {"user": "12345", "tag": "1", "think": False, "on": "true", "seed": 7, "top_p": 0.5, "mask": 31}
     expected |= {"stop": ["no", "1", None], "deep": {"7": True, "huge": "1e999"}}
     assert json.dumps(make_job({"extra_body": fields}).extra_body) == json.dumps(expected)
+
+
+def test_a_batch_files_request_fields_keep_their_types(tmp_path):
+    text = 'defaults: {extra_body: {think: False}}\njobs:\n- {repo: ., extra_body: {user: "12345"}}\n'
+    (tmp_path / "jobs.yaml").write_text(text)
+    jobs = JobList(tmp_path / "jobs.yaml", {})
+    assert jobs.job(jobs.listed[0]).extra_body == {"think": False, "user": "12345"}
 
 
 def test_yaml_keeps_what_was_typed(load):
