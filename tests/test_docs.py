@@ -43,6 +43,8 @@ def test_links_and_named_tests_exist(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
     files = re.findall(r"`((?:agent|images|loopbox|sandbox|tests|workspaces)/[\w/]+\.py)`", text)
-    assert [name for name in files if page.name in ("architecture.md", "CONTRIBUTING.md") and not (ROOT / name).exists()] == []
+    assert [
+        name for name in files if page.name in ("architecture.md", "CONTRIBUTING.md") and not (ROOT / name).exists()
+    ] == []
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert [name for name in re.findall(r"`(test_\w{15,})`", text) if f"def {name}(" not in tests] == []

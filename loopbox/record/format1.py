@@ -51,12 +51,16 @@ def event(fields: dict[str, Any]) -> dict[str, Any]:
             found = _GIST.match(fields["summary"])
             return {**fields, "gist": found[1] if found else fields["summary"]}
         case "saved":
-            return {**fields, "review": [review(note) for note in fields["review"]]}
+            return {**fields, "review": review(fields["review"])}
     return fields
 
 
-def review(note: Any) -> Any:
-    """One note of a review, in a trace, a receipt or a batch's results."""
+def review(notes: Any) -> Any:
+    """In a trace, a receipt or a batch's results."""
+    return list(map(_note, notes)) if isinstance(notes, list) else notes
+
+
+def _note(note: Any) -> Any:
     if not isinstance(note, dict) or "kind" in note:
         return note
     why = str(note.get("why"))

@@ -81,7 +81,7 @@ class Receipt(_Value):
     lines_removed: int = 0
     left_out: list[str] = []
     withheld: list[str] = []
-    review: list[Annotated[Review, BeforeValidator(format1.review)]] = []
+    review: Annotated[list[Review], BeforeValidator(format1.review)] = []
     usage: RunUsage
 
     @property

@@ -67,7 +67,7 @@ def test_the_gist_of_a_summary():
     ],
 )
 def test_the_kind_of_a_review_note(why, kind):
-    assert format1.review({"path": "a", "why": why})["kind"] == kind
+    assert format1.review([{"path": "a", "why": why}])[0]["kind"] == kind
 
 
 @pytest.mark.parametrize(
