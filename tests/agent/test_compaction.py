@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent import tokens
-from loopbox.agent.compaction import choose_cut, fitted, notes
+from loopbox.agent.compaction import choose_cut, fitted, fold, notes
+from loopbox.agent.events import Compacted
 from loopbox.agent.messages import Call, Native, Prompt, Reply, ToolResult
 from loopbox.agent.transcript import compacted
 
@@ -17,7 +18,7 @@ def test_a_cut_keeps_the_task_and_whole_turns_within_the_room(turns, room):
         messages += [Reply("text", calls, native=Native("wire", ()))]
         messages += [ToolResult(call.id, call.args["text"]) for call in calls] or [Prompt("go on")]
     cut = choose_cut(messages, room)
-    task, _, *kept = compacted(messages, "notes", cut.kept, cut.clip)
+    task, _, *kept = compacted(messages, Compacted("notes", cut.kept, cut.clip, 0, None))
     replies = [message for message in kept if isinstance(message, Reply)]
     assert task == messages[0]
     assert sum(map(tokens.of_message, kept)) <= room
@@ -33,6 +34,10 @@ def test_fitted_text_fits(text, times, room):
 
 
 def test_notes_keep_the_facts_however_long_the_summary():
-    text = notes("words " * 5000, ["a.py"], "test_x failed", ["use tabs"], 300)
+    text = notes("words " * 5000, ["a.py"], "test_x failed", ["use tabs"], 300).text
     assert tokens.of_text(text) <= 300
     assert all(fact in text for fact in ("a.py", "test_x failed", "use tabs"))
+
+
+def test_earlier_notes_are_folded_without_their_facts():
+    assert fold([notes("Sheep.", ["a.py"], "test_x failed", [], 300)]) == "Sheep."

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from loopbox.agent.events import Returned
+from loopbox.record.store import RunFolder
 from tests.support.cli import call, loopbox, start, wait_until, write_plan
 from tests.support.repos import fingerprint
 from tests.support.runs import CHECK, DONE, FIX, containers, events, kinds, receipt_of, results, sh
@@ -196,7 +198,8 @@ def test_a_kill_leaves_no_container_and_loses_no_turn(sleeping, docker_engine):
     assert "loopbox resume" in loopbox("apply", "last").stderr
     receipt = receipt_of("resume", folder.name[:4], status=0)
     assert (receipt["verdict"], [step["ok"] for step in receipt["steps"]]) == ("passed", [True, False, True, True])
-    assert kinds(folder) == ["ran", "half_done", "ran", "accepted"]
+    returned = [entry.event for entry in RunFolder(folder).entries() if isinstance(entry.event, Returned)]
+    assert [event.result.kind for event in returned] == ["ran", "half_done", "ran", "accepted"]
     assert_tidy(receipt)
 
 

@@ -30,8 +30,8 @@ def test_faults_that_cost_turns_are_given_up_on():
     assert backoff.tried == {"a": "run"}
 
 
-def test_a_doorbell_that_cannot_listen_rings_by_the_clock(tmp_path):
+def test_a_file_watcher_without_events_goes_by_the_clock(tmp_path):
     warnings = []
     files = FileWatcher([tmp_path / "gone"], warnings.append)
     assert "files are read every 2 s" in warnings[0]
-    wait_until(files.rings, 20)
+    wait_until(files.may_have_changed, 20)
