@@ -25,6 +25,7 @@ from .patch.diffs import Section, parse
 from .patch.hunks import Rejected, apply_sections, check_paths, placed
 from .source import Origin, Source, list_source
 from .source.commits import read_listed
+from .source.uncommitted import uncommitted_paths
 from .store.checkout import write_workspace
 from .store.layers import Edits, Layers, overlay, undo
 from .store.objects import Files, TreeEntry, folders_of, init_bare, write_commit, write_loose, write_trees
@@ -66,6 +67,8 @@ class Baseline:
                 saved.tree = write_trees(saved.files, lambda blob: pack.add(blob, "tree"))
                 saved.prefix = origin.prefix
             (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
+            if source.personal:
+                origin = replace(origin, uncommitted=uncommitted_paths(listing, origin, saved, deadline))
         return cls(git_dir, caches=source.caches), origin
 
     @property

@@ -145,6 +145,7 @@ class Ledger:
             lines_removed=saved.removed if saved else 0,
             left_out=list(saved.left_out) if saved else [],
             withheld=list(self.origin.withheld) if self.origin else [],
+            uncommitted=list(self.origin.uncommitted) if self.origin else [],
             review=list(saved.review) if saved else [],
             usage=RunUsage(
                 input_tokens=spent.input_tokens,

@@ -81,6 +81,7 @@ class Receipt(_Value):
     lines_removed: int = 0
     left_out: list[str] = []
     withheld: list[str] = []
+    uncommitted: list[str] = []
     review: Annotated[list[Review], BeforeValidator(format1.review)] = []
     usage: RunUsage
 

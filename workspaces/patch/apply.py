@@ -1,6 +1,5 @@
 """Work out what a patch changes in the user's folder. Nothing is written here: that is transaction.py's job."""
 
-import hashlib
 import os
 import stat
 import unicodedata
@@ -14,7 +13,7 @@ from loopbox.base.tree import Blob, Tree, git_mode
 from loopbox.workspaces.git import records
 from loopbox.workspaces.source.listing import locate
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, object_id
 
 from . import listed
 from .merge import Conflict, merge, merge_file
@@ -128,14 +127,6 @@ def _is_stored(scratch: Scratch, entry: TreeEntry, oid: str) -> bool:
         return True
     text = scratch.read(entry)
     return any(object_id(Blob.of(form), like=oid) == oid for form in {text, text.replace(b"\r\n", b"\n")})
-
-
-def object_id(blob: Blob, *, like: str) -> str:
-    """A blob's id in the repository that the id `like` is from, which uses either SHA-1 or SHA-256."""
-    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % blob.size, usedforsecurity=False)
-    for chunk in blob.chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
 
 
 def _vacant(tree: Tree, path: str, edits: Edits) -> bool:

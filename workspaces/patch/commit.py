@@ -17,10 +17,9 @@ from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.source.commits import read_committed
 from loopbox.workspaces.source.listing import Committed, common_directory, locate, repository_at
 from loopbox.workspaces.store.layers import Edits
-from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of
+from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, object_id
 
 from . import listed
-from .apply import object_id
 from .attributes import Attributes
 from .diffs import quote
 from .merge import AlreadyApplied, Conflict, merge

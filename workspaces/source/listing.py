@@ -89,6 +89,8 @@ class Listing:
     withheld: dict[str, bool] = field(default_factory=dict)
     """By path, with a last slash for a folder: whether it is a secret."""
     size: int = 0
+    from_checkout: bool = False
+    """Whether a repository's files were taken as they are on disk."""
 
     def withhold(self, paths: Collection[str], folders: Container[str]) -> None:
         """Keep `paths` out with all that they hold, whether they are tracked, included or neither."""

@@ -20,7 +20,7 @@ from .listing import Listing, LocalFolder, locate
 from .remote import fetch, is_url
 from .selection import Selection
 
-_MOST_NAMED = 50
+MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Origin:
     commit: str | None
     withheld: tuple[str, ...] = ()
     """The first paths that were left out to keep them from the model. A folder's ends in a slash."""
+    uncommitted: tuple[str, ...] = ()
+    """The first paths at which the copy differs from `commit`: new, changed or deleted."""
 
 
 def check_source(source: Source) -> None:
@@ -92,7 +94,7 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             git, commit = fetch(source.location, source.ref, deadline)
             listing = Listing(source.max_files, source.max_bytes)
             list_commit(listing, git, commit, deadline, url=source.location)
-            return listing, Origin(without_login(source.location), None, "", commit, listing.seal()[:_MOST_NAMED])
+            return listing, Origin(without_login(source.location), None, "", commit, listing.seal()[:MOST_NAMED])
         place = locate(source.location)
         listing = Listing(source.max_files, source.max_bytes, place.folder, _selection(source, place.folder))
         head: str | None
@@ -103,8 +105,9 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
                 list_folder(listing, place, deadline, only_included=True)
         else:
             place = list_folder(listing, place, deadline)
+            listing.from_checkout = bool(place.git)
             head = place.git.commit("HEAD", deadline) if place.git else None
-        return listing, Origin(str(place.folder), str(place.root), place.prefix, head, listing.seal()[:_MOST_NAMED])
+        return listing, Origin(str(place.folder), str(place.root), place.prefix, head, listing.seal()[:MOST_NAMED])
 
 
 def _selection(source: Source, folder: Path) -> Selection:

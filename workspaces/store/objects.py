@@ -44,6 +44,14 @@ def hash_blob(blob: Blob, deadline: Deadline, kind: Kind = "blob") -> str:
     return digest.hexdigest()
 
 
+def object_id(blob: Blob, *, like: str) -> str:
+    """A blob's id in the repository that the id `like` is from, which uses either SHA-1 or SHA-256."""
+    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % blob.size, usedforsecurity=False)
+    for chunk in blob.chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
 def _deflate(blob: Blob, lead: bytes, level: int, write: Callable[[bytes], object]) -> Blob:
     """The same blob, written out compressed as it is read."""
 

@@ -63,7 +63,8 @@ def test_plain_folders_and_repositories_without_commits(tmp_path, repo, fresh):
     for folder in (plant(tmp_path / "plain", files), unborn, copied_worktree, plant(repo / "pkg/out", files)):
         baseline, origin = Baseline.record(Source(str(folder)), fresh(), Deadline())
         assert baseline.paths() == (".gitignore", "a", "b.log")
-        assert origin == Origin(str(folder), str(folder), "", None, (".env",))
+        uncommitted = baseline.paths() if (folder / ".git").is_dir() else ()
+        assert origin == Origin(str(folder), str(folder), "", None, (".env",), uncommitted)
 
 
 def test_an_empty_folder_is_a_source(tmp_path, record, checkout):
