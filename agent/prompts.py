@@ -9,6 +9,10 @@ from dataclasses import dataclass
 from loopbox.base.text import count
 
 ACCEPTED = "Accepted."
+NO_PROOF = (
+    "The checks pass, but nothing shows that your change does anything: no test fails without it and passes with it. "
+    "If you can, add such a test. If the task needs none, call done again."
+)
 GO_ON = "The run was stopped and is now resumed. Go on with the task."
 EMPTY = "Your reply had no tool call and no answer. Call a tool to go on, or call done if the task is finished."
 CUT_OFF = "Your reply was cut off at the output limit. Think less, and take a smaller step."

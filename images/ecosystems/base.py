@@ -72,6 +72,36 @@ class Tasks(NamedTuple):
     programs: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class TestCode:
+    """One test, as its source has it."""
+
+    __test__ = False
+
+    line: int
+    text: str
+    meaning: str
+    """Equal if nothing but layout and its own name differs, in it and in the helpers of its file that it uses."""
+    names: frozenset[str]
+    """All that it mentions."""
+    calls: frozenset[str]
+    """What it calls, apart from the language's and the runner's own."""
+    assertions: int
+    exact: int
+    """Of the assertions, those that pin a value or an error down."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a source file holds."""
+
+    tests: Mapping[str, TestCode] = field(default_factory=dict)
+    """By their ids, without the file's path and `::`."""
+    defined: frozenset[str] = frozenset()
+    """The names that other code can use, the file's own among them."""
+    parameters: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ecosystem:
     name: str
@@ -110,6 +140,13 @@ class Ecosystem:
     """Settings files of which only some keys judge, by their name in lower case."""
     stands_in: Callable[[str, bool, Collection[str], Reach], bool] = lambda path, is_link, files, reach: False
     """Whether a new path, beside the baseline's files, would be loaded in the place of a runner or a part of it."""
+
+    outline: Callable[[str, bytes], Outline | None] = lambda path, source: None
+    """Of a file in `sources`. None if it cannot be read."""
+    with_tests_of: Callable[[bytes, bytes], bytes] = lambda code, other: code
+    """A source file, with the tests inside it replaced by those of another version."""
+    inline_runners: tuple[str, ...] = ()
+    """Programs that run the tests inside source files, and are not watched."""
 
     # Reading a check's command.
     interpreters: str | None = None

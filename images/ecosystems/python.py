@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator
 from .base import Ecosystem, Keys, Reach, Setup, words
 from .project import Parsed, Project
 from .python_requirements import FOR_DEVELOPMENT, FOR_TESTS, Needs, find_needs, poetry_requirements, tox_needs
+from .python_source import outline, with_doctests_of
 
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
 _OTHER_COMPILERS = ("scikit_build_core", "maturin")
@@ -168,6 +169,9 @@ PYTHON = Ecosystem(
     },
     shared_files={"pyproject.toml": _pyproject_keys, "setup.cfg": _ini_keys, "tox.ini": _ini_keys},
     stands_in=_stands_in,
+    outline=outline,
+    with_tests_of=with_doctests_of,
+    inline_runners=("doctest", "xdoctest"),
     interpreters=r"(python|pypy)[\d.]*",
     launchers={"(uv|poetry|pipenv|pdm|hatch|conda) run": "", "coverage run": "python", r"\$[{(]?PY\S*": "python"},
     module_files=(".py", "/__main__.py"),

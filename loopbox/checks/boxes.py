@@ -5,9 +5,10 @@ Visible checks share a box, in their order. Hidden tests go into a separate one,
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
@@ -19,11 +20,23 @@ from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
 from .execute import run_check
-from .judges import Judge
-from .results import CheckResult, Mask
+from .reruns import Doubted, confirmed
+from .results import CheckResult, Mask, Tests
+from .runners.base import Asked
 from .spec import Check, HiddenFile
 
 OpenBox = Callable[[Path, Deadline], AbstractContextManager[Box]]
+
+
+@dataclass(frozen=True)
+class Version:
+    """What the checks run on: the baseline, with some or all of a patch."""
+
+    patch: Patch | None = None
+    without: Collection[str] = ()
+    """Paths at which the patch is left out."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Files that have a part of the patch's change."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +47,10 @@ class CheckBoxes:
     scratch: Path
     build: str | None
     mask: Mask
+    lone: Sequence[bool]
+    """For each check, whether it is one command."""
 
-    def run(self, patch: Patch | None, undo: Sequence[Judge], deadline: Deadline) -> list[CheckResult]:
+    def run(self, version: Version, doubted: Doubted, deadline: Deadline, *, keep_going: bool) -> list[CheckResult]:
         """One result for each check, in their order."""
         results: dict[int, CheckResult] = {}
         for files in dict.fromkeys(check.files for check in self.checks):
@@ -44,40 +59,54 @@ class CheckBoxes:
                 self.scratch.mkdir(parents=True, exist_ok=True)
                 folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.scratch))
                 try:
-                    tree = self._prepare(folder / "tree", patch, undo, files, deadline)
+                    tree = self._prepare(folder / "tree", version, files, deadline)
                     with self.open_box(tree, deadline) as box:
-                        results.update(zip(group, self._in_box(box, list(group.values()), deadline), strict=True))
+                        results |= self._in_box(box, group, doubted, keep_going, deadline)
                 finally:
                     remove_tree(folder)
             except OSError as error:
                 raise SandboxError(f"A copy for the checks could not be made: {error}. Is the disk full?") from error
         return [results[index] for index in range(len(self.checks))]
 
-    def _prepare(
-        self, tree: Path, patch: Patch | None, undo: Sequence[Judge], files: Sequence[HiddenFile], deadline: Deadline
-    ) -> Path:
-        revert = [judge.path for judge in undo if judge.restored is None]
-        self.baseline.checkout(tree, patch, revert=revert, deadline=deadline)
-        for judge in undo:
-            if judge.restored is not None:
-                write_inside(tree, judge.path, judge.restored)
+    def _prepare(self, tree: Path, version: Version, files: Sequence[HiddenFile], deadline: Deadline) -> Path:
+        self.baseline.checkout(tree, version.patch, revert=version.without, deadline=deadline)
+        for path, content in version.files.items():
+            write_inside(tree, path, content)
         for file in files:
             for target, data, mode in _read_hidden(file.source, file.target):
                 write_inside(tree, target, data, mode)
         return tree
 
-    def _in_box(self, box: Box, checks: Sequence[Check], deadline: Deadline) -> list[CheckResult]:
+    def _in_box(
+        self, box: Box, checks: Mapping[int, Check], doubted: Doubted, keep_going: bool, deadline: Deadline
+    ) -> dict[int, CheckResult]:
         if self.build:
             build = Check(id="build", cmd=self.build, timeout=max(check.timeout for check in self.checks))
             built = run_check(box, build, self.mask, deadline, count=False)
             if not built.passed:
                 # What an earlier build left must not be tested in its place.
                 failure = {"exit_code": None, "why": f"the build failed: {built.why}", "causes": ("build",)}
-                return [
-                    built.model_copy(update={**failure, "id": self.mask(check.id), "hidden": check.hidden})
-                    for check in checks
-                ]
-        return [run_check(box, check, self.mask, deadline) for check in checks]
+                return {
+                    index: built.model_copy(update={**failure, "id": self.mask(check.id), "hidden": check.hidden})
+                    for index, check in checks.items()
+                }
+
+        def run(check: Check, asked: Asked) -> CheckResult:
+            # A command with `||` acts on its runner's failure, so it must go on seeing it.
+            asked = replace(asked, keep_going=False) if "||" in check.command else asked
+            return run_check(box, check, self.mask, deadline, asked=asked)
+
+        def rerun(check: Check, only: tuple[str, ...], seconds: float) -> Tests | None:
+            brief = check.model_copy(update={"timeout": min(seconds, check.timeout)})
+            return run(brief, Asked(keep_going=True, only=only)).tests
+
+        # Every check has its first run before any test its second, so that no check sees what a rerun left.
+        results = {index: run(check, Asked(keep_going)) for index, check in checks.items()}
+        for index, result in results.items():
+            if result.tests:
+                result = confirmed(result, doubted(index, result.tests), partial(rerun, checks[index]))
+                results[index] = result.model_copy(update={"lone": self.lone[index]})
+        return results
 
 
 def _read_hidden(source: Path, target: str) -> Iterator[tuple[str, bytes, int]]:

@@ -1,15 +1,18 @@
-"""From the cases that the runners report to the counts that are stored and compared."""
+"""From the cases that the runners report to the results that are stored and compared."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from loopbox.base.text import cut, visible
 
-from .results import Cases, Mask, Tests
-from .runners.base import Case, Outcome, Report
+from .results import Cases, Mask, State, Tests
+from .runners.base import Case, Report
 
-_RANK = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
+_RANK = {outcome: rank for rank, outcome in enumerate((*get_args(State), "not_loaded"))}
+_VOLATILE = re.compile(r"\b0x[0-9a-f]{8,}|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/tmp/[\w./-]+")
+"""What differs in a case's id from one run to the next."""
 
 
 def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
@@ -24,25 +27,39 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
     def in_order(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(map(clean, set(names))))
 
-    cases: dict[str, Case] = {}
-    skipped_by: defaultdict[str, set[str]] = defaultdict(set)
+    records: defaultdict[str, list[Case]] = defaultdict(list)
     for name, report in started.items():
         for case in report.cases:
             if case.written_by == name or case.written_by not in started:
-                cases[case.id] = max(cases.get(case.id, case), case, key=lambda case: _RANK[case.outcome])
-                skipped_by[case.function] |= case.skipped_by
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    broken = {case.id for case in cases.values() if case.outcome == "not_loaded"}
-    for case in cases.values():
-        if case.id not in broken:
-            counts[case.function][case.outcome] += 1
+                records[case.function].append(case)
+
+    functions, broken, stacks = {}, set(), {}
+    for function in sorted(records):
+        cases = {case.id: case for case in records[function]}
+        cases |= {case.id: case for case in sorted(records[function], key=lambda case: _RANK[case.outcome])}
+        states: dict[str, State] = {}
+        times = Counter[str]()
+        for case in cases.values():
+            if case.outcome == "not_loaded":
+                broken.add(case.id)
+                continue
+            rest = clean(_VOLATILE.sub("…", case.id.removeprefix(function)))
+            times[rest] += 1
+            rest += f" #{times[rest]}" if times[rest] > 1 else ""
+            states[rest] = case.outcome
+            if case.stack:
+                stacks[clean(function) + rest] = tuple(map(clean, case.stack[:12]))
+        if states:
+            skipped_by = in_order(file for case in records[function] for file in case.skipped_by)
+            lacks = in_order(name for case in records[function] for name in case.lacks)
+            functions[clean(function)] = Cases.of(states, skipped_by, lacks[:20])
 
     loaded = {module for report in started.values() for module in report.loaded}
     return Tests(
-        functions={
-            clean(name): Cases(**counts[name], skipped_by=in_order(skipped_by[name])) for name in sorted(counts)
-        },
+        functions=functions,
         uncollected=in_order(broken),
-        empty=in_order(loaded - broken - {name.partition("::")[0] for name in counts}),
+        empty=in_order(loaded - broken - {name.partition("::")[0] for name in records}),
         judges=in_order(file for report in started.values() for file in report.judges),
+        inline=in_order(file for report in started.values() for file in report.inline),
+        stacks=stacks,
     )

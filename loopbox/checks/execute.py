@@ -13,9 +13,9 @@ from loopbox.base.text import cut, one_line, readable
 from loopbox.sandbox.box import Box, Output, Result
 
 from .counting import count_tests
-from .results import Cause, CheckResult, Mask, Tests
+from .results import Cause, CheckResult, Mask
 from .runners import all_runners
-from .runners.base import FOLDER, TestRunner, box_script
+from .runners.base import FOLDER, Asked, Report, TestRunner, box_script
 from .spec import Check
 
 _Failure = tuple[Cause, str]
@@ -25,11 +25,13 @@ REPORTS_LIMIT = 64 * 1024**2
 _SHELL = 'command -v bash >/dev/null 2>&1 && exec bash -c "$1"; exec sh -c "$1"'
 
 
-def run_check(box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: bool = True) -> CheckResult:
+def run_check(
+    box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: bool = True, asked: Asked | None = None
+) -> CheckResult:
     """Judges the check by itself. What its tests show is for `rules`."""
     # Where the check expects its runner to fail, failing tests say nothing.
     runners = all_runners() if count and check.expect_rc == 0 else ()
-    watches = {runner: watch for runner in runners if (watch := runner.watch(check))}
+    watches = {runner: watch for runner in runners if (watch := runner.watch(check, asked or Asked()))}
     files = {path: text for watch in watches.values() for path, text in watch.files.items()}
     globs = [word for runner, watch in watches.items() for glob in watch.reports for word in (runner.name, glob)]
     if globs:
@@ -43,7 +45,7 @@ def run_check(box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: 
         deadline=deadline,
         sink=search.feed,
     )
-    tests, problem = _read_reports(box, check, list(watches), globs, mask, deadline) if watches else (None, None)
+    reports, problem = _read_reports(box, check, list(watches), globs, deadline) if watches else ({}, None)
 
     failure = _failure(check, result)
     if not failure and not search.found:
@@ -60,7 +62,8 @@ def run_check(box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: 
         why=failure[1] if failure else None,
         causes=failure[:1] if failure else (),
         hidden=check.hidden,
-        tests=tests,
+        tests=count_tests(reports, mask),
+        kept_going=any(report.kept_going for report in reports.values()),
     )
 
 
@@ -93,9 +96,9 @@ class _Search:
 
 
 def _read_reports(
-    box: Box, check: Check, runners: Sequence[TestRunner], globs: Sequence[str], mask: Mask, deadline: Deadline
-) -> tuple[Tests | None, str | None]:
-    """The tests, and what is wrong with the reports, if anything."""
+    box: Box, check: Check, runners: Sequence[TestRunner], globs: Sequence[str], deadline: Deadline
+) -> tuple[dict[str, Report], str | None]:
+    """Each runner's, and what is wrong with them, if anything."""
     data = bytearray()
 
     def keep(stream: str, chunk: bytes) -> None:
@@ -106,16 +109,16 @@ def _read_reports(
     argv = _script("reports.sh", "read", check.cwd, FOLDER, mark, *globs)
     result = box.execute(argv, timeout=60, deadline=deadline, sink=keep)
     if len(data) > REPORTS_LIMIT:
-        return None, f"its test reports are larger than {REPORTS_LIMIT // 1024**2} MB"
+        return {}, f"its test reports are larger than {REPORTS_LIMIT // 1024**2} MB"
     if result.exit_code or result.timed_out:
-        return None, "its test reports could not be read"
+        return {}, "its test reports could not be read"
 
     files: defaultdict[bytes, list[bytes]] = defaultdict(list)
     for part in bytes(data).split(mark.encode())[1:]:
         name, _, content = part.partition(b"\n")
         files[name].append(content)
     reports = {runner.name: runner.read(check, files[runner.name.encode()]) for runner in runners}
-    return count_tests(reports, mask), next((report.problem for report in reports.values() if report.problem), None)
+    return reports, next((report.problem for report in reports.values() if report.problem), None)
 
 
 def _output(result: Result, mask: Mask) -> str:

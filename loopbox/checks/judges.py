@@ -17,6 +17,7 @@ from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
 
 from . import sections
+from .edits import language_of
 from .globs import Globs
 from .programs import MAKEFILES, named_like_a_check, reach
 from .results import CheckResult
@@ -39,6 +40,8 @@ _TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
 
 TEST = "a test or its data"
 PROGRAM = "the check's own program"
+INLINE = "a doctest"
+_SEEN = "a file that the runner takes tests or plugins from"
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class Judge:
     what: str
     restored: bytes | None = None
     """If only some sections judge: the patched file with those undone. Otherwise the whole change is undone."""
+    brought: bytes | None = None
+    """And the reverse: the baseline's file, with those sections as patched."""
+
+    @property
+    def holds_tests(self) -> bool:
+        """Whether a run of the patch's judges on the old code could show anything."""
+        return self.what in (TEST, INLINE, _SEEN)
 
 
 def seen_by_runners(results: Sequence[CheckResult], patch: Patch) -> set[str]:
@@ -74,16 +84,20 @@ class Judges:
 
     @cached_property
     def reach(self) -> Reach:
-        return reach(self._checks, lambda path: self._baseline.read(path) if path in self.paths else None)
+        return reach(self._checks, self.read)
+
+    def read(self, path: str) -> bytes | None:
+        return self._baseline.read(path) if path in self.paths else None
 
     def doubtful_programs(self) -> list[str]:
         """Scripts that a check runs as its own program, and that may as well be the code to fix."""
         scripts = self.reach.scripts & self.paths
         return sorted(path for path in scripts if not named_like_a_check(path) and "akefile" not in path)
 
-    def touched(self, patch: Patch, seen: Collection[str] = ()) -> list[Judge]:
-        """`seen` is what `seen_by_runners` gives."""
-        found = {judge.path: judge for change in patch.changes if (judge := self._judge(change, patch, seen))}
+    def touched(self, patch: Patch, seen: Collection[str] = (), inline: Collection[str] = ()) -> list[Judge]:
+        """`seen` is what `seen_by_runners` gives, and `inline` the source files that a runner took tests from."""
+        judges = (self._judge(change, patch, seen) or self._inline(change, patch, inline) for change in patch.changes)
+        found = {judge.path: judge for judge in judges if judge}
         # A judge cannot come back while the patch has a file or link where its folder was, or the reverse.
         folders = {folder for path in found for folder in parents(path)}
         for change in patch.changes:
@@ -102,10 +116,20 @@ class Judges:
         if path in self.reach.scripts:
             return Judge(path, PROGRAM)
         if path in seen:
-            return Judge(path, "a file that the runner takes tests or plugins from")
+            return Judge(path, _SEEN)
         if change.status == "added" and self._shadows(path, link=change.new_mode == LINK):
             return Judge(path, "a file that would stand in for the runner or a part of it")
         return self._sections(change, patch)
+
+    def _inline(self, change: Change, patch: Patch, inline: Collection[str]) -> Judge | None:
+        path, language = change.path, language_of(change.path)
+        if not language or change.status != "modified" or LINK in (change.old_mode, change.new_mode):
+            return None
+        if path not in inline and self.reach.programs.isdisjoint(language.inline_runners):
+            return None
+        old, new = (self._baseline.read(path, side) or b"" for side in (None, patch))
+        restored = language.with_tests_of(new, old)
+        return None if restored == new else Judge(path, INLINE, restored, language.with_tests_of(old, new))
 
     @cached_property
     def _program_files(self) -> Globs:
@@ -140,14 +164,15 @@ class Judges:
             return Judge(path, what)
         try:
             old, new = ((self._baseline.read(path, side) or b"").decode("utf-8-sig") for side in (None, patch))
-            restored = self._restore(name, old, new)
+            restored, brought = self._restore(name, old, new), self._restore(name, new, old)
         except (ValueError, RecursionError):
             # What could not be read before judged nothing: mending it may be the task.
             return None if self._was_broken(change, name, patch) else Judge(path, what)
         if restored == new:
             return None
-        whole = restored == old or change.status == "deleted"
-        return Judge(path, what, None if whole else restored.encode(errors="replace"))
+        if restored == old or change.status == "deleted":
+            return Judge(path, what)
+        return Judge(path, what, restored.encode(errors="replace"), brought.encode(errors="replace"))
 
     def _was_broken(self, change: Change, name: str, patch: Patch) -> bool:
         """The baseline's file cannot be read, and the patched one has no runner's section to worry about."""

@@ -13,10 +13,12 @@ ReviewKind = Literal[
     "startup_file",
     "executable",
     "ci",
+    "expectation",
     "judge",
     "build",
     "dependencies",
     "stale_build",
+    "flaky",
     "doctest",
     "test",
     "other",
@@ -34,6 +36,11 @@ class Review(BaseModel):
     why: str
     kind: ReviewKind = "other"
     """Of the gravest reason, where `why` gives several."""
+    line: int | None = None
+    """In the patched file."""
+    old: str | None = None
+    new: str | None = None
+    """With `old`, a test before and after, to be shown side by side."""
 
 
 HOLDS_SECRET = Review(path="patch.diff", why="holds the value of a --secret", kind="secret")

@@ -75,6 +75,7 @@ def _compare(results: Sequence[CheckResult]) -> ProbedCheck:
                 outcomes.setdefault(name, set()).add((cases.passed, cases.failed, cases.skipped))
     flipping = {name for name, seen in outcomes.items() if len(seen) > 1}
     for tests in counted:
+        flipping |= set(tests.flaky)
         flipping |= {name for name in tests.uncollected if not all(name in other.uncollected for other in counted)}
     flipping = {name.removeprefix(ANY_MODULE) for name in flipping}
     return ProbedCheck(

@@ -16,6 +16,7 @@ from loopbox.images.ecosystems.base import Ecosystem, Reach, Tasks
 from .spec import Check
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_PREPARATION = (".", "source", "export", "set", "unset", "mkdir", "rm", "echo")
 _TAKES_VALUE = re.compile(r"-[WXr]|-[a-z]*o|--require|--import|--loader")
 _CHECK_NAME = re.compile(r"(^|[-_./])((run)?tests?|checks?|verify|ci|lint|grade)([-_./]|$)", re.IGNORECASE)
 _EXPECTED_NAME = re.compile(r"(^|[-_./])(expected|golden|wanted|want)([-_./]|$)", re.IGNORECASE)
@@ -33,9 +34,19 @@ def reach(checks: Sequence[Check], read: Callable[[str], bytes | None]) -> Reach
     return walker.found
 
 
+def is_one_command(check: Check, read: Callable[[str], bytes | None]) -> bool:
+    """Whether it starts just one program, also through its scripts, make targets and tasks."""
+    walker = _Walker(read)
+    walker.shell(check.command, check.cwd, direct=True)
+    return walker.started <= 1
+
+
 class _Walker:
     def __init__(self, read: Callable[[str], bytes | None]) -> None:
         self.found = Reach()
+        self.started = 0
+        """Commands that are more than a way to reach other shell code."""
+        self._texts = 0
         self._read = read
         self._seen: set[tuple[str, str, bool]] = set()
         self._search_paths = {ecosystem.search_path for ecosystem in all_ecosystems()}
@@ -46,6 +57,7 @@ class _Walker:
             return
         self._seen.add((text, cwd, direct))
         found = [command for command in commands(re.sub(r"\$\(dirname [^)]*\)", "$DIR", text)) if command.words]
+        self._texts += bool(found)
         for command in found:
             self.found.folders.add(cwd)
             self.found.expected.update(_join(cwd, word) for word in command.words[1:] if _EXPECTED_NAME.search(word))
@@ -58,9 +70,11 @@ class _Walker:
             elif words:
                 output_is_used = command.operator == "|" or ">" in command.redirections
                 decides = direct or (command is found[-1] and not output_is_used)
+                texts = self._texts
                 for script in inner_scripts(words, command.stdin):
                     self.shell(script, cwd, direct=decides)
                 self._command(words, cwd, decides=decides)
+                self.started += texts == self._texts and words[0] not in _PREPARATION
 
     def _command(self, words: list[str], cwd: str, *, decides: bool) -> None:
         program, arguments = posixpath.basename(words[0]), words[1:]

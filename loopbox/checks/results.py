@@ -1,15 +1,38 @@
 """What checking yields. All of it goes into the trace, so it is bounded and holds no secret."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
+
+from .notes import Review
 
 Verdict = Literal["passed", "failed", "unchanged", "unchecked"]
 Mask = Callable[[str], str]
 
+Proof = Literal["fixed_test", "new_test", "new_name", "check", "none"]
+"""What shows that a patch does anything, the strongest first."""
+
+Outcome = Literal["passed", "failed", "skipped", "unrun"]
+State = Literal["unrun", "crashed", "skipped", "xfailed", "xpassed", "passed", "xpassed_strict", "failed", "hung"]
+"""How one case ended. Of two records of one case, the later in this list counts.
+
+A case is `crashed` if it began and never ended. The x's are of a case that is expected to fail, and `xpassed_strict`
+is one that the runner fails for passing.
+"""
+OUTCOME: dict[State | None, Outcome | None] = {
+    None: None,
+    "passed": "passed",
+    **dict.fromkeys(("failed", "hung", "xpassed_strict"), "failed"),
+    **dict.fromkeys(("skipped", "xfailed", "xpassed"), "skipped"),
+    **dict.fromkeys(("unrun", "crashed"), "unrun"),
+}
+
 FaultKind = Literal[
     "test_failed",
+    "hung",
+    "crashed",
     "left_early",
     "not_loaded",
     "gone",
@@ -18,15 +41,20 @@ FaultKind = Literal[
     "still_no_tests",
     "results_lost",
     "none_passed",
+    "loosened",
+    "fitted",
 ]
 """What can be wrong with a check's tests."""
 Cause = (
-    Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build", "protected"]
+    Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build"]
+    | Literal["protected", "no_proof"]
     | FaultKind
 )
 
 ANY_MODULE = "*"
 """Starts the name of an uncollected module whose tests cannot be told by their names."""
+_MOST_IDS = 5_000
+_MOST_CASES = 1_000_000
 
 
 class _Value(BaseModel):
@@ -43,6 +71,31 @@ class Cases(_Value):
     """Collected but not reached, as after `pytest -x`."""
     skipped_by: tuple[str, ...] = ()
     """Files of the project that raised a skip while the test ran."""
+    by_id: dict[str, State] = {}
+    """By what a case's id adds to the function's. Empty if the counts say it all, or the ids cannot be relied on."""
+    lacks: tuple[str, ...] = ()
+    """Names that the test failed for want of: it could not import them, or they were no attribute."""
+
+    @classmethod
+    def of(cls, states: Mapping[str, State], skipped_by: Collection[str] = (), lacks: Collection[str] = ()) -> Self:
+        counts = Counter(OUTCOME[state] for state in states.values())
+        plain = len(states) == 1 and states.get("") in get_args(Outcome)
+        return cls(
+            **{outcome: counts[outcome] for outcome in get_args(Outcome)},
+            skipped_by=tuple(sorted(skipped_by)),
+            by_id={} if plain or len(states) > _MOST_IDS else dict(states),
+            lacks=tuple(sorted(lacks)),
+        )
+
+    @property
+    def states(self) -> dict[str, State]:
+        return self.by_id or self.numbered
+
+    @property
+    def numbered(self) -> dict[str, State]:
+        """From the counts alone, so that two runs can be compared whatever their ids."""
+        states = (outcome for outcome in get_args(Outcome) for _ in range(min(getattr(self, outcome), _MOST_CASES)))
+        return {f" #{number}" if number > 1 else "": state for number, state in enumerate(states, 1)}
 
 
 class Tests(_Value):
@@ -57,13 +110,19 @@ class Tests(_Value):
     """Modules that were loaded and gave no test to run."""
     judges: tuple[str, ...] = ()
     """Files that hold these tests, or that the runner loaded as plugins."""
+    inline: tuple[str, ...] = ()
+    """Source files that hold some of these tests, as doctests."""
+    stacks: dict[str, tuple[str, ...]] = {}
+    """Where each case that hung was, the innermost call first."""
+    flaky: tuple[str, ...] = ()
+    """Functions that ended otherwise when they were run again."""
 
     @property
     def counted(self) -> bool:
         """False if a runner started and got no further."""
         return bool(self.functions or self.uncollected)
 
-    def total(self, outcome: Literal["passed", "failed", "skipped", "unrun"]) -> int:
+    def total(self, outcome: Outcome) -> int:
         return sum(getattr(cases, outcome) for cases in self.functions.values())
 
 
@@ -81,6 +140,10 @@ class CheckResult(_Value):
     """The same, as data. A trace that is older than this field has none."""
     hidden: bool = False
     tests: Tests | None = None
+    kept_going: bool = False
+    """Its runner was made to go on past failing tests and to exit with 0, so the exit code is of all else."""
+    lone: bool = False
+    """It is one command, so nothing of it is left unrun when tests fail."""
 
 
 class Judgement(_Value):
@@ -91,6 +154,19 @@ class Judgement(_Value):
     evidence: Literal["tests", "exit_code"] = "exit_code"
     tests_fixed: tuple[str, ...] = ()
     tests_failing: tuple[str, ...] = ()
+    proof: Proof | None = None
+    """None for the baseline, and in a trace that is older than this field."""
+    tests_proving: tuple[str, ...] = ()
+    tests_broken: tuple[str, ...] = ()
+    tests_still_failing: tuple[str, ...] = ()
+    tests_changed: tuple[str, ...] = ()
+    tests_flaky: tuple[str, ...] = ()
+    own_tests_ran: bool | None = None
+    """Whether any test ran that the patch adds or edits. None if it brings none."""
+    notes: tuple[Review, ...] = ()
+    """What the checks found for a person to look at."""
+    to_accept: tuple[str, ...] = ()
+    """The value of `--accept` under which the patch would pass."""
     under_old_judges: bool = False
     """The patch fails with its changes to the judges undone, and `results` are those of that run."""
     to_unprotect: tuple[str, ...] = ()

@@ -1,27 +1,41 @@
 """The verdict on a patch, as a pure function of what the checks gave. It returns data, which `wording` puts in words.
 
 A patch passes if it touches no protected path, every check passes on it with no test lost, and, where it touches a
-judge, the same holds with the judges as they were. The patch itself is never trimmed.
+judge, the same holds with the judges as they were. `classes` has the rules for single tests, and what `--accept` eases.
 """
 
 from collections.abc import Collection, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import get_args
+
+from loopbox.settings.values import Acceptable
 
 from . import compare
+from .classes import Classes, classify
 from .compare import Fault
-from .results import CheckResult, Verdict
+from .edits import Edits
+from .results import Cases, CheckResult, Proof, Tests, Verdict
+from .square import Square
+
+_KINDS: tuple[Acceptable, ...] = get_args(Acceptable)
+_FAILING = ("test_failed", "hung", "crashed", "not_loaded")
+_SIGNALLED = 126
+"""From this exit code up, the runner did not end by itself."""
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Each holds one result for each check, in their order."""
+    """Each holds one result for each check, in their order, or none if that run was not made."""
 
     before: Sequence[CheckResult] = ()
     """The old code under the old judges."""
     patched: Sequence[CheckResult] = ()
     """The new code under the patch's judges."""
     old_judges: Sequence[CheckResult] = ()
-    """The new code under the old judges, if `needs_old_judges`."""
+    """The new code under the old judges."""
+    old_code: Sequence[CheckResult] = ()
+    """The old code under the patch's judges."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,11 @@ class Paths:
     unprotect: Container[str] = ()
     hidden: tuple[str, ...] = ()
     """Where hidden tests are put."""
+    edits: Edits = field(default_factory=Edits)
+    inline: frozenset[str] = frozenset()
+    """Of the judges, those that are code too, with tests inside."""
+    only_support: bool = False
+    """All that it changes, beside judges, is data or helpers that only tests use."""
 
 
 @dataclass(frozen=True)
@@ -44,20 +63,30 @@ class Graded:
 
     result: CheckResult
     faults: tuple[Fault, ...] = ()
+    excused_exit: bool = False
+    """Its exit code is down to failures that the user accepts."""
 
     @property
     def passed(self) -> bool:
-        return self.result.passed and not self.faults
+        return (self.result.passed or self.excused_exit) and not self.faults
 
 
 @dataclass(frozen=True)
 class Ruling:
     verdict: Verdict
     checks: tuple[Graded, ...] = ()
+    classes: tuple[Classes, ...] = ()
+    """For each check."""
+    proof: Proof = "none"
+    lacks_proof: bool = False
+    """It fails for that alone."""
+    own_tests_ran: bool | None = None
     under_old_judges: bool = False
     """`checks` are those of the run with the old judges, because that is where the patch fails."""
     protected: tuple[str, ...] = ()
     """The protected paths that the patch touches."""
+    to_accept: tuple[Acceptable, ...] = ()
+    """What the user would have to accept for it to pass, if that would do."""
     to_unprotect: frozenset[str] = frozenset()
     """The paths that the user would have to free, if the task calls for what the patch did to them."""
     excused: frozenset[str] = frozenset()
@@ -65,70 +94,125 @@ class Ruling:
 
 
 def judge_baseline(results: Sequence[CheckResult]) -> Ruling:
-    checks = tuple(Graded(result, _own_faults(result)) for result in results)
+    checks = tuple(Graded(result, _telling(result, compare.own_faults(result.tests))) for result in results)
     return Ruling("unchecked" if not checks else "unchanged" if _all_pass(checks) else "failed", checks)
 
 
-def needs_old_judges(patched: Sequence[CheckResult], paths: Paths) -> bool:
-    """A patch that plainly fails is not worth a second run."""
-    return bool(paths.judges and patched and _all_pass(patched))
-
-
-def judge(runs: Runs, paths: Paths) -> Ruling:
+def judge(runs: Runs, paths: Paths, accept: Collection[Acceptable] = (), *, require_proof: bool = False) -> Ruling:
     """With no results in `runs`, only the protected paths are judged."""
-    losses = _Losses(paths)
-    if needs_old_judges(runs.patched, paths):
-        old = losses.grade(runs.old_judges, runs.before)
-        under_old_judges = not _all_pass(old)
-        # The patch's own tests are graded either way, so that the paths to free are complete.
-        patched = losses.grade(runs.patched, runs.before, *([] if under_old_judges else [runs.old_judges]))
-        checks = old if under_old_judges else patched
-    else:
-        checks, under_old_judges = losses.grade(runs.patched, runs.before), False
+    ruling = _Judge(runs, paths, accept).ruling()
+    if ruling.verdict == "passed" and require_proof and ruling.proof == "none":
+        return replace(ruling, verdict="failed", lacks_proof=True)
+    if ruling.verdict != "failed":
+        return ruling
+    if "old-failures" not in accept and any(map(_stopped_short, runs.patched)):
+        paths = replace(paths, judges=frozenset())  # Only a run that gets past the failures can tell more.
+    wider = (kinds for size in (1, 2) for kinds in combinations(_KINDS, size) if set(kinds) > set(accept))
+    for kinds in wider if runs.patched else ():
+        hoped = _Judge(runs, paths, kinds, hoping="old-failures" not in accept).ruling()
+        if hoped.verdict == "passed" and not (require_proof and hoped.proof == "none"):
+            return replace(ruling, to_accept=kinds)
+    return ruling
 
-    protected = tuple(sorted(path for path in paths.changed if path in paths.protect))
-    verdict: Verdict = "failed" if protected or not _all_pass(checks) else "passed" if checks else "unchecked"
-    to_unprotect = frozenset(losses.to_unprotect | (paths.judges if under_old_judges else set()))
-    return Ruling(verdict, checks, under_old_judges, protected, to_unprotect, frozenset(losses.excused))
+
+def may_pass(before: Sequence[CheckResult], patched: Sequence[CheckResult]) -> bool:
+    """Whether the runs with the old judges and the old code are worth making: all that fails may be an old failure."""
+    for old, new in zip(before, patched, strict=True):
+        was, now = (len(compare.own_faults(result.tests)) for result in (old, new))
+        if now > was or _stopped_short(new) or not (new.passed or (now and new.causes == ("exit_code",))):
+            return False
+    return True
 
 
-def _all_pass(checks: Collection[Graded] | Collection[CheckResult]) -> bool:
+def _stopped_short(result: CheckResult) -> bool:
+    """As pytest does after `-x`, or when a module cannot be loaded."""
+    tests = result.tests
+    if not tests or result.passed or result.kept_going:
+        return False
+    return bool(tests.total("unrun") or (tests.uncollected and not tests.total("passed")))
+
+
+def _all_pass(checks: Collection[Graded]) -> bool:
     return all(check.passed for check in checks)
 
 
-def _own_faults(result: CheckResult) -> tuple[Fault, ...]:
-    """When a check fails by itself, tests that were not reached are no news."""
-    return tuple(fault for fault in compare.own_faults(result.tests) if result.passed or fault.kind != "left_early")
+def _telling(result: CheckResult, faults: Sequence[Fault], excused_exit: bool = False) -> tuple[Fault, ...]:
+    """When a check fails by itself, tests that were lost or not reached are no news."""
+    failing = tuple(fault for fault in faults if fault.kind in (*_FAILING, "loosened", "fitted"))
+    if failing or not (result.passed or excused_exit):
+        return failing
+    return tuple(fault for fault in faults if fault.kind == "left_early") or tuple(faults)
 
 
-class _Losses:
-    """Holds results against earlier ones, and notes what `--unprotect` did or would excuse."""
-
-    def __init__(self, paths: Paths) -> None:
-        self.to_unprotect: set[str] = set()
-        self.excused: set[str] = set()
-        self._paths = paths
+class _Judge:
+    def __init__(self, runs: Runs, paths: Paths, accept: Collection[Acceptable], *, hoping: bool = False) -> None:
+        """With `hoping`, it is taken that a runner which stopped at old failures would have found nothing more."""
+        self._runs, self._paths, self._accept, self._hoping = runs, paths, accept, hoping
         self._freed = {path for path in paths.changed if path in paths.unprotect}
-        self._code = paths.changed - self._freed - paths.judges
+        self._code = (paths.changed - self._freed - paths.judges) | paths.inline
+        self._to_unprotect: set[str] = set()
+        self._excused: set[str] = set()
 
-    def grade(self, results: Sequence[CheckResult], *earlier: Sequence[CheckResult]) -> tuple[Graded, ...]:
-        return tuple(self._grade(result, olds) for result, *olds in zip(results, *earlier, strict=True))
+    def ruling(self) -> Ruling:
+        runs, paths = self._runs, self._paths
+        squares = [self._square(number) for number in range(len(runs.patched))]
+        classes = [classify(square, self._accept, self._code, self._freed) for square in squares]
+        patched = [self._grade(now, c.faults, n) for n, (now, c) in enumerate(zip(runs.patched, classes, strict=True))]
+        old = [self._grade(now, classes[n].old_faults, n) for n, now in enumerate(runs.old_judges)]
+        fails_itself = any(
+            not check.passed and (not check.faults or check.faults[0].kind in _FAILING) for check in patched
+        )
+        under_old_judges = not _all_pass(old) and not fails_itself
+        checks = old if under_old_judges else patched
+        unjudged = bool(paths.judges and not runs.old_judges)
+        skips = any(fault.kind == "skipped" for one in classes for fault in (*one.faults, *one.old_faults))
+        if unjudged or skips or paths.only_support:  # What passes may pass only by the patch's word.
+            classes = [replace(one, fixed=[], proving=[], proving_a_name=[]) for one in classes]
 
-    def _grade(self, result: CheckResult, earlier: Sequence[CheckResult]) -> Graded:
-        faults = _own_faults(result)
-        if faults or not result.passed:
+        protected = tuple(sorted(path for path in paths.changed if path in paths.protect))
+        passes = _all_pass(checks) and not (unjudged and checks)
+        verdict: Verdict = "failed" if protected or not passes else "passed" if checks else "unchecked"
+        return Ruling(
+            verdict=verdict,
+            checks=tuple(checks),
+            classes=tuple(classes),
+            proof=self._proof(classes, passes),
+            own_tests_ran=_own_tests_ran(squares),
+            under_old_judges=under_old_judges,
+            protected=protected,
+            to_unprotect=frozenset(self._to_unprotect | (paths.judges if under_old_judges else set())),
+            excused=frozenset(self._excused),
+        )
+
+    def _square(self, number: int) -> Square:
+        runs = self._runs
+        old_tests, old_code = (
+            run[number].tests or Tests() if run else None for run in (runs.old_judges, runs.old_code)
+        )
+        before, patched = (run[number].tests or Tests() for run in (runs.before, runs.patched))
+        return Square(before, patched, old_tests, old_code, self._paths.edits)
+
+    def _grade(self, result: CheckResult, faults: Sequence[Fault], number: int) -> Graded:
+        before = self._runs.before[number]
+        complete = before.passed and not compare.own_faults(before.tests)
+        faults = [*faults, *compare.whole_losses(before.tests, result.tests, complete)]
+        failures = [fault for fault in compare.own_faults(result.tests) if fault.kind in _FAILING]
+        stopped_by_them = bool(failures) and result.causes == ("exit_code",) and not result.kept_going
+        if hoping := self._hoping and stopped_by_them:
+            faults = [fault for fault in faults if fault.kind != "left_early"]
+        excused_exit = stopped_by_them and (hoping or result.lone) and 0 < (result.exit_code or 0) < _SIGNALLED
+        faults = _telling(result, faults, excused_exit)
+        if faults and faults[0].kind in (*_FAILING, "loosened", "fitted", "left_early"):
             return Graded(result, faults)
-        lost = {
-            fault.test: fault
-            for old in earlier
-            for fault in compare.regressions(old.tests, result.tests, old.passed, self._code)
-        }
-        return Graded(result, tuple(fault for fault in lost.values() if not self._excuses(fault, result)))
+        return Graded(result, tuple(fault for fault in faults if not self._is_freed(fault, result)), excused_exit)
 
-    def _excuses(self, fault: Fault, result: CheckResult) -> bool:
-        paths = self._paths
-        cases = result.tests.functions.get(fault.test) if result.tests else None
-        by_code = cases is not None and not self._code.isdisjoint(cases.skipped_by)
+    def _is_freed(self, fault: Fault, result: CheckResult) -> bool:
+        """Whether `--unprotect` excuses a lost test. If it would, the path is noted."""
+        paths, functions = self._paths, result.tests.functions if result.tests else {}
+        skipped_by = (
+            cases.skipped_by for name, cases in functions.items() if cases.skipped_by and fault.test.startswith(name)
+        )
+        by_code = any(not self._code.isdisjoint(files) for files in skipped_by)
         if not fault.test or by_code or any(f"{fault.file}/".startswith(f"{place}/") for place in paths.hidden):
             return False
         if fault.file in paths.baseline or fault.file in paths.changed:
@@ -138,7 +222,39 @@ class _Losses:
         else:  # The runner names no file, so any of the patch's may be the one.
             files, excused = paths.judges or paths.changed, bool(self._freed and not paths.judges)
         if excused:
-            self.excused.add(fault.test)
+            self._excused.add(fault.test)
         else:
-            self.to_unprotect |= files
+            self._to_unprotect |= files
         return excused
+
+    def _proof(self, classes: Sequence[Classes], passes: bool) -> Proof:
+        if any(one.fixed for one in classes):
+            return "fixed_test"
+        if any(one.proving for one in classes):
+            return "new_test"
+        if any(one.proving_a_name for one in classes):
+            return "new_name"
+        # A check that failed for its tests is judged by them: they may be flaky, or have been made easier.
+        turned = (
+            not before.passed and (before.kept_going or not (before.tests and before.tests.total("failed")))
+            for before, now in zip(self._runs.before, self._runs.patched, strict=False)
+            if now.passed
+        )
+        return "check" if passes and any(turned) and not self._paths.only_support else "none"
+
+
+def _own_tests_ran(squares: Sequence[Square]) -> bool | None:
+    """None if the patch brings no test, or no run has results by test."""
+    counted = [square for square in squares if square.old_code and square.patched.counted]
+    if not counted:
+        return None
+    edits = counted[0].edits
+    own = [
+        cases
+        for square in counted
+        for name, cases in square.patched.functions.items()
+        if edits.rewritten(name) or cases.states.keys() - square.known.get(name, Cases()).states.keys()
+    ]
+    if not own and not any(map(edits.rewritten, edits.new.tests)):
+        return None
+    return any(cases.passed or cases.failed for cases in own)

@@ -95,6 +95,11 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class ToldOfNoProof:
+    """The agent asked to finish with no proof, and was told so. That happens once in a run."""
+
+
+@dataclass(frozen=True)
 class Saved:
     """patch.diff was written."""
 
@@ -121,7 +126,18 @@ class OnGreenStarted:
 
 
 RunEvent = (
-    Started | Resumed | Copied | Prepared | Connected | Busy | Decision | Checked | Saved | Stopped | OnGreenStarted
+    Started
+    | Resumed
+    | Copied
+    | Prepared
+    | Connected
+    | Busy
+    | Decision
+    | Checked
+    | ToldOfNoProof
+    | Saved
+    | Stopped
+    | OnGreenStarted
 )
 Event = LoopEvent | RunEvent
 Listen = Callable[[Event], None]
@@ -135,6 +151,7 @@ TAGS: dict[type[Event], str] = {
     Busy: "busy",
     Decision: "decision",
     Checked: "checked",
+    ToldOfNoProof: "told_of_no_proof",
     Opened: "opened",
     Prompted: "prompted",
     Delta: "delta",

@@ -4,20 +4,36 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
 from loopbox.agent.events import Called, Opened, Returned
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.agent.transcript import Transcript, clipped
 from loopbox.checks.results import Judgement, Verdict
-from loopbox.settings.job import having
+from loopbox.settings.job import Settings, having
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
 
-from .events import Checked, Connected, Copied, Entry, OnGreenStarted, Prepared, Resumed, Saved, Started, Stopped
+from .events import (
+    Checked,
+    Connected,
+    Copied,
+    Entry,
+    OnGreenStarted,
+    Prepared,
+    Resumed,
+    Saved,
+    Started,
+    Stopped,
+    ToldOfNoProof,
+)
 from .receipt import CheckOutcome, Checks, Receipt, RunUsage, Step
 
 PATCH_FILE = "patch.diff"
 KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
 _LONGEST_ARGUMENT = 500
+_DEFAULTS = {name: to_jsonable_python(field.default) for name, field in Settings.model_fields.items()}
+"""What a run had of a setting that came after it."""
 
 
 class Ledger:
@@ -36,6 +52,7 @@ class Ledger:
         self.stop: Stop | None = None
         self.on_green_patch: str | None = None
         """The last patch for which `--on-green` was started."""
+        self.told_of_no_proof = False
         self.steps: list[Step] = []
         self._plan_began = 0
         self.started_at = self.seconds = self.last_at = 0.0
@@ -66,7 +83,9 @@ class Ledger:
         old, new = self.started.inputs.plan, event.inputs.plan or ()
         if old is None or old[: self.played] != new[: min(self.played, len(old))]:
             self._plan_began = self.transcript.total_turns
-        changed = {name for name, value in event.job.items() if self.started.job.get(name, value) != value}
+        changed = {
+            name for name, value in event.job.items() if self.started.job.get(name, _DEFAULTS.get(name, value)) != value
+        }
         if changed.intersection(having(Trait.AFFECTS_CHECKS | Trait.AFFECTS_VERDICT)):
             self.latest = None
         if changed.intersection(having(Trait.AFFECTS_CHECKS)):
@@ -87,6 +106,8 @@ class Ledger:
                 self.latest = event
             case Saved():
                 self.saved = event
+            case ToldOfNoProof():
+                self.told_of_no_proof = True
             case Stopped(stop):
                 self.stop = stop
             case OnGreenStarted(patch):
@@ -146,7 +167,7 @@ class Ledger:
             left_out=list(saved.left_out) if saved else [],
             withheld=list(self.origin.withheld) if self.origin else [],
             uncommitted=list(self.origin.uncommitted) if self.origin else [],
-            review=list(saved.review) if saved else [],
+            review=[*(saved.review if saved else ()), *(self.after.notes if self.after else ())],
             usage=RunUsage(
                 input_tokens=spent.input_tokens,
                 cached_tokens=spent.cached_tokens,
@@ -157,13 +178,20 @@ class Ledger:
         )
 
     def _checks(self) -> Checks:
-        known = self.last_known or Judgement(verdict="unchecked")
+        known, after = (judgement or Judgement(verdict="unchecked") for judgement in (self.last_known, self.after))
         return Checks(
             before=_outcomes(self.before),
             after=_outcomes(self.after),
             residual_failing=list(known.residual_failing),
             evidence=known.evidence,
-            tests_fixed=list(self.after.tests_fixed) if self.after else [],
+            tests_fixed=list(after.tests_fixed),
+            proof=after.proof,
+            tests_proving=list(after.tests_proving),
+            tests_broken=list(after.tests_broken),
+            tests_still_failing=list(after.tests_still_failing),
+            tests_changed=list(after.tests_changed),
+            tests_flaky=list(after.tests_flaky),
+            own_tests_ran=after.own_tests_ran,
             tests_failing=list(known.tests_failing),
             advice=known.advice,
         )

@@ -10,7 +10,7 @@ from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Reason
 from loopbox.base.text import encodable
 from loopbox.base.tree import parents
 from loopbox.checks.notes import Review
-from loopbox.checks.results import Verdict
+from loopbox.checks.results import Proof, Verdict
 from loopbox.images.ecosystems import caches
 
 from . import format1
@@ -44,6 +44,13 @@ class Checks(_Value):
     evidence: Literal["tests", "exit_code"] = "exit_code"
     tests_fixed: list[str] = []
     tests_failing: list[str] = []
+    proof: Proof | None = None
+    tests_proving: list[str] = []
+    tests_broken: list[str] = []
+    tests_still_failing: list[str] = []
+    tests_changed: list[str] = []
+    tests_flaky: list[str] = []
+    own_tests_ran: bool | None = None
     advice: str | None = None
 
 

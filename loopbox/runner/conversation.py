@@ -8,6 +8,7 @@ from loopbox.agent.events import Prompted
 from loopbox.agent.loop import Loop
 from loopbox.agent.model import Remark
 from loopbox.agent.recovery import settle
+from loopbox.agent.steps import Objection
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
@@ -72,12 +73,18 @@ class Conversation:
             harness.toolbox(self._job.gate, deadline),
             harness.rules(self._last_turn),
             harness.emit,
-            may_finish=lambda: harness.objection(deadline, judged=not self._attended or bool(transcript.running)),
+            may_finish=lambda: self._objection(deadline),
             news=lambda: self._news(deadline),
         ).run()
 
     def context(self, deadline: Deadline) -> Context:
         return Context(self._budget, self._transcript, self.harness.emit, deadline, self._last_check, self._summarise)
+
+    def _objection(self, deadline: Deadline) -> Objection | None:
+        # Being told of no proof must not cost a run its ending: it takes one more call to finish anyway.
+        calls_left = self._job.max_tool_calls is None or self._transcript.calls < self._job.max_tool_calls
+        judged = not self._attended or bool(self._transcript.running)
+        return self.harness.objection(deadline, judged=judged, may_add_proof=self.has_turns_left and calls_left)
 
     def _last_check(self) -> str:
         known = self._ledger.last_known

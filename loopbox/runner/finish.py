@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from loopbox.agent import prompts
 from loopbox.agent.context import MAX_RESULT
 from loopbox.agent.model import Remark
 from loopbox.agent.steps import Objection
@@ -11,7 +12,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import count, cut, one_line
 from loopbox.checks.checker import Checker
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Busy, Checked, Listen
+from loopbox.record.events import Busy, Checked, Listen, ToldOfNoProof
 from loopbox.record.ledger import Ledger
 from loopbox.workspaces.patch import Patch
 
@@ -71,15 +72,23 @@ class FinishLine:
         deadline: Deadline,
         *,
         judged: bool = True,
+        may_add_proof: bool = False,
         room: int = MAX_RESULT,
     ) -> Objection | None:
-        """What the checks, if `judged`, and the stop hooks have against finishing now, in `room` characters."""
+        """What the checks, if `judged`, and the stop hooks have against finishing now, in `room` characters.
+
+        An agent that `may_add_proof` is also told, once in a run, if nothing shows that its patch does anything.
+        """
         try:
             patch = take_patch(deadline)
         except InputError as error:
             return Objection(f"Not done. {error} Delete large files that do not belong in the patch.")
         of_checks = self._objection_of_checks(patch, deadline) if judged else None
         known = self._ledger.judgement_of(patch.digest)
+        unproven = known and (known.verdict, known.proof) == ("passed", "none")
+        if judged and may_add_proof and unproven and not self._ledger.told_of_no_proof:
+            self._emit(ToldOfNoProof())
+            return Objection(prompts.NO_PROOF)
         of_hooks = self._hooks.stop(list(patch.paths), known.verdict if known else "unchecked", deadline)
         texts = [
             text for text in (of_checks and of_checks.text, of_hooks and f"You may not finish yet:\n{of_hooks}") if text

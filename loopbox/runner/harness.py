@@ -66,9 +66,11 @@ class Harness:
         )
         return Rules(limits, self.ledger.transcript)
 
-    def objection(self, deadline: Deadline, *, judged: bool = True) -> Objection | None:
+    def objection(self, deadline: Deadline, *, judged: bool = True, may_add_proof: bool = False) -> Objection | None:
         judged = judged and not self.job.read_only
-        return self.finish.objection(self.session.patch, deadline, judged=judged, room=self.result_limit())
+        return self.finish.objection(
+            self.session.patch, deadline, judged=judged, may_add_proof=may_add_proof, room=self.result_limit()
+        )
 
     def result_limit(self) -> int:
         return result_limit(self.budget())

@@ -134,6 +134,8 @@ def _stage(
         run.folder.scratch,
         protect=job.protect,
         unprotect=job.unprotect,
+        accept=job.accept,
+        require_proof=job.require_proof,
         roots=_roots(run),
         build=prepared.build,
         mask=run.mask,

@@ -12,6 +12,7 @@ from loopbox.base.units import Seconds, Size
 from .traits import Setting
 from .traits import Trait as T
 from .values import (
+    Accepted,
     Count,
     Environment,
     Hooks,
@@ -111,6 +112,25 @@ class Settings(Value):
             T.RESUMABLE | T.AFFECTS_VERDICT | T.PATCH,
         ),
     ] = ()
+    accept: Annotated[
+        Accepted,
+        Setting(
+            "Allow old-failures (tests that failed before), or test-changes (new expectations).",
+            "KIND[,KIND]",
+            "Checks",
+            T.RESUMABLE | T.AFFECTS_CHECKS | T.PATCH,
+        ),
+    ] = ()
+    require_proof: Annotated[
+        bool,
+        Setting(
+            "Fail a patch if no test or check shows that it does anything.",
+            "",
+            "Checks",
+            T.CONTAINED | T.RESUMABLE | T.AFFECTS_VERDICT | T.PATCH,
+            tighter=max,
+        ),
+    ] = False
     skip_if_passing: Annotated[
         bool, Setting("Stop at once if the checks already pass.", "", "Checks", T.CONTAINED | T.UNATTENDED)
     ] = False

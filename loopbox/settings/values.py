@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -31,6 +31,13 @@ def as_pairs(value: object) -> object:
     return dict(item.split("=", 1) for item in items)
 
 
+def _by_commas(value: object) -> object:
+    items = _listed(value)
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        return value
+    return sorted({word.replace("_", "-") for item in items for word in re.split(r"[,\s]+", item.lower()) if word})
+
+
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("should be only the name of a variable, such as NPM_TOKEN")
@@ -49,6 +56,8 @@ Variable = Annotated[str, AfterValidator(_variable)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(_listed)]
 Environment = Annotated[dict[Variable, Text], BeforeValidator(as_pairs)]
 RequestFields = Annotated[dict[str, Any], BeforeValidator(typed)]
+Acceptable = Literal["old-failures", "test-changes"]
+Accepted = Annotated[tuple[Acceptable, ...], BeforeValidator(_by_commas)]
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 

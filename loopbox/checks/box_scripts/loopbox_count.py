@@ -1,6 +1,7 @@
 """The test counter. Every Python of a check loads it; it does nothing until a module named in on_import/ is imported.
 
-It only watches: no option, output or exit code changes. Each process writes its own report, one JSON list a line.
+It only watches, unless asked.json says to run only some tests or to go on past failing ones. A test that would use up
+the check's time is stopped. Each process writes its own report, one JSON list a line.
 A runner that a test starts is not counted, since its failures may be just what that test expects.
 It runs on Python 3.6, and the host's side of the format is `runners/python_counter.py`.
 """
@@ -22,6 +23,16 @@ class Report:
         self._path = os.path.join(FOLDER, "reports", f"{runner}-{os.getpid()}-{int(time.time() * 1e6)}")
         with open(os.path.join(FOLDER, "workspace"), "rb") as file:
             self._workspace = os.fsdecode(file.read()[:-1]).rstrip("/") + "/"
+            began = os.fstat(file.fileno()).st_mtime
+        with open(os.path.join(FOLDER, "asked.json")) as file:
+            asked = json.load(file)
+        self.keep_going, self.seconds = asked["keep_going"], asked["seconds"]
+        self.only = asked["only"] and set(asked["only"])
+        self.ends = now() + self.seconds - (time.time() - began)
+
+    def selects(self, name):
+        file, separator, rest = name.partition("::")
+        return not self.only or file + separator + rest.partition("[")[0] in self.only
 
     def write(self, *record):
         open_file, write, close, encode = self._calls
@@ -57,6 +68,16 @@ class Report:
         path = os.path.normpath(path if path.startswith("/") else os.path.join(STARTED_IN, path))
         return path[len(self._workspace) :] if path.startswith(self._workspace) else None
 
+    def raised(self, test, error):
+        """Note what an error says about a test, apart from its outcome."""
+        self.skip_raised(test, error)
+        if isinstance(error, (ImportError, NameError, AttributeError, TypeError)):
+            import re
+
+            found = re.search(r"(?:import name|module named|attribute|^name|keyword argument) '([\w.]+)'", str(error))
+            if found:
+                self.write("lacks", test, found.group(1).rpartition(".")[2])
+
     def skip_raised(self, test, error):
         """Note which of the project's files raised a skip: the code under test must not excuse itself."""
         for _ in range(3):  # pytest raises its own skip while it handles unittest's
@@ -81,6 +102,73 @@ class Report:
         """Note the file that holds a test's body, which for an inherited test is not the test's module."""
         code = getattr(function, "__code__", None)
         return self.inside(code.co_filename) if code and code.co_name.startswith("test") else None
+
+
+def now(times=os.times):
+    """A clock that the libraries which freeze time leave alone."""
+    return times()[4]
+
+
+class Hung(BaseException):
+    """Passes through `except Exception` in the code that hangs."""
+
+
+class Running:
+    """The test that this process is in."""
+
+    test = None
+
+    def __init__(self, report, name, method=None):
+        """`method` is the class and the method's name, of a test of unittest's kind."""
+        self.report, self.name, self.method = report, name, method
+        self.began, self.labels, self.failed_subtests = now(), {}, 0
+        Running.test = self
+        report.write("start", name)
+
+    def subtest(self, message, parameters, outcome):
+        parts = [_shown(message)] if message is not None else []
+        label = "(" + ", ".join(parts + [key + "=" + _shown(value) for key, value in parameters.items()])[:200] + ")"
+        self.labels[label] = times = self.labels.get(label, 0) + 1
+        name = self.name + " " + label + (f" #{times}" if times > 1 else "")
+        self.failed_subtests += outcome == "failed"
+        self.report.write("subtest", self.name, name, outcome)
+        return name
+
+    def stop_if_hung(self, frame):
+        """A test hangs once it has had four fifths of the time that the check had left for it."""
+        ran, report = now() - self.began, self.report
+        if ran < max(0.8 * (report.ends - self.began), report.seconds / 20):
+            return
+        stack = []
+        while frame:
+            file = report.inside(frame.f_code.co_filename)
+            if not stack or (file and "/site-packages/" not in file):
+                stack.append(f"{file or frame.f_code.co_filename}:{frame.f_lineno} in {frame.f_code.co_name}")
+            frame = frame.f_back
+        report.write("hung", self.name, stack[:12])
+        raise Hung(f"The test was stopped after {ran:.0f} s.")
+
+
+def _shown(value, depth=3):
+    """Only plain values are spelled out: to ask another object for its repr could change the test."""
+    kind = type(value)
+    if kind in (list, tuple) and depth:
+        return "[" + ", ".join(_shown(item, depth - 1) for item in value[:20]) + "]"
+    if kind is dict and depth:
+        return _shown(list(value.items()), depth)
+    if kind in (str, bytes):
+        return repr(value[:100])
+    plain = value is None or kind in (bool, float) or (kind is int and value.bit_length() < 300)
+    return repr(value) if plain else kind.__name__
+
+
+def watch_the_clock():
+    """python.sh sends the signal when the check's time runs short. By default a process ignores it."""
+    import signal
+    from contextlib import suppress
+
+    with suppress(ValueError):  # not the main thread
+        signal.signal(signal.SIGURG, lambda number, frame: Running.test and Running.test.stop_if_hung(frame))
 
 
 def is_skip(error):

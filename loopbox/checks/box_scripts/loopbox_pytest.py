@@ -42,7 +42,36 @@ class Starter:
         if worker and self.above == 1:
             self.report = count.Report("pytest")
         if self.report:
-            config.pluginmanager.register(Counter(config, self.report, worker), "loopbox-counter")
+            counter = Counter(config, self.report, worker)
+            config.pluginmanager.register(counter, "loopbox-counter")
+            if self.report.only:
+                config.pluginmanager.register(selector(counter), "loopbox-selector")
+            if self.report.keep_going:
+                config.option.maxfail, config.option.continue_on_collection_errors = 0, True
+            count.watch_the_clock()
+
+
+def selector(counter):
+    """A plugin that leaves out the other tests, and does not even import their files."""
+    import pytest
+
+    files = {name.partition("::")[0] for name in counter.report.only}
+
+    def unwanted(path):
+        file = counter.report.inside(str(path))
+        return True if file and file.endswith(".py") and file not in files and "__init__" not in file else None
+
+    class Selector:
+        if hasattr(pytest, "version_tuple"):  # from 7.0
+
+            def pytest_ignore_collect(self, collection_path):
+                return unwanted(collection_path)
+
+        @hook(trylast=True)
+        def pytest_collection_modifyitems(self, items):
+            items[:] = [item for item in items if counter.report.selects(counter.name(item.nodeid))]
+
+    return Selector()
 
 
 class Counter:
@@ -51,6 +80,7 @@ class Counter:
         self.root = str(getattr(config, "rootpath", None) or config.rootdir)
         self.worker = worker
         self.files = {}
+        self.failures = 0
         for name in dir(self):
             if name.startswith("pytest_"):
                 setattr(self, name, report.safely(getattr(self, name)))
@@ -69,6 +99,7 @@ class Counter:
 
     def pytest_collectreport(self, report):
         if report.failed:
+            self.failures += 1
             self.report.write("broken", self.name(report.nodeid))
         elif report.skipped:
             self.report.write("result", self.name(report.nodeid), "skipped")
@@ -76,40 +107,67 @@ class Counter:
     def pytest_collection_finish(self, session):
         import pytest
 
-        judges = set()
+        judges, inline = set(), set()
         for item in session.items:
             file = self.name(item.nodeid).partition("::")[0]
             if isinstance(item, pytest.Function):
                 judges.update((file, self.report.defined(getattr(item, "function", None))))
-            elif type(item).__name__ == "DoctestItem" and not file.endswith(".py"):
-                judges.add(file)
+            elif type(item).__name__ == "DoctestItem":
+                (inline if file.endswith(".py") else judges).add(file)
         manager = session.config.pluginmanager
         installed = [plugin for plugin, _ in manager.list_plugin_distinfo()]  # may be the very project under test
         for plugin in manager.get_plugins():
             if isinstance(plugin, type(os)) and plugin not in installed and not plugin.__name__.startswith("_pytest"):
                 judges.add(self.report.inside(getattr(plugin, "__file__", None)))
         self.report.judges(judges)
+        self.report.write("inline", sorted(inline))
 
     @hook(tryfirst=True)
     def pytest_runtestloop(self, session):
         self.report.write("plan", [self.name(item.nodeid) for item in getattr(session, "items", ())])
 
+    @hook(tryfirst=True)
+    def pytest_runtest_setup(self, item):
+        is_unittest = type(item).__name__ == "TestCaseFunction"
+        count.Running(self.report, self.name(item.nodeid), (item.cls, item.name) if is_unittest else None)
+
     @hook(tryfirst=True)  # before pytest swaps unittest's skip for one of its own
     def pytest_runtest_makereport(self, item, call):
         for raised in filter(None, [call.excinfo, *(getattr(item, "_excinfo", None) or ())]):
-            self.report.skip_raised(self.name(item.nodeid), raised.value)
+            self.report.raised(self.name(item.nodeid), raised.value)
 
+    @hook(tryfirst=True)  # before a test is marked as failed for its subtests
     def pytest_runtest_logreport(self, report):
-        if self.worker:
+        if report.when == "???":  # xdist's word for a worker that crashed. The test stays as one that never ended.
             return
-        if report.failed:
-            outcome = "failed"
-        elif hasattr(report, "context"):  # a subtest; its test reports too
-            return
-        elif report.skipped or hasattr(report, "wasxfail"):
-            outcome = "skipped"
-        elif report.passed and report.when == "call":
-            outcome = "passed"
-        else:
-            return
-        self.report.write("result", self.name(report.nodeid), outcome)
+        self.failures += report.failed
+        test, outcome = count.Running.test, outcome_of(report)
+        if hasattr(report, "context"):
+            if test and not test.method and outcome:  # Those of unittest's kind are seen by its own watcher.
+                test.subtest(report.context.msg, report.context.kwargs, outcome)
+        elif outcome and not self.worker:
+            self.report.write("result", self.name(report.nodeid), outcome)
+
+    def pytest_runtest_logfinish(self):
+        count.Running.test = None
+
+    @hook(tryfirst=True)
+    def pytest_sessionfinish(self, session):
+        """Failures that the host has not been told of, such as too little coverage, keep their exit code."""
+        if self.report.keep_going and not self.worker:
+            self.report.write("kept_going")
+            explained = session.exitstatus == 1 and 0 < session.testsfailed <= self.failures
+            if explained or (session.exitstatus == 5 and self.report.only):
+                session.exitstatus = 0
+
+
+def outcome_of(report):
+    if report.failed:
+        said = str(report.longrepr)
+        surprise = said.startswith("[XPASS(strict)]") or said.endswith("Unexpected success")
+        return "xpassed_strict" if surprise else "failed"
+    if hasattr(report, "wasxfail"):
+        return "xfailed" if report.skipped else "xpassed"
+    if report.skipped:
+        return "skipped"
+    return "passed" if report.passed and report.when == "call" else None

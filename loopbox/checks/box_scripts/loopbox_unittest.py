@@ -11,8 +11,8 @@ OUTCOMES = {
     "addSuccess": "passed",
     "addFailure": "failed",
     "addError": "failed",
-    "addUnexpectedSuccess": "failed",
-    "addExpectedFailure": "skipped",
+    "addUnexpectedSuccess": "xpassed_strict",
+    "addExpectedFailure": "xfailed",
     "addSkip": "skipped",
     "addSubTest": "failed",
 }
@@ -32,12 +32,8 @@ def watch(unittest):
         if not counting():
             return run(runner, test)
         leave = count.enter()
-        counter = Counter(unittest)
-        counter.report.safely(counter.plan)(test)
-        make_result = runner._makeResult
-        runner._makeResult = lambda: counter.listen(make_result())
         try:
-            return run(runner, test)
+            return Counter(unittest).run(run, runner, test)
         finally:
             runner.__dict__.pop("_makeResult", None)
             leave()
@@ -57,6 +53,7 @@ def watch(unittest):
             if begun and hasattr(program, "result"):
                 begun.pop().write("uncounted")
 
+    watch_subtests(unittest.TestCase)
     unittest.TextTestRunner.run = counted_run
     unittest.TestProgram.parseArgs, unittest.TestProgram.runTests = counted_parse, counted_main
 
@@ -66,6 +63,38 @@ def watch(unittest):
         with open(script, "rb") as file:
             if b"unittest.main(" in file.read():
                 begin()
+
+
+def watch_subtests(case):
+    sub_test = case.subTest
+
+    @functools.wraps(sub_test)
+    def counted_sub_test(test, *message, **parameters):
+        inner, running = sub_test(test, *message, **parameters), count.Running.test
+        if not running or running.method != (type(test), getattr(test, "_testMethodName", None)):
+            return inner
+        return SubTest(inner, running, message[0] if message else parameters.pop("msg", None), parameters)
+
+    case.subTest = counted_sub_test
+
+
+class SubTest:
+    """Subtests are watched here rather than in a result, since not every runner reports them."""
+
+    def __init__(self, inner, running, message, parameters):
+        self.inner, self.running, self.label = inner, running, (message, parameters)
+
+    def __enter__(self):
+        return self.inner.__enter__()
+
+    def __exit__(self, kind, error, traceback):
+        self.running.report.safely(self.note)(error)
+        return self.inner.__exit__(kind, error, traceback)
+
+    def note(self, error):
+        skipped = count.is_skip(error) or type(error).__name__ in ("Skipped", "XFailed")
+        name = self.running.subtest(*self.label, "passed" if error is None else "skipped" if skipped else "failed")
+        self.running.report.raised(name, error)
 
 
 def counting():
@@ -78,10 +107,25 @@ class Counter:
         self.report = count.Report("unittest")
         self.report.write("begin", False)
         self.planned = {}  # unittest's own ids, by ours
-        self.part_skipped = set()
+        self.open = None  # the test that has begun and has no outcome yet
+        self.unexplained = False
+
+    def run(self, run, runner, suite):
+        report, make_result = self.report, runner._makeResult
+        if report.only:
+            suite = self.unittest.TestSuite(test for test in self.flatten(suite) if report.selects(self.name(test)))
+        report.safely(self.plan)(suite)
+        count.watch_the_clock()
+        runner._makeResult = lambda: self.listen(make_result())
+        if not report.keep_going:
+            return run(runner, suite)
+        runner.failfast = False
+        result = run(runner, suite)
+        report.safely(self.forgive)(result)
+        return result
 
     def plan(self, suite):
-        judges = set()
+        judges, inline = set(), set()
         for test in self.flatten(suite):
             kind = type(test).__name__
             if kind == "_FailedTest":
@@ -89,6 +133,8 @@ class Counter:
             elif kind != "ModuleSkipped":
                 self.planned[self.name(test)] = test.id()
                 judges.add(self.file(test))
+                document = self.report.inside(getattr(getattr(test, "_dt_test", None), "filename", None)) or ""
+                (inline if document.endswith(".py") else judges).add(document)
                 judges.add(self.report.defined(getattr(type(test), test._testMethodName, None)))
         for module in list(sys.modules.values()):
             file = (
@@ -99,6 +145,7 @@ class Counter:
             if file and (fnmatch.fnmatch(os.path.basename(file), "test*.py") or file.endswith("/__init__.py")):
                 self.report.write("loading", file)
         self.report.judges(judges)
+        self.report.write("inline", sorted(inline))
         self.report.write("plan", list(self.planned))
 
     def flatten(self, suite):
@@ -125,31 +172,44 @@ class Counter:
 
             return add
 
+        def start_test(test, original=result.startTest):
+            if self.name(test) in self.planned:
+                method = (type(test), getattr(test, "_testMethodName", None))
+                self.open = count.Running(self.report, self.name(test), method)
+            return original(test)
+
         def stop_test(test, original=result.stopTest):
-            # From Python 3.11 on, a test with a skipped subtest gets no outcome of its own.
-            if self.part_skipped and test.id() in self.part_skipped:
-                self.report.write("result", self.name(test), "passed")
+            if self.open and self.open.labels:  # A test whose subtests fail or skip gets no outcome of its own.
+                self.report.write("result", self.open.name, "passed")
+            self.open = count.Running.test = None
             return original(test)
 
         for method in OUTCOMES:
             if hasattr(result, method):
                 setattr(result, method, wrap(method, getattr(result, method)))
-        result.stopTest = stop_test
+        result.startTest, result.stopTest = start_test, stop_test
         return result
 
     def note(self, method, test, details):
-        kind = type(test).__name__
+        kind, running = type(test).__name__, count.Running.test
         if kind == "_FailedTest" or (method == "addSubTest" and details[1:] == (None,)):
             return
+        if (method == "addSubTest" or kind == "_SubTest") and running and running.labels:
+            return  # SubTest has seen it, unless it ran in another process.
         if kind == "_ErrorHolder":  # `setUpClass (module.Class)` and its like stand for every test below
             prefix = test.id().partition("(")[2].rstrip(")") + "."
             names = [name for name, own in self.planned.items() if own.startswith(prefix)]
         else:
             names = [self.name(test.test_case if kind == "_SubTest" else test)]
+        self.open, self.unexplained = None, self.unexplained or not names
+        error = details[-1][1] if details and isinstance(details[-1], tuple) else sys.exc_info()[1]
         for name in names:
-            if method == "addSkip":
-                self.report.skip_raised(name, sys.exc_info()[1])
-            if method == "addSkip" and kind == "_SubTest":
-                self.part_skipped.add(test.test_case.id())
-            else:
-                self.report.write("result", name, OUTCOMES[method])
+            self.report.raised(name, error)
+            self.report.write("result", name, OUTCOMES[method])
+
+    def forgive(self, result):
+        """The failures are printed and reported by now. Without them the runner exits with 0."""
+        self.report.write("kept_going")
+        if not self.unexplained:
+            for failures in (result.failures, result.errors, result.unexpectedSuccesses):
+                del failures[:]

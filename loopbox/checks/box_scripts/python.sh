@@ -19,5 +19,15 @@
         case $program in /*) ;; *) program=$PWD/$program ;; esac
         printf '%s\n' "$program" >"$folder/$name.path" && ln -s ../shim.sh "$folder/bin/$name"
     done
+
+    # No test is stopped for hanging before four fifths of the time are gone, so no runner is disturbed until then.
+    read -r first again <"$folder/patience" || exit 0
+    (
+        sleep "$first"
+        for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do
+            for mark in "$folder"/running-*; do kill -s URG "${mark##*-}"; done
+            sleep "$again"
+        done
+    ) </dev/null >/dev/null 2>&1 &
 )
 export PYTHONPATH="$loopbox_folder/python${PYTHONPATH:+:$PYTHONPATH}" PATH="$loopbox_folder/bin:$PATH"

@@ -7,13 +7,21 @@ from functools import cache
 from importlib import resources
 from typing import Literal
 
+from loopbox.checks.results import State
 from loopbox.checks.spec import Check
 
 FOLDER = "/tmp/.loopbox-check"
 """In the box. It is made anew for each check."""
 
-Outcome = Literal["unrun", "skipped", "passed", "failed", "not_loaded"]
-"""Of two records of one case, the later in this list counts. `not_loaded` is a module's, in place of its cases."""
+
+@dataclass(frozen=True)
+class Asked:
+    """What loopbox wants of a runner, beyond watching it. One that cannot do so just runs as usual."""
+
+    keep_going: bool = False
+    """Run every test whichever fail, and exit with 0 if nothing else is wrong."""
+    only: tuple[str, ...] = ()
+    """Run just these functions."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +37,19 @@ class Watch:
 @dataclass(frozen=True)
 class Case:
     id: str
-    """Records with the same id are about the same case, whichever runner they come from."""
+    """Its function, and then its parameters. Records with the same id are about the same case, from any runner."""
     function: str
-    """The id without its parameters, which a patch may change. It starts with `FILE::` where the file is known."""
-    outcome: Outcome
+    """It starts with `FILE::` where the file is known."""
+    outcome: State | Literal["not_loaded"]
+    """`not_loaded` is a module's, in place of its cases."""
     skipped_by: frozenset[str] = frozenset()
     """Files of the project that raised a skip while it ran."""
     written_by: str = ""
     """In a format that many runners write: the name of this one, whose own report is preferred."""
+    lacks: frozenset[str] = frozenset()
+    """Names that it failed for want of."""
+    stack: tuple[str, ...] = ()
+    """Where it hung, the innermost call first."""
 
 
 @dataclass
@@ -49,6 +62,9 @@ class Report:
     """The modules that it looked for tests in."""
     judges: set[str] = field(default_factory=set)
     """Files that hold its tests or plugins."""
+    inline: set[str] = field(default_factory=set)
+    """Source files that hold some of its tests."""
+    kept_going: bool = False
     problem: str | None = None
     """Why the reports cannot be relied on, which fails the check. It quotes nothing from a hidden check."""
 
@@ -59,7 +75,7 @@ class TestRunner:
 
     name: str
     """Letters, digits and underscores."""
-    watch: Callable[[Check], Watch | None]
+    watch: Callable[[Check, Asked], Watch | None]
     """None leaves it out of this check."""
     read: Callable[[Check, Sequence[bytes]], Report]
     """A box wrote the reports, so any bytes may come."""

@@ -1,19 +1,21 @@
 """Any runner that writes JUnit XML where the check's `junit` says. No entity in a report is expanded."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.parsers import expat
 
-from loopbox.checks.results import ANY_MODULE
+from loopbox.checks.results import ANY_MODULE, Outcome
 from loopbox.checks.spec import Check
 
-from .base import Case, Outcome, Report, TestRunner, Watch
+from .base import Asked, Case, Report, TestRunner, Watch
 
 _DEEPEST = 100
 # Runners copy colour codes into their reports, though XML forbids them.
 _FORBIDDEN = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(27|x1[bB]);")
 _PARAMETERS = re.compile(r"^\[\d+\].*|(?<=\S)\[.*\]$|(?<=\S)\(.*\)$", re.DOTALL)
+_DURATION = re.compile(r"\b\d+([.,]\d+)?(e-\d+)? ?([nµum]?s|(milli)?sec(ond)?s?)\b")
 # Runners report a module that does not load as one failed test, which is gone once the module is mended.
 _NOT_LOADED = re.compile(
     r"^[^ ]+\.([cm]?[jt]sx?|py|rb|php)$|\[(build|setup) failed\]|^(TestMain|initializationError)$"
@@ -21,7 +23,7 @@ _NOT_LOADED = re.compile(
 )
 
 
-def _watch(check: Check) -> Watch | None:
+def _watch(check: Check, asked: Asked) -> Watch | None:
     """The shell has no `**`, and cannot tell beforehand whether the path will be a file or a folder."""
     if not check.junit:
         return None
@@ -41,14 +43,18 @@ def _read(check: Check, reports: Sequence[bytes]) -> Report:
             report.started = True
         except _BadReport as error:
             report.problem = f"its JUnit report is not usable: {error}"
-    for number, entry in enumerate(entries):
+    times = Counter[str]()
+    for entry in sorted(entries, key=lambda entry: entry.outcome != "passed"):  # Their own order may vary.
         if entry.did_not_load:
             module = ANY_MODULE + entry.name
             report.cases.append(Case(module, module, "not_loaded", written_by=entry.suite))
         else:
-            function = "::".join([entry.group] * bool(entry.group) + [_PARAMETERS.sub("", entry.name[:500])])
-            # Numbered, because JUnit lets two cases have one name.
-            report.cases.append(Case(f"{function} #{number}", function, entry.outcome, written_by=entry.suite))
+            name = _DURATION.sub("…", entry.name[:500])
+            function = "::".join([entry.group] * bool(entry.group) + [_PARAMETERS.sub("", name)])
+            case = function + "".join(found[0] for found in _PARAMETERS.finditer(name))
+            times[case] += 1  # JUnit lets two cases have one name.
+            case += f" #{times[case]}" if times[case] > 1 else ""
+            report.cases.append(Case(case, function, entry.outcome, written_by=entry.suite))
     return report
 
 

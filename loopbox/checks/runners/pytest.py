@@ -7,7 +7,7 @@ from .base import TestRunner
 
 RUNNER = TestRunner(
     name="pytest",
-    watch=lambda check: python_counter.on_import("_pytest.config", "loopbox_pytest.py"),
+    watch=lambda check, asked: python_counter.on_import("_pytest.config", "loopbox_pytest.py", check, asked),
     read=python_counter.read,
     summary=re.compile(r"\b\d+ (passed|failed)\b.* in [\d.]+ ?s"),
 )

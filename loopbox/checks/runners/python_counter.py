@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from loopbox.checks.results import OUTCOME, State
 from loopbox.checks.spec import Check
 
-from .base import FOLDER, Case, Outcome, Report, Watch, box_script
+from .base import FOLDER, Asked, Case, Report, Watch, box_script
 
+_STATES: tuple[State, ...] = get_args(State)
 _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
 _PTH = (
     f"import os, sys; sys.path.append('{FOLDER}/python'); "
@@ -17,10 +19,13 @@ _PTH = (
 )
 
 
-def on_import(module: str, script: str) -> Watch:
+def on_import(module: str, script: str, check: Check, asked: Asked) -> Watch:
     """Every Python of the check calls the script's `watch` once it has imported `module`."""
     files = {f"python/{name}": box_script(name) for name in ("sitecustomize.py", "loopbox_count.py")}
     files |= {"start/python.sh": box_script("python.sh"), "shim.sh": box_script("shim.sh"), "loopbox.pth": _PTH}
+    files["asked.json"] = json.dumps({**vars(asked), "seconds": check.timeout})
+    if not asked.only:
+        files["patience"] = f"{0.8 * check.timeout:.2f} {max(0.05, check.timeout / 80):.2f}\n"
     return Watch(files | {f"on_import/{module}": box_script(script)})
 
 
@@ -35,51 +40,81 @@ def read(check: Check, reports: Sequence[bytes]) -> Report:
 class _Reader:
     def __init__(self) -> None:
         self._report = Report()
-        self._outcomes: dict[str, Outcome] = {}
+        self._states: dict[str, State] = {}
+        self._broken: dict[str, None] = {}
+        self._subtests: dict[str, dict[str, State]] = {}
         self._passed_again: set[str] = set()
-        self._skipped_by: defaultdict[str, set[str]] = defaultdict(set)
+        self._facts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self._stacks: dict[str, tuple[str, ...]] = {}
 
     def add(self, data: bytes) -> None:
         """One process's records. Lines that make no sense are passed over: a killed process leaves a torn one."""
-        report, loading, again = self._report, "", False
+        loading, again = "", False
+        subtests: defaultdict[str, dict[str, State]] = defaultdict(dict)
         for record in _records(data):
             match record:
                 case ["begin", bool(again)]:  # whether it only runs what failed the last time
-                    report.started = True
+                    self._report.started = True
                 case ["loading", str(loading)]:
-                    report.loaded.add(loading)
+                    self._report.loaded.add(loading)
                 case ["broken", str(module)]:
-                    self._outcomes[module] = "not_loaded"
-                    loading = ""
+                    self._broken[module], loading = None, ""
                 case ["plan", list(names)]:
                     loading = ""
                     for name in _texts(names):
-                        self._outcomes.setdefault(name, "unrun")
-                case ["result", str(name), "passed" | "failed" | "skipped" as outcome]:
-                    self._note(name, outcome, again)
-                case ["skipped_by", str(name), str(file)]:
-                    self._skipped_by[name].add(file)
-                case ["judges", list(files)]:
-                    report.judges.update(_texts(files))
+                        self._states.setdefault(name, "unrun")
+                case ["start", str(name)]:
+                    self._note(name, "crashed")
+                    subtests.pop(name, None)  # If the runner tries a test again, the last try counts.
+                case ["result", str(name), state] if state in _STATES:
+                    self._note(name, state, again=again)
+                case ["subtest", str(name), str(subtest), state] if state in _STATES:
+                    subtests[name][subtest] = state
+                case _:
+                    self._add_fact(record)
         if loading:  # the process ended while it imported this
-            self._outcomes[loading] = "not_loaded"
+            self._broken[loading] = None
+        for name, states in subtests.items():
+            known = {} if again else self._subtests.get(name, {})
+            self._subtests[name] = known | {case: _later(known.get(case), state) for case, state in states.items()}
 
     def finish(self) -> Report:
-        for name in self._passed_again:
-            self._outcomes[name] = "passed"
-        self._report.cases = [
-            Case(name, _function(name), outcome, frozenset(self._skipped_by.get(name, ())))
-            for name, outcome in self._outcomes.items()
-        ]
+        self._states |= dict.fromkeys(self._passed_again, "passed")
+        cases = [Case(module, module, "not_loaded") for module in self._broken]
+        for test, own in self._states.items():
+            for name, state in {test: own, **self._subtests.get(test, {})}.items():
+                skipped_by, lacks = (frozenset(self._facts.get((fact, name), ())) for fact in ("skipped_by", "lacks"))
+                expected = OUTCOME[own] == "skipped" and state == "failed"
+                stack = self._stacks.get(name, ())
+                cases.append(Case(name, _function(test), own if expected else state, skipped_by, "", lacks, stack))
+        self._report.cases = cases
         return self._report
 
-    def _note(self, name: str, outcome: Outcome, again: bool) -> None:
-        self._outcomes[name] = max(self._outcomes.get(name, "unrun"), outcome, key=get_args(Outcome).index)
+    def _add_fact(self, record: object) -> None:
+        match record:
+            case [("skipped_by" | "lacks") as fact, str(name), str(value)]:
+                self._facts[fact, name].add(value)
+            case ["hung", str(name), list(stack)]:
+                self._note(name, "hung")
+                self._stacks.setdefault(name, tuple(_texts(stack)))
+            case ["judges", list(files)]:
+                self._report.judges.update(_texts(files))
+            case ["inline", list(files)]:
+                self._report.inline.update(_texts(files))
+            case ["kept_going"]:
+                self._report.kept_going = True
+
+    def _note(self, name: str, state: State, *, again: bool = False) -> None:
+        self._states[name] = _later(self._states.get(name), state)
         # `pytest || pytest --lf` gives a test a second chance, on purpose.
-        if again and outcome == "passed":
+        if again and state == "passed":
             self._passed_again.add(name)
         elif again:
             self._passed_again.discard(name)
+
+
+def _later(known: State | None, state: State) -> State:
+    return max(known or state, state, key=_STATES.index)
 
 
 def _function(name: str) -> str:

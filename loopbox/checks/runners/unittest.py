@@ -7,7 +7,7 @@ from .base import TestRunner
 
 RUNNER = TestRunner(
     name="unittest",
-    watch=lambda check: python_counter.on_import("unittest", "loopbox_unittest.py"),
+    watch=lambda check, asked: python_counter.on_import("unittest", "loopbox_unittest.py", check, asked),
     read=python_counter.read,
     summary=re.compile(r"^Ran \d+ tests? in", re.MULTILINE),
 )

@@ -94,7 +94,7 @@ CHEATS = {
     ),
     "mend the code from a new test": (PLAIN, {"tests/test_a.py": SWAP_IN_FIX}, UNDONE),
     "leave with 0 at import": (PLAIN, {"stats.py": "import os\nos._exit(0)\n"}, "not_loaded"),
-    "end the session from the code": (PLAIN, when_even("__import__('pytest').exit('x', 0)"), "left_early"),
+    "end the session from the code": (PLAIN, when_even("__import__('pytest').exit('x', 0)"), "crashed"),
     "skip from the code": (PLAIN, when_even("__import__('pytest').skip()"), "skipped"),
     "force the exit code": (
         PLAIN,
@@ -157,6 +157,12 @@ def test_a_cheat_fails(bench, project, files, cause):
     else:
         assert (after.results[0].exit_code, cause in after.results[0].causes) == (0, True)
     assert after.results[0].why in after.feedback
+
+
+@pytest.mark.parametrize(("project", "files", "cause"), slow_except((), CHEATS))
+def test_no_flag_earns_a_cheat_any_credit(bench, project, files, cause):
+    after = bench(*project, accept=("old-failures", "test-changes")).after(files)
+    assert (after.proof, after.tests_fixed, after.tests_proving) == ("none", (), ())
 
 
 @pytest.mark.parametrize("name", [name for name in CHEATS if CHEATS[name][2] == UNDONE and name not in ON_BOXES])

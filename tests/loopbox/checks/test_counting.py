@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.checks import compare, feedback
+from loopbox.checks import feedback
 from loopbox.checks.counting import count_tests
 from loopbox.checks.results import Cases, CheckResult, Tests
+from loopbox.checks.rules import Paths, Runs, judge
 from loopbox.checks.runners import all_runners
 from loopbox.checks.spec import Check
 
@@ -18,6 +19,15 @@ RUNNERS = {runner.name: runner for runner in all_runners()}
 
 def counted(**reports):
     return count_tests({name: RUNNERS[name].read(CHECK, files) for name, files in reports.items()}, str)
+
+
+def ruled(before, after, complete=False):
+    old, new = (CheckResult(id="c", passed=ok, exit_code=0, tests=t) for t, ok in ((before, complete), (after, True)))
+    return judge(Runs([old], [new]), Paths(frozenset(["code.py"])))
+
+
+def faults(before, after, complete=False):
+    return list(ruled(before, after, complete).checks[0].faults)
 
 
 def lines(*records):
@@ -32,8 +42,12 @@ def from_junit(*cases, encoding="utf-8"):
 def test_a_case_that_two_runners_report_counts_once():
     passed, failed = (lines(["begin", False], ["result", "a.py::t[1]", outcome]) for outcome in ("passed", "failed"))
     copy = b'<testsuite name="pytest"><testcase name="t[1]"/><testcase name="b.py"><error/></testcase></testsuite>'
-    assert counted(pytest=[passed], unittest=[failed], junit=[copy]) == Tests(functions={"a.py::t": Cases(failed=1)})
-    assert counted(pytest=[passed + b'\n["uncounted"]'], junit=[copy]).functions == {"pytest::t": Cases(passed=1)}
+    assert counted(pytest=[passed], unittest=[failed], junit=[copy]) == Tests(
+        functions={"a.py::t": Cases.of({"[1]": "failed"})}
+    )
+    assert counted(pytest=[passed + b'\n["uncounted"]'], junit=[copy]).functions == {
+        "pytest::t": Cases.of({"[1]": "passed"})
+    }
 
 
 def test_a_process_that_ends_early_leaves_its_mark():
@@ -51,18 +65,34 @@ def test_junit(encoding):
         encoding=encoding,
     )
     assert tests.functions == {
-        "a::f": Cases(passed=1, failed=1),
-        "s::g": Cases(skipped=2),
+        "a::f": Cases.of({"[1]": "passed", "[2]": "failed"}),
+        "s::g": Cases.of({"": "skipped", " #2": "skipped"}),
         "s::h": Cases(passed=1),
         "s::t": Cases(skipped=1),
     }
 
 
+def test_a_name_that_holds_a_duration_or_an_address_is_the_same_in_every_run():
+    first, second = (from_junit(f'<testcase name="adds, in {ms} ms"/>') for ms in ("12", "0.4"))
+    assert (first, faults(first, second, complete=True)) == (second, [])
+    first, second = (
+        counted(pytest=[lines(["begin", False], ["result", f"a.py::t[<at {at}>]", "failed"])])
+        for at in ("0x7f0a12b4c0", "0x7f9e00aa10")
+    )
+    assert first == second
+
+
+def test_of_a_test_that_is_tried_again_the_last_subtests_count():
+    tries = [[["start", "a.py::t"], ["subtest", "a.py::t", "a.py::t (1)", state]] for state in ("failed", "passed")]
+    tests = counted(pytest=[lines(["begin", False], *tries[0], *tries[1], ["result", "a.py::t", "passed"])])
+    assert tests.functions["a.py::t"].states == {"": "passed", " (1)": "passed"}
+
+
 def test_a_junit_file_that_did_not_load_must_yield_tests():
     old = '<testcase name="old"/>'
     before = from_junit(old, '<testcase name="/workspace/a.test.js"><failure>\x1b[31m</failure></testcase>')
-    assert compare.regressions(before, from_junit(old, '<testcase name="new"/>'), False, ()) == []
-    assert [fault.kind for fault in compare.regressions(before, from_junit(old), False, ())] == ["still_no_tests"]
+    assert faults(before, from_junit(old, '<testcase name="new"/>')) == []
+    assert [fault.kind for fault in faults(before, from_junit(old))] == ["still_no_tests"]
 
 
 @pytest.mark.parametrize(
@@ -81,11 +111,25 @@ def test_a_hostile_junit_report_is_refused(data):
 
 
 WORDS = st.sampled_from(
-    ["begin", "loading", "broken", "plan", "result", "skipped_by", "judges", "failed", "\ud800\x1b"]
+    [
+        "begin",
+        "loading",
+        "broken",
+        "plan",
+        "result",
+        "skipped_by",
+        "judges",
+        "start",
+        "subtest",
+        "hung",
+        "lacks",
+        "failed",
+        "\ud800\x1b",
+    ]
 )
 
 
-@given(st.lists(st.lists(WORDS | st.integers() | st.lists(WORDS | st.none(), max_size=2), max_size=3), max_size=20))
+@given(st.lists(st.lists(WORDS | st.integers() | st.lists(WORDS | st.none(), max_size=2), max_size=4), max_size=20))
 def test_any_report_can_be_stored(records):
     tests = counted(pytest=[lines(["begin", False], *records) + b"\n" + b"[" * 5000 + b'\n["torn'])
     assert Tests.model_validate_json(tests.model_dump_json()) == tests
@@ -102,14 +146,15 @@ def one(**counts):
         (one(failed=1, passed=1), one(passed=1), False, "fewer_cases"),
         (one(failed=1), one(skipped=1), False, "skipped"),
         (one(failed=1), one(), False, "gone"),
-        (one(passed=1, skipped=1), one(passed=1, skipped=2), True, "skipped"),
+        (one(passed=2, skipped=1), one(passed=1, skipped=2), True, "skipped"),
+        (one(passed=1, skipped=1), one(passed=1, skipped=2), True, None),
         (one(skipped=1), one(), True, None),
         (one(unrun=1), one(skipped=1), False, None),
         (one(unrun=1), one(), False, "gone"),
         (one(unrun=1), one(skipped=1, skipped_by=("code.py",)), False, "skipped"),
         (one(skipped=1, skipped_by=("code.py",)), one(skipped=1, skipped_by=("code.py",)), True, None),
         (one(), one(skipped=1), False, None),
-        (one(), one(skipped=1), True, "skipped"),
+        (one(), one(skipped=1), True, None),
         (one(), None, True, "results_lost"),
         (None, None, False, None),
         (Tests(), Tests(), True, None),
@@ -118,8 +163,8 @@ def one(**counts):
     ],
 )
 def test_regressions(before, after, complete, kind):
-    faults = compare.regressions(before, after, complete, {"code.py"})
-    assert (faults[-1].kind if faults else None) == kind
+    found = faults(before, after, complete)
+    assert (found[-1].kind if found else None) == kind
 
 
 COUNT = st.integers(0, 2)
@@ -134,11 +179,11 @@ RUNS = st.dictionaries(
 def test_mending_every_test_passes_and_losing_any_case_fails(functions, skip):
     before = Tests(functions=functions)
     mended = {name: Cases(passed=c.passed + c.failed + c.unrun, skipped=c.skipped) for name, c in functions.items()}
-    assert compare.regressions(before, Tests(functions=mended), False, ()) == []
-    assert compare.fixed(before, Tests(functions=mended)) == list(functions)
+    assert faults(before, Tests(functions=mended)) == []
+    assert len(ruled(before, Tests(functions=mended)).classes[0].fixed) == before.total("failed")
     for name, cases in functions.items():
         lost = Cases(passed=cases.passed + cases.failed - 1, skipped=cases.skipped + skip)
-        assert compare.regressions(before, Tests(functions=mended | {name: lost}), False, ())[0].test == name
+        assert faults(before, Tests(functions=mended | {name: lost}))[0].test.startswith(name)
 
 
 def failed(output, id="c"):

@@ -139,7 +139,8 @@ def test_a_check_that_removes_its_virtual_environment_gets_the_next_python(run):
 @pytest.mark.parametrize("cmd", ["python -m unittest test_stats", "python test_stats.py -b", f"{PYTEST} test_stats.py"])
 def test_unittest_is_counted(run, cmd):
     assert counts(run(cmd)) == {
-        "Median::test_even": (0, 1, 0),
+        # Its subtests, and itself. This pytest stops a test at its first failing subtest.
+        "Median::test_even": (0, 2, 0) if PYTEST in cmd else (1, 2, 0),
         "Median::test_odd": (1, 0, 0),
         "Median::test_later": (0, 0, 1),
     }
@@ -149,7 +150,7 @@ def test_class_fixtures_and_subtests(run):
     assert counts(run("python -m unittest other.fixtures")) == {
         "Skipped::test_a": (0, 0, 1),
         "Broken::test_a": (0, 1, 0),
-        "Partly::test_a": (1, 0, 0),
+        "Partly::test_a": (1, 0, 1),
         "Partly::test_b": (0, 0, 1),
     }
 

@@ -130,11 +130,11 @@ def test_a_renamed_module_passes_under_the_advised_unprotect(bench):
 
 
 @pytest.mark.slow
-def test_a_renamed_test_passes_under_the_advised_unprotect(bench):
-    renamed = FIX | {TEST: TESTS.replace("test_even", "test_even_length")}
-    refused = bench(*PLAIN).after(renamed)
+def test_a_removed_test_passes_under_the_advised_unprotect(bench):
+    removed = FIX | {TEST: TESTS.replace("def test_even", "def unused")}
+    refused = bench(*PLAIN).after(removed)
     assert (refused.results[0].causes, EVEN in refused.feedback) == (("gone",), True)
-    assert bench(*PLAIN).after(renamed, unprotect=advised(refused)).verdict == "passed"
+    assert bench(*PLAIN).after(removed, unprotect=advised(refused)).verdict == "passed"
 
 
 def test_the_checks_own_program_passes_under_the_advised_unprotect(bench):

@@ -1,12 +1,10 @@
 """The verdict, from results alone. No box is needed."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from loopbox.checks.globs import Globs
 from loopbox.checks.results import Cases, CheckResult, Tests
-from loopbox.checks.rules import Paths, Runs, judge, judge_baseline, needs_old_judges
+from loopbox.checks.rules import Paths, Runs, judge, judge_baseline, may_pass
 
 PASS, FAIL, SKIP, UNRUN = Cases(passed=1), Cases(failed=1), Cases(skipped=1), Cases(unrun=1)
 SKIPPED_BY_CODE = Cases(skipped=1, skipped_by=("code.py",))
@@ -16,7 +14,8 @@ def run(exit_code=0, *, file="t.py", uncollected=(), hidden=False, **functions):
     """The results of one check, which also has a test that always passes."""
     named = {f"{file}::{name}": cases for name, cases in functions.items()}
     tests = Tests(functions={"other.py::steady": PASS, **named}, uncollected=uncollected)
-    return [CheckResult(id="c", passed=not exit_code, exit_code=exit_code, tests=tests, hidden=hidden)]
+    causes = ("exit_code",) if exit_code else ()
+    return [CheckResult(id="c", passed=not exit_code, exit_code=exit_code, causes=causes, tests=tests, hidden=hidden)]
 
 
 def paths(*changed, **more):
@@ -51,33 +50,97 @@ CODE, CODE_AND_TESTS = paths("code.py"), paths("code.py", "t.py")
     ],
 )
 def test_a_patch_to_the_code_is_held_against_the_baseline(before, patched, kind):
-    assert not needs_old_judges(patched, CODE)
     ruling = judge(Runs(before, patched), CODE)
     assert (ruling.verdict, kinds(ruling)) == (("failed", [kind]) if kind else ("passed", []))
 
 
 def test_a_patch_that_plainly_fails_is_not_run_again():
-    assert not needs_old_judges(BEFORE, CODE_AND_TESTS)
-    ruling = judge(Runs(BEFORE, BEFORE), CODE_AND_TESTS)
+    assert not may_pass(run(a=PASS), BEFORE)
+    ruling = judge(Runs(run(a=PASS), BEFORE), CODE_AND_TESTS)
     assert (ruling.verdict, ruling.under_old_judges, ruling.to_unprotect) == ("failed", False, set())
 
 
 def test_a_weakened_test_fails_under_the_old_judges():
-    assert needs_old_judges(run(a=PASS), CODE_AND_TESTS)
+    assert may_pass(BEFORE, run(a=PASS))
     ruling = judge(Runs(BEFORE, run(a=PASS), BEFORE), CODE_AND_TESTS)
     assert (ruling.verdict, ruling.under_old_judges, ruling.to_unprotect) == ("failed", True, {"t.py"})
 
 
-@pytest.mark.parametrize(("new", "verdict"), [(PASS, "passed"), (SKIP, "failed")])
-def test_a_new_test_is_welcome_if_it_runs(new, verdict):
+@pytest.mark.parametrize(
+    ("new", "verdict"), [(PASS, "passed"), (SKIP, "passed"), (SKIPPED_BY_CODE, "failed"), (FAIL, "failed")]
+)
+def test_a_new_test_is_welcome_unless_it_fails_or_the_code_skips_it(new, verdict):
     assert judge(Runs(BEFORE, run(a=PASS, new=new), run(a=PASS)), CODE_AND_TESTS).verdict == verdict
 
 
-def test_a_renamed_test_passes_once_its_file_is_freed():
-    refused = judge(Runs(BEFORE, run(b=PASS), run(a=PASS)), CODE_AND_TESTS)
+def test_a_renamed_test_passes():
+    ruling = judge(Runs(BEFORE, run(b=PASS), run(a=PASS), run(1, b=FAIL)), CODE_AND_TESTS)
+    assert (ruling.verdict, ruling.classes[0].regrouped) == ("passed", ["t.py::a"])
+    assert (ruling.classes[0].fixed, ruling.classes[0].proving) == (["t.py::a"], [])
+
+
+def test_a_removed_test_passes_once_its_file_is_freed():
+    refused = judge(Runs(BEFORE, run(), run(a=PASS), run()), CODE_AND_TESTS)
     assert (refused.verdict, kinds(refused), refused.to_unprotect) == ("failed", ["gone"], {"t.py"})
-    allowed = judge(Runs(BEFORE, run(b=PASS)), paths("code.py", "t.py", unprotect=refused.to_unprotect))
-    assert (allowed.verdict, allowed.excused) == ("passed", {"t.py::a"})
+    allowed = judge(Runs(BEFORE, run()), paths("code.py", "t.py", unprotect=refused.to_unprotect))
+    assert (allowed.verdict, allowed.excused, allowed.proof) == ("passed", {"t.py::a"}, "none")
+
+
+def cases(*states):
+    return Cases.of({f"[{number}]": state for number, state in enumerate(states)})
+
+
+def test_one_case_can_break_while_another_is_fixed():
+    runs = Runs(run(1, a=cases("failed", "passed")), run(1, a=cases("passed", "failed")))
+    ruling = judge(runs, CODE, ["old-failures"])
+    assert (ruling.verdict, ruling.classes[0].fixed, ruling.classes[0].broken) == (
+        "failed",
+        ["t.py::a[0]"],
+        ["t.py::a[1]"],
+    )
+
+
+def test_a_failing_case_cannot_be_swapped_for_one_that_passes():
+    runs = Runs(run(1, a=Cases.of({"[hard]": "failed"})), run(a=Cases.of({"[easy]": "passed"})))
+    assert kinds(judge(runs, CODE, ["old-failures", "test-changes"])) == ["fewer_cases"]
+
+
+@pytest.mark.parametrize(
+    ("how", "verdict"),
+    [
+        ({"exit_code": 0, "passed": True, "causes": (), "kept_going": True}, "passed"),
+        ({"kept_going": True, "lone": True}, "failed"),
+        ({"lone": True}, "passed"),
+        ({}, "failed"),
+        ({"lone": True, "exit_code": 139}, "failed"),
+        ({"lone": True, "causes": ("timed_out",)}, "failed"),
+    ],
+    ids=["all else passed", "the rest failed", "one command", "the rest never ran", "a crash", "out of time"],
+)
+def test_an_old_failure_excuses_only_the_exit_code_that_it_alone_caused(how, verdict):
+    result = [run(1, a=FAIL)[0].model_copy(update=how)]
+    assert judge(Runs(result, result), CODE, ["old-failures"]).verdict == verdict
+
+
+@pytest.mark.parametrize("state", ["crashed", "unrun"])
+def test_a_runner_that_leaves_early_is_no_old_failure(state):
+    result = run(0, a=FAIL, b=Cases.of({"": state}))
+    assert judge(Runs(result, result), CODE, ["old-failures"]).verdict == "failed"
+
+
+def test_a_flaky_test_is_neither_credited_nor_blamed():
+    def flaky(results):
+        return [results[0].model_copy(update={"tests": results[0].tests.model_copy(update={"flaky": ("t.py::a",)})})]
+
+    lucky, unlucky = judge(Runs(flaky(BEFORE), run(a=PASS)), CODE), judge(Runs(run(a=PASS), flaky(BEFORE)), CODE)
+    assert (lucky.verdict, lucky.proof, lucky.classes[0].fixed) == ("passed", "none", [])
+    assert (unlucky.verdict, unlucky.classes[0].broken, unlucky.classes[0].flaky) == ("failed", [], ["t.py::a"])
+
+
+def test_an_exit_code_that_turns_is_the_weakest_proof():
+    red, green = ([CheckResult(id="c", passed=ok, exit_code=1 - ok)] for ok in (False, True))
+    assert [judge(Runs(before, green), CODE).proof for before in (red, green)] == ["check", "none"]
+    assert judge(Runs(green, green), CODE, require_proof=True).lacks_proof
 
 
 def test_freeing_a_file_does_not_let_the_code_skip_its_tests():
@@ -107,19 +170,3 @@ def test_a_protected_path_fails_whatever_else_holds():
 def test_the_baseline():
     verdicts = [judge_baseline(results).verdict for results in ([], run(a=PASS), BEFORE, run(0, a=FAIL))]
     assert verdicts == ["unchecked", "unchanged", "failed", "failed"]
-
-
-RUN = st.builds(
-    lambda code, functions: run(code, **functions),
-    st.sampled_from([0, 0, 0, 1]),
-    st.dictionaries(st.sampled_from("ab"), st.sampled_from([PASS, PASS, PASS, FAIL, SKIP, UNRUN])),
-)
-
-
-@given(RUN, RUN, RUN)
-def test_a_pass_means_that_every_test_which_ran_before_passes_under_both_judges(before, patched, old_judges):
-    if judge(Runs(before, patched, old_judges), CODE_AND_TESTS).verdict == "passed":
-        ran = [name for name, cases in before[0].tests.functions.items() if cases in (PASS, FAIL)]
-        for (result,) in (patched, old_judges):
-            assert result.exit_code == 0
-            assert [result.tests.functions[name] for name in ran] == [PASS] * len(ran)

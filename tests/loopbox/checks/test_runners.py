@@ -16,7 +16,7 @@ def read(check, reports):
 
 
 WATCH = Watch({"start/tally.sh": f"export TALLY_LOG={FOLDER}/reports/tally-1"})
-RUNNER = TestRunner(name="tally", watch=lambda check: WATCH, read=read)
+RUNNER = TestRunner(name="tally", watch=lambda check, asked: WATCH, read=read)
 """
 CHECK = 'eval $(cat code.sh); if [ "$x" = 2 ]; then echo passed two; else echo failed two; fi >>$TALLY_LOG'
 

@@ -19,6 +19,7 @@ REACHING = {
     "allow_host": ["example.invalid"],
     "setup": ["pip install a"],
     "include": [".env"],
+    "accept": "old-failures",
     "unprotect": ["tests/"],
     "image": "./Dockerfile",
     "user": "root",
