@@ -18,6 +18,8 @@ ReviewKind = Literal[
     "build",
     "dependencies",
     "stale_build",
+    "unrun",
+    "unneeded",
     "flaky",
     "doctest",
     "test",

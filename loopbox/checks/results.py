@@ -163,6 +163,8 @@ class Judgement(_Value):
     tests_flaky: tuple[str, ...] = ()
     own_tests_ran: bool | None = None
     """Whether any test ran that the patch adds or edits. None if it brings none."""
+    lines_unrun: int | None = None
+    """How many changed lines of code no check ran. None if that cannot be known."""
     notes: tuple[Review, ...] = ()
     """What the checks found for a person to look at."""
     to_accept: tuple[str, ...] = ()
