@@ -8,7 +8,7 @@ from itertools import islice
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line, without_escapes
 
-from .errors import DocumentError
+from .errors import DocumentError, line_at
 
 MB = 1024**2
 MAX_BYTES = 64 * MB
@@ -33,11 +33,17 @@ class DocumentLimits:
 
     def check_items(self, text: str, marks: str, quoted: str) -> None:
         """Count the characters in `marks`, each of which starts an item, outside what the pattern `quoted` matches."""
-        if sum(map(text.count, marks)) <= self.items:
-            return
-        tokens = re.finditer(f"{quoted}|([{re.escape(marks)}])", without_escapes(text))
-        if next(islice((token for token in tokens if token[1]), self.items, None), None):
+        if _has_more(text, marks, quoted, self.items):
             raise self.too_many_items()
+
+    def check_lines(self, text: str, marks: str, quoted: str) -> None:
+        """For a format that is slow to parse. No person writes such a line, and a program can write JSON."""
+        most = self.items // 10
+        for line in re.finditer(f"^.{{{most},}}", text, re.MULTILINE):
+            if _has_more(line[0], marks, quoted, most):
+                where = f"on line {line_at(text, line.start())}"
+                problem = f"has more than {most:,} items {where}. Split it, save it as .json, or raise {SIZE_VARIABLE}."
+                raise DocumentError(self.name, "too_many_items", problem)
 
     def too_many_items(self) -> DocumentError:
         problem = f"has more than {self.items:,} items. Split it, or raise {SIZE_VARIABLE}."
@@ -46,6 +52,13 @@ class DocumentLimits:
     def too_deep(self) -> DocumentError:
         problem = f"is nested deeper than {self.depth} levels. Flatten it, or raise {DEPTH_VARIABLE}."
         return DocumentError(self.name, "too_deep", problem)
+
+
+def _has_more(text: str, marks: str, quoted: str, most: int) -> bool:
+    if sum(map(text.count, marks)) <= most:
+        return False
+    tokens = re.finditer(f"{quoted}|([{re.escape(marks)}])", without_escapes(text))
+    return any(islice((token for token in tokens if token[1]), most, None))
 
 
 def too_large(name: str, limit: int, setting: str | None, how: str = "") -> DocumentError:

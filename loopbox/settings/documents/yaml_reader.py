@@ -47,6 +47,7 @@ def read_yaml(text: str, limits: DocumentLimits) -> Any:
     """Raises ValueError for a fault."""
     # The builder counts items too, and sees aliases, but it takes seconds to reach the limit.
     limits.check_items(text, ",[{\n", _QUOTED)
+    limits.check_lines(text, ",[{", _QUOTED)
     builder = _Builder(limits)
     try:
         for event in yaml.parse(text, _LOADER):

@@ -203,6 +203,12 @@ def test_a_flood_of_items_is_refused_before_the_parser_sees_it(name, start, item
     assert refusal(parse, f"@{start}{item * (MAX_ITEMS + 1)}", name).kind == "too_many_items"
 
 
+def test_one_line_of_yaml_holds_fewer_items_than_a_file():
+    many = MAX_ITEMS // 10
+    assert refusal(parse, f"a: 1\nb: @[{'item, ' * many}]", "f.yaml").kind == "too_many_items"
+    assert parse(f"a: '{'x,' * (many + 1)}'", "f.yaml") == {"a": "x," * (many + 1)}
+
+
 def test_aliases_count_as_expanded(load):
     def chain(links, width, leaf="x"):
         lines = (f"a{n + 1}: &a{n + 1} [{f'*a{n},' * width}]" for n in range(links))
