@@ -94,6 +94,6 @@ def test_a_format_1_run_of_a_command_gets_another_attempt(stored, docker_engine,
 @pytest.mark.parametrize("name", ["config.toml", "job.yaml", "job.json"])
 def test_a_config_file_reads_as_that_release_read_it(stored, name):
     then = json.loads((stored / "config" / "as-read.json").read_text().replace("$FORMAT1", str(stored)))
-    assert load_job({}, stored / "config" / name).model_dump(exclude={"private_files"}) == make_job(
+    assert load_job({}, stored / "config" / name).model_dump(exclude={"config_files"}) == make_job(
         then[name]
-    ).model_dump(exclude={"private_files"})
+    ).model_dump(exclude={"config_files"})

@@ -1,17 +1,20 @@
 """A batch's passed patches, each as a branch in its repository. No working tree is touched and nothing is pushed."""
 
+import hashlib
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, LoopboxError
-from loopbox.ops.apply import TRAILER, Delivery
+from loopbox.ops.apply import PATCH_TRAILER, TRAILER, Delivery
 from loopbox.record import format1
+from loopbox.record.events import Saved
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
-from loopbox.report.results import read_results
+from loopbox.report.results import JobResult, read_results
 from loopbox.workspaces.git import Git, users_environment
 from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.source import Origin, is_url
@@ -50,7 +53,7 @@ def plan_branches(folder: Path, name: str, deadline: Deadline, *, force: bool = 
     require_valid_name(Git(folder), name, deadline)
     # Jobs that have not passed count too, so that a branch keeps its name when more do.
     sharing, passed = Counter[str](), []
-    for result in read_results(folder):
+    for result in map(_as_it_is_now, read_results(folder)):
         sharing[_repository(result.receipt)] += 1
         if result.receipt.verdict == "passed" and result.receipt.files_changed:
             passed.append(result)
@@ -75,6 +78,14 @@ def make_branch(branch: Branch, deadline: Deadline, *, force: bool = False) -> N
     delivery.to_branch(branch.repo, branch.name, deadline)
 
 
+def _as_it_is_now(result: JobResult) -> JobResult:
+    """Its run may have been resumed since the batch wrote its results."""
+    with suppress(InputError):  # Planning its branch says what is wrong.
+        if result.run and result.run.finished:
+            return replace(result, receipt=result.run.receipt())
+    return result
+
+
 def _repository(receipt: Receipt) -> str:
     location = receipt.repo or ""
     return str(locate(location).root) if os.path.isdir(location) else location
@@ -88,15 +99,19 @@ def _suffix(job: str) -> str:
 def _plan(folder: Path, branch: Branch, force: bool, deadline: Deadline) -> Branch:
     receipt = branch.receipt
     delivery = receipt.dir and Delivery.of(RunFolder(receipt.dir), force=True)
-    if not delivery or not (origin := delivery.ledger.origin):
+    if not (receipt.dir and delivery) or not (origin := delivery.ledger.origin):
         raise InputError("Its run's folder is gone. Use `git apply` with its file in patches/.")
     repo = _repository_for(folder, origin)
     git = None if origin.root is None and not repo.exists() else locate(repo).git
     if origin.root is not None and not git:
         raise InputError(f"{repo} is a plain folder. Use `loopbox apply {receipt.dir}`.")
     if git and (tip := git.commit(f"refs/heads/{branch.name}", deadline)):
-        if not _made_for(receipt.id, git, tip, deadline):
+        lines = (git.line("cat-file", "commit", tip, deadline=deadline) or "").split("\n")
+        if not (f"{TRAILER}: {receipt.id}" in lines or any(format1.names_run(line, receipt.id) for line in lines)):
             raise InputError(f"The branch {branch.name} already exists in {repo}, with other work.")
+        if not _has_todays_patch(lines, RunFolder(receipt.dir)):
+            remedy = "Delete it, or give --branch a new name."
+            raise InputError(f"The branch {branch.name} in {repo} has an earlier patch of this run. {remedy}")
         return replace(branch, repo=repo, base=_base(git, git.commit(f"{tip}^", deadline), deadline), exists=True)
     delivery.cleared(force=force, in_batch=True)
     if not git or origin.root is None:  # Its commit is fetched when the branch is made.
@@ -114,9 +129,15 @@ def _repository_for(folder: Path, origin: Origin) -> Path:
     return folder.absolute() / "clones" / f"{name}-{short_hash(origin.location)}.git"
 
 
-def _made_for(run: str, git: Git, commit: str, deadline: Deadline) -> bool:
-    lines = (git.line("cat-file", "commit", commit, deadline=deadline) or "").split("\n")
-    return f"{TRAILER}: {run}" in lines or any(format1.names_run(line, run) for line in lines)
+def _has_todays_patch(commit: list[str], run: RunFolder) -> bool:
+    """`commit` has the lines of one that `apply` made for this run."""
+    digest = hashlib.sha256(run.patch()).hexdigest()
+    if named := [line for line in commit if line.startswith(f"{PATCH_TRAILER}: ")]:
+        return named[-1] == f"{PATCH_TRAILER}: {digest}"
+    # Release 0.1 named no patch. It committed the one that the run had at the time.
+    made = int(next(line for line in commit if line.startswith("committer ")).split()[-2])
+    saved = [(entry.at, entry.event.patch) for entry in run.entries() if isinstance(entry.event, Saved)]
+    return {patch for _, patch in [one for one in saved if one[0] < made][-1:] or saved} == {digest}
 
 
 def _base(git: Git, commit: str | None, deadline: Deadline) -> Base | None:

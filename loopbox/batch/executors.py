@@ -41,5 +41,5 @@ class LocalExecutor:
 
 
 def circumstances(job: Job) -> Options:
-    """What a run that goes on takes from today's job. No trace keeps a repository's login, or the private files."""
-    return {name: getattr(job, name) for name in (*having(Trait.CIRCUMSTANCE), "repo", "private_files")}
+    """What a run that goes on takes from today's job. No trace keeps a repository's login, or the config files."""
+    return {name: getattr(job, name) for name in (*having(Trait.CIRCUMSTANCE), "repo", "config_files")}

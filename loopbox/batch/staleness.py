@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from loopbox.agent.stops import INFRASTRUCTURE
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, LoopboxError
 from loopbox.checks.spec import hidden_paths
-from loopbox.record.events import Inputs
+from loopbox.record.events import Inputs, Started
 from loopbox.runner.inputs import source_of
 from loopbox.settings.config import storable
 from loopbox.settings.job import Job, having
@@ -85,8 +86,16 @@ class Staleness:
         """A source that cannot be reached today takes no finished result away."""
         source = source_of(job, inputs, self.exclude)
         today = self._digest_of(source) if last.source else None
-        # Release 0.1 also copied, and so digested, untracked credentials and what the user's own ignore file names.
-        return today not in (None, last.source) and last.source != self._digest_of(replace(source, personal=False))
+        if today in (None, last.source):
+            return False
+        return self._is_sealed(last) or last.source != self._digest_of(replace(source, as_first_release=True))
+
+    def _is_sealed(self, last: Attempt) -> bool:
+        """Release 0.1, which copied other files and so digested others, sealed no run."""
+        with suppress(InputError):
+            if (run := self._folder.run_of(last)) and (first := next(run.entries(), None)):
+                return isinstance(first.event, Started) and bool(first.event.seal)
+        return False
 
     def _digest_of(self, source: Source) -> str | None:
         try:

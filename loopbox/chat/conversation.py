@@ -26,6 +26,7 @@ from loopbox.runner.lifecycle import carry_out
 from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.stage import Stage
 from loopbox.settings.job import Job
+from loopbox.settings.values import check_instruction
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.patch.merge import AlreadyApplied
 
@@ -52,6 +53,7 @@ class Chat:
         """How the model's last stretch of work ended. None if it was cut short or undone."""
 
     def instruct(self, text: str, deadline: Deadline) -> Stop:
+        check_instruction(text)
         run, text = self.run, encodable(text)
         self.last_stop = None
         if len(text.encode()) > run.job.max_task_size:

@@ -30,7 +30,8 @@ def command(
     """
     from loopbox.base.signals import interruptible
     from loopbox.ops.apply import Delivery
-    from loopbox.record.store import find_run, latest_run_in
+    from loopbox.ops.latest import Latest, latest_run_in
+    from loopbox.record.store import find_run
 
     from .apply_view import show_delivered
     from .screen import Screen
@@ -45,11 +46,12 @@ def command(
         raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
-        delivery = Delivery.of(latest_run_in(Path.cwd()) if run is None else find_run(run), force=force)
+        chosen = latest_run_in(repo or Path.cwd(), named=bool(repo)) if run is None else Latest(find_run(run), repo)
+        delivery = Delivery.of(chosen.run, force=force)
         if branch is None:
-            done = delivery.to_folder(repo, deadline, screen.line)
+            done = delivery.to_folder(chosen.repo, deadline, screen.line)
         else:
-            done = delivery.to_branch(repo, branch, deadline)
+            done = delivery.to_branch(chosen.repo, branch, deadline)
         if done:
             show_delivered(screen, done, delivery.ledger)
         else:

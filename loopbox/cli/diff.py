@@ -10,9 +10,15 @@ def command(run: RunHere = None) -> None:
 
     Example: loopbox diff > fix.diff
     """
-    from loopbox.record.store import find_run, latest_run_in
+    from loopbox.ops.latest import NoRunHere, latest_run_in
+    from loopbox.record.store import find_run
 
-    folder, screen = latest_run_in(Path.cwd()) if run is None else find_run(run), Screen(sys.stdout)
+    screen = Screen(sys.stdout)
+    try:
+        folder = latest_run_in(Path.cwd()).run if run is None else find_run(run)
+    except NoRunHere:
+        folder = find_run("last")
+        Screen(sys.stderr).line((f"This repository has no run. This is {folder.path.name}, of another.", "yellow"))
     folder.require_ended()
     if not (patch := folder.patch()):
         Screen(sys.stderr).line("The run changed nothing.")

@@ -61,6 +61,8 @@ def command(
         screen.line("Still running.")
     else:
         summarise(screen, receipt)
+    if edited := folder.remark_on_edit():
+        (Screen(sys.stderr) if as_json else screen).line((edited, "yellow"))
 
 
 def _print_what_was_asked(screen: Screen, event: object) -> None:

@@ -15,20 +15,22 @@ from loopbox.checks.results import Verdict
 from loopbox.checks.spec import hidden_paths
 from loopbox.record.applied import Applied, applies_of
 from loopbox.record.ledger import Ledger
-from loopbox.record.store import RunFolder
+from loopbox.record.store import RunFolder, was_edited
 from loopbox.runner.provenance import is_own
 from loopbox.workspaces.patch import listed
-from loopbox.workspaces.patch.apply import FolderPlan, plan_apply
+from loopbox.workspaces.patch.apply import FolderPlan, held_patch, plan_apply
 from loopbox.workspaces.patch.commit import CommitPlan, Start, make_commit, plan_commit
 from loopbox.workspaces.patch.merge import AlreadyApplied
 from loopbox.workspaces.patch.scratch import Scratch, scratch_for
 from loopbox.workspaces.patch.transaction import Transaction, transaction
-from loopbox.workspaces.source.listing import locate
+from loopbox.workspaces.source.listing import LocalFolder, locate
 
-from .handover import HeldBack, holds_on, was_edited
+from .handover import HeldBack, holds_on
 
 TRAILER = "Loopbox-Run"
 """Names the run in each commit that loopbox makes."""
+PATCH_TRAILER = "Loopbox-Patch"
+"""Gives the digest of its patch, which a resume changes."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,7 @@ class Delivery:
         mended = partial(say, f"An earlier apply to {place.folder} was killed half way, and has been taken back.")
         with scratch_for(self.baseline, deadline) as scratch, transaction(place.folder, deadline, mended) as changing:
             records = [one for one in applies_of(run) if one.folder == str(place.folder) and not one.branch]
-            earlier = next((one.patch() for one in reversed(records) if one.done), b"")
-            plan = plan_apply(scratch, self.patch, place.folder, earlier)
+            plan = plan_apply(scratch, self.patch, place.folder, _earlier_patch(scratch, place, applies_of(run)))
             record = Applied.new(run, self.patch, place.folder)
             latest = records[-1] if records and records[-1].digest == record.digest else None
             if plan.swaps:
@@ -111,7 +112,8 @@ class Delivery:
         folder = locate(repo or self._source(deadline)).folder
         with self.planning(folder, branch, deadline) as (scratch, plan):
             record = replace(Applied.new(self.ledger.started.id, self.patch, folder), branch=branch)
-            commit = make_commit(scratch, plan, self._message(plan))
+            commit = make_commit(scratch, plan, self._message(plan, record.digest))
+        record.begin(self.patch)
         return Delivered(replace(record, commit=commit).finish(), self._verdict(plan), plan.parent, plan.unlike_checked)
 
     @contextmanager
@@ -152,7 +154,7 @@ class Delivery:
         other_files = plan and plan.unlike_checked and self.ledger.verdict == "passed"
         return "unchecked" if other_files or was_edited(self.ledger, self.patch) else self.ledger.verdict
 
-    def _message(self, plan: CommitPlan) -> str:
+    def _message(self, plan: CommitPlan, digest: str) -> str:
         receipt, verdict = self.ledger.receipt(None), self._verdict(plan)
         subject = one_line(receipt.task.strip().partition("\n")[0], 72) or "Apply a patch"
         lines = [f"loopbox run {one_line(receipt.id)}, verdict {verdict}."]
@@ -162,4 +164,22 @@ class Delivery:
             lines.append(f"The checks ran on files that differ from this commit's: {listed(plan.unlike_checked)}.")
         else:
             lines += [f"- {one_line(c.id)}: {'passed' if c.passed else 'failed'}" for c in receipt.checks.after]
-        return "\n".join([subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}"])
+        return "\n".join([subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}", f"{PATCH_TRAILER}: {digest}"])
+
+
+def _earlier_patch(scratch: Scratch, place: LocalFolder, records: list[Applied]) -> bytes:
+    """The run's patch as this folder last got it. A record may say so, and else the folder's files may."""
+
+    def came_here(record: Applied) -> bool:
+        if not (record.commit and place.git):
+            return record.done and not record.branch and record.folder == str(place.folder)
+        is_merged = ("merge-base", "--is-ancestor", record.commit, "HEAD")
+        return place.git.line(*is_merged, deadline=scratch.deadline) is not None
+
+    known, later = b"", list[bytes]()
+    for record in reversed(records):
+        if came_here(record):
+            known = record.patch()
+            break
+        later.insert(0, record.patch())
+    return held_patch(scratch, place.folder, known, later)

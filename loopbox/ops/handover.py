@@ -1,6 +1,5 @@
 """The one rule for which patches are handed over only with --force."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +8,7 @@ from loopbox.agent.stops import FINISHED
 from loopbox.base.errors import LoopboxError
 from loopbox.base.text import one_line
 from loopbox.record.ledger import KILLED, Ledger
+from loopbox.record.store import was_edited
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,3 @@ def holds_on(ledger: Ledger, patch: bytes, *, in_batch: bool = False) -> list[Ho
     if in_batch and stop.reason not in FINISHED:
         holds.append(Hold("stopped_short", f"The job stopped short ({stop.reason}), so its patch may be half done."))
     return holds
-
-
-def was_edited(ledger: Ledger, patch: bytes) -> bool:
-    return hashlib.sha256(patch).hexdigest() != ledger.saved.patch if ledger.saved else bool(patch)

@@ -29,6 +29,7 @@ class Applied:
     digest: str
     """Of the patch."""
     folder: str
+    """Empty for a patch that is only remembered: see `remember`."""
     at: float
     files: dict[str, tuple[TreeEntry | None, TreeEntry | None]] = field(default_factory=dict)
     """What changed in `folder`, as it was and as it was left. Empty for a branch, or if the patch was in already."""
@@ -40,7 +41,7 @@ class Applied:
     """A record is written before the first file changes. It stays not done if that `apply` is killed."""
 
     @classmethod
-    def new(cls, run: str, patch: bytes, folder: Path) -> Self:
+    def new(cls, run: str, patch: bytes, folder: Path | str) -> Self:
         path = _records_of(run) / str(time.time_ns())
         return cls(path, run, hashlib.sha256(patch).hexdigest(), str(folder), time.time())
 
@@ -51,7 +52,7 @@ class Applied:
     def patch(self) -> bytes:
         return (self.path / PATCH_FILE).read_bytes()
 
-    def begin(self, patch: bytes, replaced: Iterable[tuple[str, Blob, int]]) -> None:
+    def begin(self, patch: bytes, replaced: Iterable[tuple[str, Blob, int]] = ()) -> None:
         """`replaced` gives each file's path, content and permissions."""
         self._make_folder()
         self.before.mkdir()
@@ -74,6 +75,13 @@ class Applied:
     def _make_folder(self) -> None:
         for folder in (folders.home(), applied_folder(), self.path):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+
+def remember(run: str, patch: bytes) -> None:
+    """Keep a patch that a resume will replace. It may have reached a checkout with no record, as by `git apply`."""
+    record = Applied.new(run, patch, "")
+    if patch and all(other.digest != record.digest for other in applies_of(run)):
+        record.begin(patch)
 
 
 def applied_folder() -> Path:

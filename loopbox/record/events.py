@@ -49,6 +49,8 @@ class Started:
     format: int = FORMAT
     seal: str | None = None
     """Shows that this user started the run, in this very folder. See `runner/provenance.py`."""
+    key_names: dict[str, tuple[str, ...]] | None = None
+    """The names of the job's headers, whose values are not stored."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Resumed:
     job: dict[str, Any]
     inputs: Inputs
     seal: str | None = None
+    key_names: dict[str, tuple[str, ...]] | None = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ _DEFAULTS = {name: to_jsonable_python(field.default) for name, field in Settings
 
 class Ledger:
     started: Started
-    """Set by the first event. Its job, inputs and seal are those of the latest resume."""
+    """Set by the first event. Each resume replaces the fields that it has too."""
 
     def __init__(self) -> None:
         self.transcript = Transcript()
@@ -90,7 +90,7 @@ class Ledger:
             self.latest = None
         if changed.intersection(having(Trait.AFFECTS_CHECKS)):
             self.before = None
-        self.started, self.stop = replace(self.started, job=event.job, inputs=event.inputs, seal=event.seal), None
+        self.started, self.stop = replace(self.started, **vars(event)), None
 
     def _note(self, event: object) -> None:
         match event:

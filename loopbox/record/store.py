@@ -3,6 +3,7 @@
 A folder is self-contained and may be moved. Whoever writes to one holds its lock, which dies with its holder.
 """
 
+import hashlib
 import json
 import os
 import secrets
@@ -18,6 +19,7 @@ from loopbox.base import folders
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import locate
 
 from .events import FORMAT, Copied, Entry, Resumed, Started, from_line, to_line
@@ -145,16 +147,26 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
             return self.ledger().receipt(self.path)
 
-    def source_root(self) -> Path | None:
-        """The top of the repository, or the plain folder, that the run is on. Reads only the start of the trace."""
+    def origin(self) -> Origin | None:
+        """Reads only the start of the trace."""
         with suppress(InputError):
             events = [entry.event for entry in islice(self.entries(), 10)]
             if origin := next((event.origin for event in events if isinstance(event, Copied)), None):
-                return Path(origin.root) if origin.root else None
+                return origin
             # It has not got as far as its copy. It is still the latest, and an older patch must not stand in for it.
-            if events and isinstance(events[0], Started) and os.path.isabs(repo := str(events[0].job.get("repo"))):
-                return locate(repo).root
+            if events and isinstance(events[0], Started):
+                if is_url(repo := str(events[0].job.get("repo"))):
+                    return Origin(repo, None, "", None)
+                if os.path.isabs(repo):
+                    place = locate(repo)
+                    return Origin(repo, str(place.root), place.prefix, None)
         return None
+
+    def remark_on_edit(self) -> str | None:
+        """What to tell whoever is shown the verdict, if the patch is no longer the one that earned it."""
+        if not (self.finished and was_edited(self.ledger(), self.patch())):
+            return None
+        return f"{PATCH_FILE} was edited after the run, so the verdict is not about it. Use `loopbox verify --patch`."
 
     def patch(self) -> bytes:
         try:
@@ -235,13 +247,5 @@ def find_run(name: str) -> RunFolder:
     return matches[0]
 
 
-def latest_run_in(folder: Path) -> RunFolder:
-    """The latest run of the repository or source folder that holds `folder`. If it has none, the latest of all."""
-    folder, found = folder.resolve(), dict[Path, RunFolder]()
-    own = locate(folder).root
-    for run in all_runs():
-        if (root := run.source_root()) == own:
-            return run
-        if root and root in folder.parents:
-            found.setdefault(root, run)
-    return found[max(found)] if found else find_run("last")
+def was_edited(ledger: Ledger, patch: bytes) -> bool:
+    return hashlib.sha256(patch).hexdigest() != ledger.saved.patch if ledger.saved else bool(patch)

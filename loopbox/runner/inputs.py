@@ -46,7 +46,7 @@ def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Sourc
         exclude,
         job.max_files,
         job.max_source_size,
-        private=job.private_files,
+        config_files=job.config_files,
         caches=caches(),
     )
 

@@ -1,19 +1,27 @@
 """Going on with a run after any stop."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from loopbox.agent.messages import Reply, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.base.errors import InputError
+from loopbox.base.text import some
+from loopbox.base.tree import parents
+from loopbox.record.applied import remember
 from loopbox.record.events import Entry
 from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.settings.config import Options
+from loopbox.settings.values import check_instruction
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.source.credentials import is_credential
 
 from .lifecycle import carry_out, work_on
+from .provenance import is_own
 from .run import Caller, resumed_run
 
 
@@ -27,19 +35,39 @@ def resume_run(
     trust: bool = False,
 ) -> Receipt:
     """A run that finished needs an instruction; without one it stays as it is. See `resumed_run` for the rest."""
+    check_instruction(instruction or "")
     ledger = folder.ledger()
     if ledger.started.kind not in ("run", "chat"):
         raise InputError("That run only ran checks, so it has nothing to resume. Start it again.")
     if ledger.stop and ledger.stop.reason in FINISHED and not instruction and folder.finished:
         caller.listen(Entry(time.time(), Remark("This run has finished. To go on with it, give an instruction.")))
+        if edited := folder.remark_on_edit():
+            caller.listen(Entry(time.time(), Remark(edited)))
         return folder.receipt()
     ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
     more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
     finished = None if instruction else _finished(ledger)
+    may_be_applied = is_own(folder, ledger) and not (ledger.saved and ledger.saved.secret_spans)
     with resumed_run(folder, changes, caller, users=users, trust=trust) as run:
+        if may_be_applied:
+            with suppress(OSError):
+                remember(run.id, folder.patch())
+        if exposed := _credentials_of_first_release(folder, ledger):
+            remedy = "To keep untracked credentials out, start a new run."
+            run.emit(Remark(f"Release 0.1 copied {some(exposed)} into this run, where the model can read it. {remedy}"))
         if finished:
             return carry_out(run, lambda stage: replace(finished, text=run.mask(finished.text)))
         return work_on(run, instruction, more_turns=more_turns)
+
+
+def _credentials_of_first_release(folder: RunFolder, ledger: Ledger) -> list[str]:
+    """That release sealed no run, and copied untracked files that are withheld today. They are told by name."""
+    if ledger.started.seal or not (ledger.origin and ledger.origin.root):
+        return []
+    paths = Baseline(folder.baseline).paths()
+    return [
+        path for path in paths if is_credential(path, False) or any(is_credential(up, True) for up in parents(path))
+    ]
 
 
 def _finished(ledger: Ledger) -> Stop | None:

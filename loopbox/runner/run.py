@@ -20,7 +20,7 @@ from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, append
-from loopbox.settings.config import Options, changed, make_job, storable, with_keys
+from loopbox.settings.config import Options, changed, key_names, make_job, storable, with_keys
 from loopbox.settings.job import Job
 
 from .disk import DiskQuota
@@ -123,7 +123,10 @@ def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None 
         with folder.held(), folder.appending() as trace:
             run = Run(job, caller, folder, ledger, trace)
             stored = storable(job)
-            run.emit(Started(folder.path.name, kind, stored, inputs, __version__, seal=seal(folder, stored, inputs)))
+            sealed = seal(folder, stored, inputs)
+            run.emit(
+                Started(folder.path.name, kind, stored, inputs, __version__, seal=sealed, key_names=key_names(job))
+            )
             yield run
     except (InputError, OSError) as error:
         if not (ledger.transcript.total_turns if isinstance(error, InputError) else ledger.started_at):
@@ -143,7 +146,7 @@ def resumed_run(
         require_plain_files(folder)
     with folder.held():
         ledger, users = folder.ledger(), users or {}
-        stored = with_keys(ledger.started.job, users)
+        stored = with_keys(ledger.started.job, ledger.started.key_names, users)
         options = (
             changed(stored, changes)
             if trust or is_own(folder, ledger)
@@ -153,5 +156,5 @@ def resumed_run(
         inputs = reread_inputs(job, ledger.started, changes, caller.model is not None)
         with folder.appending() as trace:
             run, stored = Run(job, caller, folder, ledger, trace), storable(job)
-            run.emit(Resumed(stored, inputs, seal(folder, stored, inputs)))
+            run.emit(Resumed(stored, inputs, seal(folder, stored, inputs), key_names(job)))
             yield run

@@ -7,17 +7,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from loopbox.base.config_file import ConfigFile
 from loopbox.base.units import Seconds, Size
 
 from .traits import Setting
 from .traits import Trait as T
 from .values import (
     Accepted,
+    BoxText,
+    BoxTexts,
     Count,
     Environment,
     Hooks,
     HostCommand,
     Prices,
+    Prose,
     RequestFields,
     Text,
     Texts,
@@ -53,7 +57,7 @@ def _unless_emptied(users: tuple[str, ...], files: tuple[str, ...]) -> tuple[str
 class Settings(Value):
     """Each value on its own. Whether they agree with one another shows only in a whole `Job`."""
 
-    task: Annotated[str, Setting("What to do, in words.", "TEXT", "Job", T.CONTAINED)] = ""
+    task: Annotated[Prose, Setting("What to do, in words.", "TEXT", "Job", T.CONTAINED)] = ""
     repo: Annotated[
         Text, Setting("A folder or a git URL. It is only read.", "PATH|URL", "Job", T.CONTAINED | T.PATH | T.PROJECT)
     ] = "."
@@ -92,7 +96,7 @@ class Settings(Value):
     ] = None
 
     check: Annotated[
-        Texts, Setting("A command that must pass on the patch.", "CMD", "Checks", T.CONTAINED | T.CHECKS)
+        BoxTexts, Setting("A command that must pass on the patch.", "CMD", "Checks", T.CONTAINED | T.CHECKS)
     ] = ()
     checks_file: Annotated[
         Path | None, Setting("Checks in YAML, TOML or JSON.", "FILE", "Checks", T.PATH | T.CHECKS)
@@ -154,7 +158,7 @@ class Settings(Value):
         ),
     ] = None
     generate: Annotated[
-        Text | None,
+        BoxText | None,
         Setting(
             "A command in the box, in the model's place.", "CMD", "Model", T.CONTAINED | T.RESUMABLE | T.UNATTENDED
         ),
@@ -201,7 +205,7 @@ class Settings(Value):
         ),
     ] = None
     setup: Annotated[
-        Texts,
+        BoxTexts,
         Setting(
             "Install dependencies once, with network. Several run in order.",
             "CMD|auto",
@@ -211,7 +215,7 @@ class Settings(Value):
         ),
     ] = ()
     build: Annotated[
-        Text | None, Setting("Run on the patched tree before every check.", "CMD", "Box", T.CONTAINED | T.PROJECT)
+        BoxText | None, Setting("Run on the patched tree before every check.", "CMD", "Box", T.CONTAINED | T.PROJECT)
     ] = None
     allow_host: Annotated[
         Texts,
@@ -245,7 +249,7 @@ class Settings(Value):
     user: Annotated[Text | None, Setting("Who runs commands in the box.", "NAME|UID[:GID]", "Box", T.BOX)] = None
     writable_root: Annotated[bool, Setting("Let commands write outside the workspace.", "", "Box", T.BOX)] = False
     shell_init: Annotated[
-        Text | None,
+        BoxText | None,
         Setting(
             "Shell code to run before set-up, each command and each check.",
             "CMD",
@@ -283,8 +287,8 @@ class Settings(Value):
 
 
 class Job(Settings):
-    private_files: tuple[Path, ...] = ()
-    """Config files that gave this job a key. No box may read them, should they lie in the source."""
+    config_files: tuple[ConfigFile, ...] = ()
+    """Those that were read for this job. They stay out of the box, should they lie in the source."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> "Job":

@@ -16,6 +16,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
+from loopbox.base.config_file import ConfigFile
 from loopbox.base.errors import InputError
 
 from . import documents
@@ -25,14 +26,14 @@ from .traits import Trait
 
 
 def read_layers(flags: Options, config: Path | None) -> Options:
-    """The settings that were given, and `private_files` if a file that gave them holds a key."""
+    """The settings that were given, and the `config_files` that were read."""
     files = {path.absolute(): read_config(path) for path in (config, user_config()) if path}
     try:
         options = _Layers(files=list(files.values()), **flags).model_dump(exclude_unset=True)  # type: ignore[call-arg]
     except ValidationError as error:
         raise explained(error) from None
-    if private := tuple(path for path, given in files.items() if holds_key(validated(Settings, given))):
-        options["private_files"] = private
+    if files:
+        options["config_files"] = tuple(ConfigFile(path, holds_key(given)) for path, given in files.items())
     return options
 
 

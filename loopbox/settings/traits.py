@@ -43,7 +43,7 @@ class Trait(Flag):
     MERGED = auto()
     """A mapping that a higher layer adds to, key by key."""
     NEVER_STORED = auto()
-    """It may hold a key."""
+    """A mapping whose values may be keys."""
 
     # What it is needed for, which decides the commands that take it.
     PROJECT = auto()

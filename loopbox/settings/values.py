@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from loopbox.base.errors import InputError
 from loopbox.base.units import Seconds
 
 from .documents import typed
@@ -50,11 +51,30 @@ def _no_nul(text: str) -> str:
     return text
 
 
+def _utf_8(text: str) -> str:
+    """Python keeps the bytes of an argument that is not UTF-8 as lone surrogates, which a model or a box cannot get."""
+    if stray := re.search("[\udc80-\udcff]", text):
+        byte = ord(stray[0]) & 0xFF
+        raise ValueError(f"is not UTF-8: it has the byte 0x{byte:02X}, stray or of another encoding. Give it as UTF-8")
+    return text
+
+
+def check_instruction(text: str) -> None:
+    try:
+        _utf_8(text)
+    except ValueError as error:
+        raise InputError(f"The instruction {error}.", setting="instruction") from None
+
+
+Prose = Annotated[str, AfterValidator(_utf_8)]
 Text = Annotated[str, AfterValidator(_no_nul)]
+"""It may name a file, so it may hold any bytes."""
+BoxText = Annotated[Text, AfterValidator(_utf_8)]
+BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(_listed)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(_listed)]
-Environment = Annotated[dict[Variable, Text], BeforeValidator(as_pairs)]
+Environment = Annotated[dict[Variable, BoxText], BeforeValidator(as_pairs)]
 RequestFields = Annotated[dict[str, Any], BeforeValidator(typed)]
 Acceptable = Literal["old-failures", "test-changes"]
 Accepted = Annotated[tuple[Acceptable, ...], BeforeValidator(_by_commas)]

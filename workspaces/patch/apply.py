@@ -4,7 +4,8 @@ import os
 import stat
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,8 +55,8 @@ def plan_apply(scratch: Scratch, patch: bytes, folder: Path, earlier: bytes = b"
                 raise Conflict(f"The patch conflicts with {listed(blocked)}", blocked)
         except Conflict as conflict:
             raise Conflict(
-                f"{conflict} in {folder}. Nothing was changed. Undo what changed there since the run, or put the "
-                "patch on a branch with --branch and merge that.",
+                f"{conflict} in {folder}. Nothing was changed. Undo what changed there since the run, an earlier "
+                "apply of it included, or put the patch on a branch with --branch and merge that.",
                 conflict.paths,
             ) from None
 
@@ -68,6 +69,20 @@ def plan_apply(scratch: Scratch, patch: bytes, folder: Path, earlier: bytes = b"
         tuple(path for path in sorted(edits) if path in mine and is_only_copy(path)),
         tuple(path for path in sorted(reverted) if path in wanted),
     )
+
+
+def held_patch(scratch: Scratch, folder: Path, known: bytes, later: Iterable[bytes]) -> bytes:
+    """Which of a run's patches the folder has: `known`, unless its files show that one of the `later` ones came in."""
+    with Tree(folder) as tree:
+        for patch in later:
+            with suppress(Conflict, InputError):
+                old, new = scratch.edits_of(known), scratch.edits_of(patch)
+                originals = scratch.originals({**old, **new})
+                old, new = {**originals, **old}, {**originals, **new}
+                mine = _read(scratch, tree, [path for path in sorted(new) if tree.status(path)])
+                if all(merge_file(scratch, old[path], new[path], mine.get(path)) == mine.get(path) for path in new):
+                    known = patch
+    return known
 
 
 def _read(scratch: Scratch, tree: Tree, paths: Collection[str]) -> Files:

@@ -4,6 +4,7 @@ Git is asked only which paths its index holds. The bytes come from the disk as t
 LFS filled in keeps its real content, and no filter runs.
 """
 
+import hashlib
 import os
 import stat
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import Tree, git_mode, parents, read_inside
-from loopbox.workspaces.git import Git, records, users_environment
+from loopbox.workspaces.git import Git, users_environment
 from loopbox.workspaces.ignore import RULES_LIMIT, IgnoreRules, RuleFile, git_can_hold
 from loopbox.workspaces.store.objects import folders_of
 
@@ -19,6 +20,8 @@ from .listing import Listing, LocalFolder, common_directory, repository_at
 from .own_folders import own_paths
 from .selection import Standing
 from .sparse import SparseEntry, list_sparse
+
+_EMPTY = {hashlib.new(name, b"blob 0\0").hexdigest() for name in ("sha1", "sha256")}
 
 
 def list_folder(
@@ -53,18 +56,24 @@ class _Walk:
         self.listing, self.top, self.tree = listing, top, tree
         self.deadline, self.only_included = deadline, only_included
         self.tracked: set[str] = set()
+        self.without_content: set[str] = set()
+        """Tracked, but only by name: after `git add -N`, or as an empty placeholder."""
         self.sparse: dict[str, SparseEntry] = {}
         self.rules, self.users_rules = IgnoreRules(), IgnoreRules()
 
     def enter_repository(self, folder: str, git: Git, root: Path, prefix: str = "") -> bool:
         """Learn what it tracks and ignores. Returns whether it ignores `prefix`."""
         lead, under = prefix + "/" if prefix else "", folder + "/" if folder else ""
-        rows = os.fsdecode(git("ls-files", "-z", "-t", deadline=self.deadline)).split("\0")
-        paths = [under + row[2 + len(lead) :] for row in rows if row and row.startswith(lead, 2)]
-        if any(row.startswith("S") for row in rows):
-            for (tag, mode, oid, _), name in records(git("ls-files", "-z", "-t", "--stage", deadline=self.deadline)):
-                if tag == "S" and name.startswith(lead):
-                    self.sparse[under + name[len(lead) :]] = SparseEntry(git, int(mode, 8), oid)
+        paths = []
+        for row in os.fsdecode(git("ls-files", "-z", "-t", "--stage", deadline=self.deadline)).split("\0"):
+            fields, _, name = row.partition("\t")
+            if name and name.startswith(lead):
+                paths.append(path := under + name[len(lead) :])
+                tag, mode, oid, _ = fields.split()
+                if tag == "S":
+                    self.sparse[path] = SparseEntry(git, int(mode, 8), oid)
+                if oid in _EMPTY:
+                    self.without_content.add(path)
         self.tracked.update(paths, folders_of(paths))
         above = [RuleFile("", _rules_in(common_directory(git), "info/exclude"), top=True)]
         if prefix:
@@ -109,7 +118,7 @@ class _Walk:
             standing = self.judge(path, True, folder.standing)
             if self.takes(path + "/", standing) or path in self.tracked or selection.include:
                 return _Folder(path, folder.git, standing)
-        elif mode and self.takes_file(path, folder.standing):
+        elif mode and self.takes_file(path, status.st_size, folder.standing):
             self.listing.on_disk[path] = status
             self.listing.count(status.st_size)
         return None
@@ -120,7 +129,11 @@ class _Walk:
             path, is_folder, above, self.tree.peek, ignored=ignored, ignored_by_user=by_user
         )
 
-    def takes_file(self, path: str, above: Standing) -> bool:
+    def takes_file(self, path: str, size: int, above: Standing) -> bool:
+        if size and path in self.without_content and not self.only_included:
+            standing = self.listing.selection.untracked(path, False, above._replace(ignored=False), self.tree.peek)
+            if standing.secret and self.listing.selection.personal:
+                return self.takes(path, standing)
         if path in self.tracked:
             return not self.only_included and self.listing.takes_tracked(path)
         return path not in self.listing.committed and self.takes(path, self.judge(path, False, above))

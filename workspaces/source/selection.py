@@ -3,20 +3,23 @@
 The first of these that fits a path decides:
 
 1. Excluded paths, and folders that loopbox wrote, are never copied.
-2. Private files are withheld, unless `--include` names them.
-3. What git tracks is copied.
-4. Credentials are withheld, unless `--include` names them.
+2. The run's config files that hold a key are withheld, unless `--include` names them.
+3. What git tracks is copied. A credential counts as tracked only if git has content for it.
+4. Credentials, and config files that may hold a key, are withheld, unless `--include` names them.
 5. What `--include` matches is copied.
-6. Caches, and what the project ignores, stay out. What only the user's own ignore file matches is withheld.
+6. Caches, other config files and what the project ignores stay out. What only the user's own ignore file matches is
+   withheld.
 
 The user is told of what is withheld, since they may expect it in the box.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from loopbox.base.config_file import HoldsKey
 from loopbox.base.tree import parents
 from loopbox.workspaces.ignore import NO_CACHES, Caches, match
 
@@ -53,7 +56,7 @@ class Selection:
 
     include: tuple[str, ...] = ()
     excluded: frozenset[str] = frozenset()
-    private: frozenset[str] = frozenset()
+    config_files: Mapping[str, HoldsKey] = field(default_factory=dict)
     personal: bool = True
     """False for a folder that is not the user's, where none of their credentials can lie."""
     caches: Caches = NO_CACHES
@@ -61,7 +64,8 @@ class Selection:
     def tracked(self, path: str) -> Verdict:
         if f"{path}/".startswith(self._excluded_leads):
             return "ignored"
-        return "withheld" if path in self.private and not match(self._naming_globs, path, False) else "copied"
+        holds_key = self.config_files.get(path) == "yes"
+        return "withheld" if holds_key and not match(self._naming_globs, path, False) else "copied"
 
     def untracked(
         self,
@@ -77,20 +81,25 @@ class Selection:
         if path in self.excluded:
             return Standing(ignored=True)
         standing = Standing(
-            above.ignored or bool(ignored) or self.caches.never_copied(path, is_folder),
+            above.ignored
+            or bool(ignored)
+            or self.caches.never_copied(path, is_folder)
+            or self.config_files.get(path) == "no",
             above.ignored_by_user or (ignored is None and ignored_by_user),
             above.secret,
             above.included or bool(self.include and match(self._globs, path, is_folder)),
             above.named,
         )
         in_doubt = not standing.secret and (is_folder or standing.verdict != "ignored")
-        if in_doubt and (
-            path in self.private or (self.personal and is_credential(path, is_folder, lambda: peek(path)))
-        ):
+        if in_doubt and self._is_secret(path, is_folder, peek):
             standing = standing._replace(secret=True)
         if standing.secret and match(self._naming_globs, path, is_folder):
             return standing._replace(named=True)
         return standing
+
+    def _is_secret(self, path: str, is_folder: bool, peek: Peek) -> bool:
+        may_hold_key = self.config_files.get(path, "no") != "no"
+        return may_hold_key or (self.personal and is_credential(path, is_folder, lambda: peek(path)))
 
     @cached_property
     def _excluded_leads(self) -> tuple[str, ...]:
@@ -103,6 +112,17 @@ class Selection:
     @cached_property
     def _naming_globs(self) -> str:
         return "\n".join(glob for glob in self._globs.split("\n") if glob.startswith("!") or not _is_wide(glob))
+
+
+class FirstReleaseSelection(Selection):
+    """Release 0.1 knew one kind of secret: whatever has a name that starts with `.env`."""
+
+    def _is_secret(self, path: str, is_folder: bool, peek: Peek) -> bool:
+        return path.rpartition("/")[2].startswith(".env")
+
+    @cached_property
+    def _naming_globs(self) -> str:
+        return "\n".join(glob for glob in self._globs.split("\n") if ".env" in glob)
 
 
 def _is_wide(glob: str) -> bool:

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopbox.base import folders
+from loopbox.base.config_file import ConfigFile
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.base.urls import without_login
 from loopbox.workspaces.git import Git, GitError
-from loopbox.workspaces.ignore import NO_CACHES, Caches
+from loopbox.workspaces.ignore import NO_CACHES, Caches, literal
 
 from .commits import list_commit
 from .folder import list_folder
 from .listing import Listing, LocalFolder, locate
 from .remote import fetch, is_url
-from .selection import Selection
+from .selection import FirstReleaseSelection, Selection
 
 MOST_NAMED = 50
 
@@ -33,11 +34,12 @@ class Source:
     """Paths on the host that stay out, tracked or not."""
     max_files: int = 200_000
     max_bytes: int = 5 * 1024**3
-    private: tuple[Path, ...] = ()
-    """Files on the host that are withheld as credentials are, even if they are tracked."""
+    config_files: tuple[ConfigFile, ...] = ()
     personal: bool = True
     """False for a folder that is not the user's: neither their credentials nor their ignore file concern it."""
     caches: Caches = NO_CACHES
+    as_first_release: bool = False
+    """List what release 0.1 copied. Only for comparing with a digest that it stored."""
 
     def __repr__(self) -> str:
         return f"Source({without_login(self.location)!r}, ref={self.ref!r})"
@@ -112,14 +114,28 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
 
 def _selection(source: Source, folder: Path) -> Selection:
     excluded = _within(folder, (*source.exclude, folders.home(), folders.cache()))
-    return Selection(source.include, excluded, _within(folder, source.private), source.personal, source.caches)
+    if source.as_first_release:
+        return FirstReleaseSelection(source.include, excluded, personal=False, caches=source.caches)
+    configs = {name: file.holds_key for file in source.config_files for name in _within(folder, [file.path])}
+    include = tuple(rule for glob in source.include for rule in _readings(glob, folder))
+    return Selection(include, excluded, configs, source.personal, source.caches)
 
 
-def _within(folder: Path, paths: Iterable[Path]) -> frozenset[str]:
-    """Both a link and what it points to."""
-    real = [
-        Path(found)
-        for path in map(Path, paths)
-        for found in (os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name))
-    ]
+def _readings(pattern: str, folder: Path) -> list[str]:
+    """As a glob, and as a path's own name, which may be absolute or have brackets in it."""
+    sign, glob = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    globs = [glob]
+    if glob.startswith(("/", "~", ".")):
+        given = Path(os.path.normpath(folder / os.path.expanduser(glob)))
+        globs += [f"/{path}" for path in _within(folder, [given], follow=False)]
+        globs += ["*"] if os.path.isabs(glob) and Path(os.path.realpath(given)) == folder else []
+    names = [literal(one.strip("/")) for one in globs if os.path.lexists(folder / one.strip("/"))]
+    return [sign + rule for rule in (*globs, *names)]
+
+
+def _within(folder: Path, paths: Iterable[Path], *, follow: bool = True) -> frozenset[str]:
+    """A link and, with `follow`, what it points to."""
+    real = []
+    for path in map(Path, paths):
+        real += [Path(os.path.realpath(path.parent), path.name), *([Path(os.path.realpath(path))] if follow else [])]
     return frozenset(path.relative_to(folder).as_posix() for path in real if folder in path.parents)

@@ -136,9 +136,11 @@ def test_digests_are_those_of_the_first_release(options, digest):
 
 def test_files_that_the_first_release_copied_and_are_withheld_make_no_job_stale(tmp_path):
     repo = write_files(project(tmp_path / "app"), {"prod.env": "KEY=k"})
+    with_everything = source_state(Source(str(repo), personal=False), Deadline())
+    write_files(repo, {".env": "KEY=k", ".env.example": "KEY="})  # That release copied neither.
     jobs, rules = JobList([{"repo": repo, "task": "t", "plan": []}], {}), BatchRules()
     job = jobs.job(jobs.listed[0])
-    inputs, with_everything = inputs_of(job, rules), source_state(Source(str(repo), personal=False), Deadline())
+    inputs = inputs_of(job, rules)
     last = Attempt(job="app", run="gone", inputs=inputs_digest(job, inputs), source=with_everything)
 
     def state():

@@ -12,15 +12,21 @@ import pytest
 from loopbox.base.deadline import Deadline
 from loopbox.checks.notes import HOLDS_SECRET, Review
 from loopbox.ops.apply import Delivery
+from loopbox.ops.latest import latest_run_in
 from loopbox.record.applied import applies_of
-from loopbox.record.store import RunFolder, latest_run_in
+from loopbox.record.store import RunFolder
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
-from tests.loopbox.ops.stored import stored_batch, stored_run
+from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
 from tests.loopbox.report.records import cli
 from tests.support.cli import call, loopbox, start, write_plan
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.runs import CHECK, DONE, FIX
 from tests.workspaces.trees import files_in, numbered, plant
+
+
+@pytest.fixture(autouse=True)
+def _outside_any_repository(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -129,7 +135,75 @@ def test_a_bare_command_means_the_latest_run_of_this_repository(repo, tmp_path):
     assert loopbox("diff", cwd=repo / "d").stdout == runs[0].patch().decode()
     assert loopbox("apply", cwd=repo / "d").returncode == 0
     assert ((repo / "b").read_text(), (other / "b").read_text()) == ("here\n", "b\n")
-    assert [latest_run_in(folder) for folder in (plain / "d", tmp_path)] == runs[1:]
+    assert [latest_run_in(folder).run for folder in (plain / "d", tmp_path)] == runs[1:]
+
+
+@pytest.mark.parametrize("how", ["named", "clone", "worktree", "moved", "file", "remote", "subfolder"])
+def test_a_bare_command_knows_its_repository_in_any_form(repo, tmp_path, monkeypatch, how):
+    source = {"file": f"file://{repo}", "remote": f"file://{repo}", "subfolder": plant(repo / "d", {"c": b""})}
+    run, here, changed = stored_run(source.get(how, repo), {"new": b""}), tmp_path / "here", repo
+    other = stored_run(make_repo(tmp_path / "other", {"x": ""}), {"new": b"other"})
+    if how in ("clone", "remote"):
+        git(tmp_path, "clone", "-q", repo, changed := here)
+    elif how == "worktree":
+        git(repo, "worktree", "add", "-q", here)
+    elif how == "moved":
+        changed = repo.rename(here)
+    else:
+        here, changed = repo, repo / "d" if how == "subfolder" else repo
+    flags = ("--repo", here) if how in ("named", "clone", "subfolder") else ()
+    if not flags:
+        monkeypatch.chdir(here)
+        assert latest_run_in(here).run == run
+    assert cli("apply", *flags).returncode == 0
+    assert ((changed / "new").read_bytes(), applies_of(other.path.name)) == (b"", [])
+
+
+def test_a_bare_apply_in_a_repository_without_runs_changes_no_other(repo, tmp_path):
+    run, before = stored_run(repo, {"b": b"fix\n"}), fingerprint(repo)
+    git(tmp_path, "clone", "-q", repo, "clone")
+    done = loopbox("apply", cwd=tmp_path / "clone")
+    assert (done.returncode, "`last`" in done.stderr, fingerprint(repo)) == (2, True, before)
+    shown = loopbox("diff", cwd=tmp_path / "clone")
+    assert (shown.stdout, run.path.name in shown.stderr) == (run.patch().decode(), True)
+
+
+@pytest.mark.parametrize("how", ["merged", "merged and edited", "squashed", "moved", "not merged"])
+def test_a_first_patch_counts_as_the_base_however_it_came_in(repo, tmp_path, how):
+    run, text = stored_run(repo, {"new": numbered(), "dropped": b""}), numbered()
+    assert cli("apply", *(() if how == "moved" else ("--branch", "b"))).returncode == 0
+    if how == "moved":
+        repo = repo.rename(tmp_path / "moved")
+    elif how != "not merged":
+        git(repo, "merge", "--squash" if how == "squashed" else "--ff", "b")
+    if how == "merged and edited":
+        plant(repo, {"new": (text := numbered(n1="mine"))})
+    resumed(run, {"new": numbered() + b"more\n"})
+    assert cli("apply", "last", "--repo", repo).returncode == 0
+    assert files_in(repo) == {"a": numbered(), "b": b"b\n", "new": text + b"more\n"}
+
+
+def test_a_run_of_release_0_1_is_resumed_after_an_apply_that_left_no_record(image, repo, tmp_path):
+    run = stored_run(plant(repo, {"prod.env": b"KEY=k"}), {"new": b"1\n"}, checks=(), personal=False)
+    git(repo, "apply", run.path / "patch.diff")
+    plan = write_plan(tmp_path / "plan.json", call("write_file", path="new", content="1\n2\n"), DONE)
+    done = loopbox("resume", "last", "More", "--plan", plan)
+    assert (done.returncode, "prod.env" in done.stderr) == (0, True)
+    assert (cli("apply").returncode, (repo / "new").read_text()) == (0, "1\n2\n")
+
+
+def test_show_and_resume_tell_of_an_edited_patch(repo):
+    run = stored_run(repo, {"b": b"fix\n"})
+    for edited in (False, True):
+        said = [cli(command, "last") for command in ("show", "resume")]
+        assert ["patch.diff" in done.stdout + done.stderr for done in said] == [edited, edited]
+        run.save_patch(run.patch().replace(b"+fix", b"+edited"))
+
+
+def test_an_instruction_that_is_not_utf_8_is_refused(repo):
+    trace = stored_run(repo, {}).trace
+    before, done = trace.read_bytes(), loopbox("resume", "last", os.fsdecode("Исправь".encode("cp1251")))
+    assert (done.returncode, "0xC8" in done.stderr, trace.read_bytes()) == (2, True, before)
 
 
 @pytest.mark.slow
@@ -182,6 +256,19 @@ def test_a_branch_that_release_0_1_made_is_known(repo, tmp_path):
     text = f"Mend it\n\nloopbox run {run.path.name}, verdict passed.\n- suite: passed"
     git(repo, "branch", "fix", git(repo, "commit-tree", "main^{tree}", "-p", "main", "-m", text).strip())
     assert cli("apply", "--batch", tmp_path / "out", "--branch", "fix").returncode == 0
+    resumed(run, {"b": b"more"})
+    assert cli("apply", "--batch", tmp_path / "out", "--branch", "fix").returncode == 1
+
+
+def test_a_branch_from_before_a_resume_is_not_taken_for_todays_patch(repo, tmp_path):
+    [run] = stored_batch(tmp_path / "out", {"job": (repo, {"b": b""}, {})}).values()
+    command = ("apply", "--batch", tmp_path / "out", "--yes", "--branch", "fix")
+    assert [cli(*command).returncode for _ in range(2)] == [0, 0]
+    resumed(run, {"b": b"", "more": b"1\n"})
+    done = cli(*command)
+    assert (done.returncode, "2 files, +1 -1" in done.stdout) == (1, True)
+    git(repo, "branch", "-D", "fix")
+    assert (cli(*command).returncode, git(repo, "show", "fix:more")) == (0, "1\n")
 
 
 @pytest.fixture

@@ -157,3 +157,11 @@ def test_the_hosts_git_reads_none_of_its_settings(stopped, broken):
     assert receipt_of("resume", stopped, "--max-turns", 9, status=0)["verdict"] == "passed"
     assert not os.path.exists(git_dir / "objects/info/alternates")
     assert "noprefix" not in (git_dir / "config").read_text()
+
+
+def test_headers_that_a_change_of_provider_dropped_stay_dropped(broken):
+    users = {"extra_headers": {"X-Key": "k"}}
+    folder = started(broken, model="m", base_url="http://127.0.0.1:1/v1", **users)
+    steps = ({}, {}, {"model": "ollama/m"}, {})
+    had = [bool(job_on_resume(folder, changes, users=users).extra_headers) for changes in steps]
+    assert had == [True, True, False, False]

@@ -1,7 +1,7 @@
 import pytest
 
 from loopbox.base.errors import InputError
-from loopbox.settings.config import changed, load_job, storable, with_keys
+from loopbox.settings.config import changed, key_names, load_job, storable, with_keys
 from tests.support.repos import write_files
 
 
@@ -72,14 +72,52 @@ def test_what_a_run_does_not_store_comes_back_from_the_users_settings():
     users = {"base_url": "http://127.0.0.1:1/v1?api-key=hunter2", "extra_headers": {"X-Key": "hunter2"}}
     stored = storable(load_job(users))
     assert "hunter2" not in str(stored)
-    assert users.items() <= with_keys(stored, users).items()
-    assert with_keys(stored, {"base_url": "http://127.0.0.1:2/v1?api-key=other"})["base_url"] == stored["base_url"]
+    had = key_names(load_job(users))
+    assert "hunter2" not in str(had)
+    assert users.items() <= with_keys(stored, had, users).items()
+    other = {"base_url": "http://127.0.0.1:2/v1?api-key=other"}
+    assert with_keys(stored, had, other)["base_url"] == stored["base_url"]
 
 
-def test_a_config_file_that_holds_a_key_is_private(tmp_path):
-    write_files(tmp_path, {"key.toml": 'extra_headers.X-Key = "hunter2"', "plain.toml": "max_turns = 3"})
-    assert load_job({}, tmp_path / "key.toml").private_files == (tmp_path / "key.toml",)
-    assert load_job({}, tmp_path / "plain.toml").private_files == ()
+S1, S2 = {"model": "m", "base_url": "http://127.0.0.1:1/v1"}, {"model": "m", "base_url": "http://127.0.0.1:2/v1"}
+
+
+@pytest.mark.parametrize(
+    ("stored", "had", "users", "back"),
+    [
+        (S1, ["a"], S1, ["A"]),
+        (S1, [], S1, []),
+        (S2, ["A"], S1, []),
+        (S2, ["A"], {}, ["A"]),
+        (S2, ["A"], {"model": "anthropic/m"}, []),
+        ({"model": "ollama/m"}, ["A"], {}, ["A"]),
+        (S1, None, S1, ["A", "B"]),
+        (S1, None, {}, ["A", "B"]),
+        (S2, None, S1, []),
+        ({"model": "ollama/m"}, None, S1, []),
+        ({"model": "ollama/m"}, None, {}, []),
+    ],
+)
+def test_a_run_gets_back_only_headers_that_it_had_and_that_are_for_its_server(stored, had, users, back):
+    names = None if had is None else {"extra_headers": tuple(had)}
+    options = with_keys(stored, names, {**users, "extra_headers": {"A": "1", "B": "2"}})
+    assert list(options.get("extra_headers", ())) == back
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"), [('extra_headers.X-Key = "k"', "yes"), ('env.TOKEN = "k"', "maybe"), ("max_turns = 3", "no")]
+)
+def test_a_job_knows_whether_its_config_file_holds_a_key(tmp_path, text, holds):
+    path = write_files(tmp_path, {"job.toml": text}) / "job.toml"
+    assert load_job({}, path).config_files == ((path, holds),)
+
+
+@pytest.mark.parametrize("name", ["task", "check", "generate", "setup", "build", "shell_init", "env"])
+def test_an_argument_that_is_not_utf_8_is_refused_unless_it_names_a_file(name):
+    text = "A=Исправь".encode("cp1251").decode(errors="surrogateescape")
+    with pytest.raises(InputError) as caught:
+        load_job({name: text})
+    assert (caught.value.setting, load_job({"protect": text}).protect) == (name, (text,))
 
 
 def test_a_model_of_another_provider_gets_nothing_meant_for_the_old_server():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from loopbox.base.config_file import ConfigFile
 from loopbox.base.deadline import Deadline
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source, list_source
@@ -70,10 +71,10 @@ def test_what_the_user_ignores_everywhere_is_withheld(project, home, monkeypatch
 
 
 @pytest.mark.parametrize("ref", [None, "main"])
-def test_a_private_file_is_withheld_even_if_tracked(tmp_path, ref):
+def test_a_config_file_with_a_key_is_withheld_even_if_tracked(tmp_path, ref):
     repo = make_repo(tmp_path / "repo", {"code.py": "", "real.toml": "key"})
     (tmp_path / "link.toml").symlink_to(repo / "real.toml")
-    options = {"ref": ref, "private": (tmp_path / "link.toml",)}
+    options = {"ref": ref, "config_files": (ConfigFile(tmp_path / "link.toml", "yes"),)}
     assert listed(repo, **options) == listed(repo, **options, include=("*.toml",)) == ({"code.py"}, {"real.toml"})
     assert listed(repo, **options, include=("real.toml",)) == ({"code.py", "real.toml"}, set())
 
@@ -120,6 +121,33 @@ def test_what_a_sparse_partial_clone_never_fetched_is_in_no_patch(tmp_path, fres
     baseline, origin = Baseline.record(Source(str(tmp_path / "partial")), fresh(), Deadline())
     assert (baseline.paths(), origin.withheld) == (("top",), ("out/",))
     assert patch_of(baseline, plant(checkout(baseline), {"out/b": b"new"})).paths == ()
+
+
+@pytest.mark.parametrize("name", ["prod.env", "[id]/prod.env", "#a b.env", "d/id_rsa"])
+def test_include_takes_a_paths_own_name(project, tmp_path, monkeypatch, name):
+    write_files(project, {name: "key", "other.env": "key"})
+    (tmp_path / "link").symlink_to(project)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for lead in ("", "./", f"{project}/", f"{tmp_path}/link/", "~/project/", "../project/"):
+        assert listed(project, include=(lead + name,)) == ({"code.py", name}, {"other.env"}), lead
+
+
+def test_a_config_file_stays_out_if_it_is_untracked_or_holds_a_key(tmp_path):
+    kinds = ("no", "maybe", "yes")
+    repo = make_repo(tmp_path / "repo", {f"tracked-{kind}": "x" for kind in kinds})
+    write_files(repo, {f"loose-{kind}": "x" for kind in kinds})
+    files = tuple(ConfigFile(repo / f"{how}-{kind}", kind) for how in ("tracked", "loose") for kind in kinds)
+    copied, withheld = listed(repo, config_files=files)
+    assert (copied, withheld) == ({"tracked-no", "tracked-maybe"}, {"tracked-yes", "loose-maybe", "loose-yes"})
+    assert listed(repo, config_files=files, include=("loose-no", "loose-yes"))[0] == {*copied, "loose-no", "loose-yes"}
+
+
+def test_a_credential_that_git_knows_only_by_name_is_withheld(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"empty.env": "", "filled.env": "", ".gitignore": "built\n"})
+    write_files(repo, dict.fromkeys(["id_rsa", ".aws/config", "filled.env", "new.py", "built"], "text"))
+    git(repo, "add", "-N", "-f", ".")
+    assert listed(repo) == ({".gitignore", "empty.env", "new.py", "built"}, {"id_rsa", ".aws/", "filled.env"})
+    assert "id_rsa" in listed(repo, include=("id_rsa",))[0]
 
 
 def test_the_model_can_read_none_of_it(image, tmp_path):
