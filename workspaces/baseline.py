@@ -7,7 +7,7 @@ what the patch lists as left out.
 import copy
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
@@ -21,8 +21,11 @@ from loopbox.base.tree import LINK, Shrank, Tree
 from .git import DIFF, Git, TooLong
 from .ignore import NO_CACHES, Caches
 from .patch import MAX_PATCH_BYTES, Change, Patch, count_lines, listed, too_large
-from .patch.diffs import Section, parse
-from .patch.hunks import Rejected, apply_sections, check_paths, placed
+from .patch.diffs import Section, as_written, parse
+from .patch.hunks import Rejected, apply_sections, check_paths
+from .patch.mail import decoded
+from .patch.placing import at_depth, placed
+from .patch.prose import Skipped
 from .source import Origin, Source, list_source
 from .source.commits import read_listed
 from .source.uncommitted import uncommitted_paths
@@ -160,15 +163,30 @@ class Baseline:
         other._layers, other._marks = self._layers_with(made), {}
         return other
 
-    def adopt(self, data: bytes, *, max_bytes: int = MAX_PATCH_BYTES, deadline: Deadline | None = None) -> Patch:
-        """Take a stored patch, or somebody else's, and restate it as loopbox would have made it."""
+    def adopt(
+        self,
+        data: bytes,
+        *,
+        exact: bool = False,
+        max_bytes: int = MAX_PATCH_BYTES,
+        deadline: Deadline | None = None,
+        skip: Callable[[Skipped], None] = lambda skipped: None,
+    ) -> Patch:
+        """Take a patch, and restate it as loopbox would have made it.
+
+        An `exact` one was made by loopbox for this source, so its names are taken as they are.
+        """
         if len(data) > max_bytes:
             raise too_large(max_bytes)
         deadline, before = deadline or Deadline(), self._source.files
         known = self._edits.get(Patch(data).digest)  # One that was made or taken here is not worked out again.
         if known is not None and (patch := self._diff(known, max_bytes, deadline)):
             return patch
-        sections = placed(parse(data), before, self._source.prefix)
+        if exact:
+            sections = [at_depth(section, 1) for section in parse(data)]
+        else:
+            plain = decoded(as_written(data), Git(self.git_dir), deadline)
+            sections = placed(parse(plain, skip), before, self._source.prefix)
         check_paths(sections)
         with disk_errors("apply the patch"):
             after = self._apply(sections, deadline)
@@ -210,7 +228,8 @@ class Baseline:
             return {}
         digest = patch.digest
         if digest not in self._edits:
-            adopted = self.adopt(patch.data, max_bytes=max(MAX_PATCH_BYTES, 2 * len(patch.data)), deadline=deadline)
+            room = max(MAX_PATCH_BYTES, 2 * len(patch.data))
+            adopted = self.adopt(patch.data, exact=True, max_bytes=room, deadline=deadline)
             self._edits[digest] = self._edits[adopted.digest]
         return self._edits[digest]
 

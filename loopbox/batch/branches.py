@@ -20,6 +20,7 @@ from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import locate
 from loopbox.workspaces.source.remote import fetch
+from loopbox.workspaces.store.objects import algorithm_of
 
 from .read.naming import safe_name, short_hash
 
@@ -158,7 +159,8 @@ def _clone(origin: Origin, path: Path, deadline: Deadline) -> None:
     clone = Git(path, users_environment())
     path.parent.mkdir(exist_ok=True, mode=0o700)
     path.mkdir(exist_ok=True)
-    clone("init", "--quiet", "--bare", "--initial-branch=loopbox-base", deadline=deadline)
+    options = ("--quiet", "--bare", "--initial-branch=loopbox-base", f"--object-format={algorithm_of(commit)}")
+    clone("init", *options, deadline=deadline)
     clone("config", "remote.origin.url", origin.location, deadline=deadline)
     clone("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*", deadline=deadline)
     wanted = f"+{commit}:refs/heads/loopbox-base"

@@ -43,7 +43,7 @@ def _restated(patch: bytes, run: RunFolder | None) -> str:
     with tempfile.TemporaryDirectory(prefix="loopbox-") as scratch:
         git_dir, deadline = Path(scratch, "baseline.git"), Deadline()
         copy_recorded(run.baseline, git_dir, deadline)  # The folder may have come from elsewhere.
-        adopted = Baseline(git_dir).adopt(patch, max_bytes=2 * len(patch), deadline=deadline)
+        adopted = Baseline(git_dir).adopt(patch, exact=True, max_bytes=2 * len(patch), deadline=deadline)
         return as_text(adopted.data, lambda name: Git(git_dir)("cat-file", "blob", name, deadline=deadline))
 
 

@@ -14,7 +14,7 @@ from .options import WITHOUT_A_MODEL, AsEvents, AsJson, ConfigFile, Flags, with_
 def command(
     flags: Flags,
     patch: Annotated[Path | None, typer.Option(metavar="FILE", help='The patch to judge. "-" reads stdin.')] = None,
-    from_ref: Annotated[str | None, typer.Option("--from", metavar="REF", help="Judge what a branch changed.")] = None,
+    from_ref: Annotated[str | None, typer.Option("--from", metavar="REF", help="Judge a branch, as merged.")] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     as_events: AsEvents = False,

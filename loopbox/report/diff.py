@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loopbox.workspaces.patch.diffs import Section, parse
-from loopbox.workspaces.patch.hunks import at_depth
+from loopbox.workspaces.patch.placing import at_depth
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _LONGEST_LINE = 1000

@@ -156,7 +156,11 @@ def _roots(run: Run) -> tuple[str, ...]:
 def _record(run: Run, source: Source) -> Origin:
     run.busy("copying the source")
     remove_tree(run.folder.baseline)
-    return Baseline.record(source, run.folder.baseline, Deadline(run.job.max_seconds, run.stopper))[1]
+    _, origin = Baseline.record(source, run.folder.baseline, Deadline(run.job.max_seconds, run.stopper))
+    if origin.empty_submodules:
+        remedy = "To have their files, check them out in a clone, and give --repo that folder."
+        run.emit(Remark(f"Submodules left empty: {listed(origin.empty_submodules)}. {remedy}"))
+    return origin
 
 
 def _unpack(run: Run, engine: Engine) -> Path:

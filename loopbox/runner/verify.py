@@ -2,17 +2,26 @@
 
 from pathlib import Path
 
+from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.errors import InputError
 from loopbox.record.receipt import Receipt
 from loopbox.settings.job import Job
-from loopbox.workspaces.patch import too_large
-from loopbox.workspaces.source import diff_from
+from loopbox.workspaces.patch import Patch, listed, too_large
+from loopbox.workspaces.patch.prose import SkipKind, Skipped
+from loopbox.workspaces.source import Source, check_branch, diff_from
 
 from .inputs import source_of
 from .lifecycle import carry_out
-from .run import Caller, new_run
+from .run import Caller, Run, new_run
 from .stage import Stage
+
+_NOT_JUDGED: dict[SkipKind, str] = {
+    "only_in": "Not judged, since the patch only names them: {}. diff -ruN includes new and deleted files.",
+    "no_content": "Not judged, since the patch holds no content for it: {}.",
+    "in_message": "Not judged, since it is quoted in a commit message or a cover letter: {}.",
+    "as_text": "Read as text, and not as part of the patch: {}.",
+}
 
 
 def read_patch(path: Path, most: int) -> bytes:
@@ -27,7 +36,7 @@ def read_patch(path: Path, most: int) -> bytes:
 
 
 def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) -> Receipt:
-    """Judge the patch `data`, or what the branch `ref` changed."""
+    """Judge the patch `data`, or what merging the branch `ref` would change."""
     if (data is None) == (not (ref or "").strip()):
         raise InputError("Name what to verify: either --patch FILE or --from REF.")
     if data is not None and not data.strip():
@@ -35,13 +44,35 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
     if not (job.check or job.checks_file):
         raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")
 
+    if ref:
+        check_branch(Source(job.repo), ref)
+        if not (job.ref or job.repo_in_image):  # What lies uncommitted in the checkout is no part of either branch.
+            job = job.model_copy(update={"ref": "HEAD"})
+
     def work(stage: Stage) -> Stop:
-        most, deadline = job.max_patch_size, stage.deadline
-        given = diff_from(source_of(job, run.inputs), ref, deadline, max_bytes=most) if ref else data or b""
-        patch = stage.baseline.adopt(given, max_bytes=most, deadline=deadline)
+        deadline = stage.deadline
+        patch = _patch_of_branch(run, stage, ref) if ref else _patch_as_given(run, stage, data or b"")
         run.folder.save_patch(patch.data)
         judgement = stage.finish.judge(patch, deadline)
         return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
 
     with new_run(job, caller, "verify") as run:
         return carry_out(run, work)
+
+
+def _patch_as_given(run: Run, stage: Stage, data: bytes) -> Patch:
+    skipped: list[Skipped] = []
+    patch = stage.baseline.adopt(data, max_bytes=run.job.max_patch_size, deadline=stage.deadline, skip=skipped.append)
+    for kind, warning in _NOT_JUDGED.items():
+        if lines := [item.line for item in skipped if item.kind == kind]:
+            run.emit(Remark(warning.format(listed(lines))))
+    return patch
+
+
+def _patch_of_branch(run: Run, stage: Stage, ref: str) -> Patch:
+    job, origin = run.job, run.ledger.origin
+    most, onto = job.max_patch_size, origin.commit if origin and not job.repo_in_image else None
+    branch = diff_from(source_of(job, run.inputs), ref, stage.deadline, onto=onto, max_bytes=most)
+    if branch.outside:
+        run.emit(Remark(f"Not judged, since it is outside --repo: what the branch does to {listed(branch.outside)}."))
+    return stage.baseline.adopt(branch.data, exact=True, max_bytes=most, deadline=stage.deadline)

@@ -47,7 +47,7 @@ class Workspace:
 
     def _saved_patch(self, deadline: Deadline) -> Patch:
         data = self.folder.patch()
-        return self.baseline.adopt(data, max_bytes=2 * len(data), deadline=deadline) if data else Patch()
+        return self.baseline.adopt(data, exact=True, max_bytes=2 * len(data), deadline=deadline) if data else Patch()
 
 
 def scratch_name(folder: RunFolder) -> Path:

@@ -6,11 +6,13 @@ Only names and line ends are ever changed. Git applies the hunks, without fuzz.
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+
+from .prose import AGAIN, COLOUR, ENVELOPE, ProseReader, Skipped
 
 NEW_FILE = b"new file mode 100644\n"
 
@@ -23,6 +25,7 @@ _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 _STAMP = re.compile(rb"\t.*| +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[.\d]*(?: [-+]\d{4})?$")
 _EPOCH = re.compile(rb"\s(1970-01-01|1969-12-31) \d\d:\d\d:00|\s(Thu Jan  1|Wed Dec 31) \d\d:\d\d:00 19(70|69)")
 _ESCAPES = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
+_EMPTY_BLOBS = (b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", b"473a0f4c3be8a93681a267e3b1e9a7dcda118543")
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def _unquote(name: bytes) -> str:
     return os.fsdecode(name)
 
 
-def _as_written(data: bytes) -> bytes:
+def as_written(data: bytes) -> bytes:
     """Undo what saving it on Windows, or copying it from a terminal, did to a patch."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", errors="replace").encode()
@@ -92,63 +95,37 @@ def _as_written(data: bytes) -> bytes:
     data = data.removeprefix(codecs.BOM_UTF8)
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    if re.search(rb"\A(?:.*\n){0,8}?\x1b\[[\d;]*m(diff|---) ", data):
-        data = re.sub(rb"\x1b\[[\d;]*m", b"", data)
+    if re.search(rb"\A(?:.*\n){0,8}?\x1b\[[\d;]*m(diff|---|commit) ", data):
+        data = COLOUR.sub(b"", data)
     if (header := re.search(rb"^(diff --git|\+\+\+) .*", data, re.MULTILINE)) and header[0].endswith(b"\r"):
         data = data.replace(b"\r\n", b"\n")
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def parse(data: bytes) -> list[Section]:
-    text = _as_written(data)
-    sections = list(_Reader(_LINE.findall(text)).sections())
+def parse(data: bytes, skip: Callable[[Skipped], None] = lambda skipped: None) -> list[Section]:
+    text, skipped = as_written(data), list[Skipped]()
+    sections = list(_Reader(_LINE.findall(text), skipped).sections())
+    if not sections and any(item.kind == "only_in" for item in skipped):
+        raise InputError("The patch only names files that one side lacks. Make it with diff -ruN.")
     if not sections and text.strip():
         raise InputError("This is not a patch. loopbox reads what git diff, git format-patch and diff -u write.")
+    for item in skipped:
+        skip(item)
     return sections
 
 
-class _Reader:
-    def __init__(self, lines: list[bytes]) -> None:
-        self.lines, self.at = lines, 0
-
-    def peek(self, ahead: int = 0) -> bytes:
-        return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else b""
-
-    def take(self) -> bytes:
-        self.at += 1
-        return self.peek(-1)
-
-    def broken(self, why: str) -> InputError:
-        return InputError(f"The patch cannot be read at line {min(self.at + 1, len(self.lines))}: {why}")
-
+class _Reader(ProseReader):
     def sections(self) -> Iterator[Section]:
-        commit, in_mail = 0, False
-        while line := self.peek():
-            if line.startswith(b"diff --git "):
+        commit = 0
+        while self.peek():
+            self.straighten()
+            if self.peek().startswith(b"diff --git "):
                 yield replace(self.git_section(), commit=commit)
-            elif line.startswith((b"diff --cc ", b"diff --combined ")):
-                raise self.broken("it shows a merge. Make it with git diff BASE TIP.")
-            elif re.match(rb"From [0-9a-f]{40,64} ", line):
-                commit, in_mail = commit + 1, True
-                self.skip_message()
-            elif not in_mail and self.at_names():
+            elif self.at_names():
                 yield replace(self.plain_section(), commit=commit)
-            elif not in_mail and HUNK.match(line):
-                raise self.broken("this hunk belongs to no file. Make the patch again.")
-            elif re.fullmatch(rb"Binary files .* differ\n", line) and b".pyc " not in line:
-                raise self.broken("it names a binary file without its content. Make it with git diff --binary.")
             else:
-                self.take()
-
-    def skip_message(self) -> None:
-        """A commit message may quote a diff. It ends at a line of three dashes, if there is one."""
-        self.take()
-        for n in range(self.at, len(self.lines)):
-            if re.match(rb"From [0-9a-f]{40,64} ", self.lines[n]):
-                return
-            if self.lines[n] == b"---\n":
-                self.at = n
-                return
+                commit += bool(ENVELOPE.match(self.peek()))
+                self.pass_over()
 
     def at_names(self) -> bool:
         return self.peek().startswith(b"--- ") and self.peek(1).startswith(b"+++ ") and self.peek(2).startswith(b"@@")
@@ -190,6 +167,8 @@ class _Reader:
             names, body = (self.name(), self.name()), self.hunks()
         elif self.peek() == b"GIT binary patch\n":
             body = self.binary()
+        elif _lacks_content(meta, move):
+            raise self.broken(self.refusal() or f"the change to {one_line(os.fsdecode(header))} is missing. {AGAIN}")
         if move:
             names = moved.get(b"from"), moved.get(b"to")
         old = None if any(line.startswith(b"new file") for line in meta) else names[0]
@@ -221,9 +200,20 @@ class _Reader:
                     raise self.broken("the hunk is cut short, or its line counts are wrong. Make the patch again.")
                 lines.append(line)
                 self.take()
-        if not lines or (re.match(rb"[-+](?!- ?\n|-- |-$)", self.peek()) and not self.at_names()):
-            raise self.broken("the hunk's line counts are wrong. Make the patch again.")
+        if not lines:
+            raise self.broken(f"the hunk has no line numbers. {AGAIN}")
+        self.check_nothing_is_left()
         return tuple(lines)
+
+
+def _lacks_content(meta: list[bytes], move: str) -> bool:
+    """Whether a section with no hunk should have had one. A rename, a new mode and an empty file need none."""
+    if not (ids := re.search(rb"^index (\w+)\.\.(\w+)", b"".join(meta), re.MULTILINE)):
+        return not (meta or move)
+    return ids[1] != ids[2] and not all(
+        not side.strip(b"0") or any(empty[: len(side)] == side[: len(empty)] for empty in _EMPTY_BLOBS)
+        for side in ids.groups()
+    )
 
 
 def _labels(old: str | None, new: str | None) -> int | None:

@@ -1,9 +1,9 @@
 """Apply the sections of a patch to files in a private store. Git sees no work tree, so it can write to none."""
 
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from loopbox.workspaces.git import Git, GitError, records
 from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, index_file
 
-from .diffs import NEW_FILE, Section
+from .diffs import Section
 from .joining import joined
 
 
@@ -24,37 +24,6 @@ class Rejected(Exception):
 
     def __init__(self, paths: Collection[str], said: str) -> None:
         self.paths, self.said = paths, said
-
-
-def placed(sections: Sequence[Section], files: Collection[str], prefix: str = "") -> list[Section]:
-    """Turn the names in somebody's patch into paths, by finding how many leading folders to drop from them."""
-    labels = [section.labels for section in sections if section.labels is not None]
-    guess = all(section.paths[0].startswith(("a/", "b/")) for section in sections)
-    usual = max(labels, default=int(guess))
-    attempts = [(usual, ""), (1, ""), (0, "")]
-    if prefix:  # Made at the top of a repository, for a source that is a subfolder.
-        attempts.append((usual, prefix + "/"))
-    choices = [[at_depth(section, depth, files, lead) for section in sections] for depth, lead in attempts]
-    return max(choices, key=lambda choice: sum(section.old in files for section in choice))
-
-
-def at_depth(section: Section, depth: int, files: Collection[str] = (), lead: str = "") -> Section:
-    def strip(name: str) -> str:
-        names = name.split("/")
-        dropped = min(max(0, depth - bool(section.move)), len(names) - 1)
-        # A way out of the tree stays visible, unless it only says where the two copies were kept.
-        if (not names[0] or ".." in names[:dropped]) and not (dropped and dropped == section.labels):
-            return name
-        return "/".join(part for part in names[dropped:] if part not in (".", "")).removeprefix(lead)
-
-    old, new = (None if name is None else strip(name) for name in (section.old, section.new))
-    if old is None or new is None or section.move:
-        return replace(section, old=old, new=new)
-    # `diff -u x.orig x` and `diff -u x x.new` are both about x.
-    path = old if old in files and (new not in files or new.startswith(old)) and stays_inside(new) else new
-    if path not in files and not section.from_git and section.body[0].startswith(b"@@ -0,0 "):
-        return replace(section, old=None, new=path, meta=(NEW_FILE,))
-    return replace(section, old=path, new=path)
 
 
 def check_paths(sections: Sequence[Section]) -> None:
@@ -76,16 +45,22 @@ def apply_sections(
 ) -> dict[str, TreeEntry]:
     """The files after the patch. New content goes into `store`. Raises Rejected."""
     after = dict(files)
-    for _, group in groupby(sections, lambda section: section.commit):
+    for (_, by_number), group in groupby(sections, lambda section: (section.commit, _inserts_by_number(section))):
         step = _fitted(list(group), after, read, reverse="--reverse" in options)
+        wanted = (*options, "--unidiff-zero") if by_number else options
         _check_links(step, after)
         try:
-            after = _apply(step, after, store, deadline, options)
+            after = _apply(step, after, store, deadline, wanted)
         except GitError as error:
-            raise Rejected(_misfits(step, after, store, deadline, options), error.said) from None
+            raise Rejected(_misfits(step, after, store, deadline, wanted), error.said) from None
     if clashes := folders_of(after) & after.keys():
         raise Rejected(clashes, "a file is in the way of a folder")
     return after
+
+
+def _inserts_by_number(section: Section) -> bool:
+    """Git would put lines that have no context at the end of the file, unless it is told to expect them."""
+    return any(line.startswith(b"@@") and re.match(rb"@@ -[1-9]\d*,0 ", line) for line in section.body)
 
 
 def _fitted(

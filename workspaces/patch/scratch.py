@@ -16,7 +16,8 @@ from loopbox.workspaces.store.snapshot import Snapshot, disk_errors
 
 from . import listed
 from .diffs import parse
-from .hunks import Rejected, apply_sections, at_depth, check_paths
+from .hunks import Rejected, apply_sections, check_paths
+from .placing import at_depth
 
 
 @dataclass(frozen=True)

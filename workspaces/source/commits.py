@@ -61,7 +61,9 @@ def list_commit(
     listing.rules += _rule_files(rule_files, lead, under, deadline)
     for name, path, oid in submodules:
         if _wanted(listing, path, 0):
-            given = url and _submodule_address(git, commit, name, deadline)
+            settings = _submodule_settings(git, commit, name, deadline) if url else {}
+            # As in `git clone --recurse-submodules`. Such a submodule is often private, or huge.
+            given = settings.get("update") != "none" and settings.get("url")
             address = submodule_url(url, given) if url and given else None
             _list_submodule(listing, path, oid, checkout and checkout / name, address, deadline)
     if clashes := folders_of(listing.committed) & listing.committed.keys():
@@ -93,11 +95,12 @@ def _rule_files(files: Mapping[str, Committed], lead: str, under: str, deadline:
         yield RuleFile(os.path.join(under, folder[len(lead) :]).rstrip("/"), text, lead[len(folder) :])
 
 
-def _submodule_address(git: Git, commit: str, name: str, deadline: Deadline) -> str | None:
+def _submodule_settings(git: Git, commit: str, name: str, deadline: Deadline) -> dict[str, str]:
     text = git.line("config", "-z", "--no-includes", "--list", f"--blob={commit}:.gitmodules", deadline=deadline)
     settings = dict(line.partition("\n")[::2] for line in (text or "").split("\0"))
     keys = [key for key, value in settings.items() if key.endswith(".path") and value == name]
-    return settings.get(keys[0].removesuffix("path") + "url") if keys else None
+    section = keys[0].removesuffix("path") if keys else None
+    return {key: settings[section + key] for key in ("url", "update") if section and section + key in settings}
 
 
 def _list_submodule(
@@ -106,6 +109,7 @@ def _list_submodule(
     git = fetch(url, commit, deadline)[0] if url else checkout and repository_at(checkout)
     if not git:
         listing.empty_folders.append(path)
+        listing.empty_submodules.append(path)
     elif git.commit(commit, deadline):
         list_commit(listing, git, commit, deadline, under=path, checkout=checkout, url=url)
     else:

@@ -85,6 +85,7 @@ class Listing:
     on_disk: dict[str, os.stat_result] = field(default_factory=dict)
     committed: dict[str, Committed] = field(default_factory=dict)
     empty_folders: list[str] = field(default_factory=list)
+    empty_submodules: list[str] = field(default_factory=list)
     rules: list[RuleFile] = field(default_factory=list)
     withheld: dict[str, bool] = field(default_factory=dict)
     """By path, with a last slash for a folder: whether it is a secret."""

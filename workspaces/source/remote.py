@@ -14,12 +14,13 @@ from loopbox.base.cache import private_cache
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.base.tree import remove_tree
 from loopbox.base.urls import URL, without_login
 from loopbox.workspaces.git import Git, GitError, users_environment
-from loopbox.workspaces.store.objects import init_bare
+from loopbox.workspaces.store.objects import algorithm_of, init_bare
 
 _SCP = re.compile(r"(\w[\w.-]*@[\w.\[\]-]+|\w[\w-]*(\.[\w-]+)+):")
-_COMMIT = re.compile("[0-9a-f]{40}")
+_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LOOPBOX_GIT_USER" "$LOOPBOX_GIT_PASSWORD"; }; f'
 
 
@@ -44,7 +45,9 @@ def submodule_url(parent: str, given: str) -> str:
     )
 
 
-def fetch(url: str, ref: str | None, deadline: Deadline, *, history: bool = False) -> tuple[Git, str]:
+def fetch(
+    url: str, ref: str | None, deadline: Deadline, *, history: bool = False, flag: str = "--ref"
+) -> tuple[Git, str]:
     """A clone that has the commit at `ref`, and its id. With `history`, it has the commit's ancestors too."""
     ref = ref or "HEAD"
     folder = private_cache("clones") / _digest(without_login(url))
@@ -52,12 +55,12 @@ def fetch(url: str, ref: str | None, deadline: Deadline, *, history: bool = Fals
         for whole in (True,) if history else (False, True):
             clone = Git(folder / ("whole" if whole else "tips"))
             if not (clone.directory / "HEAD").exists():
-                init_bare(clone.directory)
+                init_bare(clone.directory, algorithm_of(ref if _COMMIT.fullmatch(ref) else ""))
             for stale in clone.directory.rglob("*.lock"):  # Left by a fetch that was killed.
                 stale.unlink()
             if commit := _fetch(clone, url, ref, whole, deadline):
                 return clone, commit
-    raise InputError(f"{without_login(url)} has no branch, tag or commit {one_line(ref)!r}. Check --ref.")
+    raise InputError(f"{without_login(url)} has no branch, tag or commit {one_line(ref)!r}. Check {flag}.")
 
 
 def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> str | None:
@@ -67,7 +70,7 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
     command = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
     if re.fullmatch(r"[^\s~^:?*\[\\]+", ref) and "@{" not in ref:
         try:
-            _ask(clone, url, (*command, *([] if whole else ["--depth=1"])), f"+{ref}:{kept}", deadline=deadline)
+            _download(clone, url, (*command, *([] if whole else ["--depth=1"])), f"+{ref}:{kept}", deadline=deadline)
             return clone.commit(kept, deadline)
         except GitError as error:
             if not re.search("remote ref|not our ref|unadvertised|shallow|invalid refspec", error.said):
@@ -76,12 +79,24 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
         return None
     try:  # A short id, or something like main~2: only a whole clone can tell what it means.
         specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        _ask(clone, url, (*command, "--prune", "--update-head-ok"), *specs, deadline=deadline)
+        _download(clone, url, (*command, "--prune", "--update-head-ok"), *specs, deadline=deadline)
     except GitError as error:
         raise _unreachable(url, error) from None
     if relative := re.fullmatch(r"HEAD([~^].*)", ref):
         return clone.commit(f"{_fetch(clone, url, 'HEAD', whole, deadline)}{relative[1]}", deadline)
     return clone.commit(ref, deadline)
+
+
+def _download(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> None:
+    """A clone is made before the server has said which hash it uses. Asking first would cost every user a request."""
+    try:
+        _ask(clone, url, command, *refs, deadline=deadline)
+    except GitError as error:
+        if not (theirs := re.search(r"mismatched algorithms: client \w+; server (sha1|sha256)", error.said)):
+            raise
+        remove_tree(clone.directory)
+        init_bare(clone.directory, theirs[1])
+        _ask(clone, url, command, *refs, deadline=deadline)
 
 
 def advertised(url: str, ref: str | None, deadline: Deadline) -> str:

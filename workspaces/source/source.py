@@ -57,6 +57,8 @@ class Origin:
     """The first paths that were left out to keep them from the model. A folder's ends in a slash."""
     uncommitted: tuple[str, ...] = ()
     """The first paths at which the copy differs from `commit`: new, changed or deleted."""
+    empty_submodules: tuple[str, ...] = ()
+    """The first submodules of a commit whose files were not to be had, or are marked `update = none`."""
 
 
 def check_source(source: Source) -> None:
@@ -96,7 +98,7 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             git, commit = fetch(source.location, source.ref, deadline)
             listing = Listing(source.max_files, source.max_bytes)
             list_commit(listing, git, commit, deadline, url=source.location)
-            return listing, Origin(without_login(source.location), None, "", commit, listing.seal()[:MOST_NAMED])
+            return listing, _origin(listing, without_login(source.location), None, "", commit)
         place = locate(source.location)
         listing = Listing(source.max_files, source.max_bytes, place.folder, _selection(source, place.folder))
         head: str | None
@@ -109,7 +111,12 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             place = list_folder(listing, place, deadline)
             listing.from_checkout = bool(place.git)
             head = place.git.commit("HEAD", deadline) if place.git else None
-        return listing, Origin(str(place.folder), str(place.root), place.prefix, head, listing.seal()[:MOST_NAMED])
+        return listing, _origin(listing, str(place.folder), str(place.root), place.prefix, head)
+
+
+def _origin(listing: Listing, location: str, root: str | None, prefix: str, commit: str | None) -> Origin:
+    withheld, empty = listing.seal()[:MOST_NAMED], tuple(listing.empty_submodules[:MOST_NAMED])
+    return Origin(location, root, prefix, commit, withheld, empty_submodules=empty)
 
 
 def _selection(source: Source, folder: Path) -> Selection:

@@ -44,9 +44,13 @@ def hash_blob(blob: Blob, deadline: Deadline, kind: Kind = "blob") -> str:
     return digest.hexdigest()
 
 
+def algorithm_of(oid: str) -> str:
+    return "sha256" if len(oid) == 64 else "sha1"
+
+
 def object_id(blob: Blob, *, like: str) -> str:
     """A blob's id in the repository that the id `like` is from, which uses either SHA-1 or SHA-256."""
-    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % blob.size, usedforsecurity=False)
+    digest = hashlib.new(algorithm_of(like), b"blob %d\0" % blob.size, usedforsecurity=False)
     for chunk in blob.chunks:
         digest.update(chunk)
     return digest.hexdigest()
@@ -206,11 +210,12 @@ def index_file(files: Files, seen: Mapping[str, os.stat_result] | None = None) -
     return _sealed(struct.pack(">4sII", b"DIRC", 2, len(rows)), *rows)
 
 
-def init_bare(git_dir: Path) -> None:
+def init_bare(git_dir: Path, algorithm: str = "sha1") -> None:
     git_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     for folder in ("objects/pack", "refs/heads", "info"):
         (git_dir / folder).mkdir(parents=True, exist_ok=True)
-    (git_dir / "config").write_text("[core]\n\trepositoryformatversion = 0\n\tbare = true\n")
+    version, extensions = (0, "") if algorithm == "sha1" else (1, f"[extensions]\n\tobjectformat = {algorithm}\n")
+    (git_dir / "config").write_text(f"[core]\n\trepositoryformatversion = {version}\n\tbare = true\n{extensions}")
     (git_dir / "info/attributes").write_bytes(VERBATIM + b"* !diff\n")
     (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
 

@@ -17,7 +17,7 @@ from loopbox.sandbox.box import Background
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.patch.diffs import parse
-from loopbox.workspaces.patch.hunks import at_depth
+from loopbox.workspaces.patch.placing import at_depth
 
 from .recording import Action, Await, Checkpoint, RecordedCall, Reopen
 

@@ -95,7 +95,7 @@ def test_one_clone_is_shared_and_kept_current(repo, tmp_path, cache, record):
 
 
 def test_a_branch_of_a_url(repo, record):
-    data = diff_from(Source(repo.as_uri(), "v1"), "main", Deadline())
+    data = diff_from(Source(repo.as_uri(), "v1"), "main", Deadline()).data
     baseline = record(repo.as_uri(), ref="v1")
     assert baseline.read("a", baseline.adopt(data)) == b"two\n"
 
@@ -139,3 +139,19 @@ def test_a_refused_login_does_not_prompt(server, tmp_path, monkeypatch, record, 
     with pytest.raises(InputError, match="never asks for a password") as refusal:
         record(f"http://{login}{server}/repo")
     assert "wr0ng" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("ref", ["HEAD", "main~0", "full", "short"])
+def test_a_sha256_repository(tmp_path, record, ref):
+    git(tmp_path, "init", "-q", "-b", "main", "--object-format=sha256", "new")
+    repo = make_repo(tmp_path / "new", {"a": "one\n"})
+    commit = git(repo, "rev-parse", "HEAD").strip()
+    assert record(repo.as_uri(), ref={"full": commit, "short": commit[:40]}.get(ref, ref)).id == record(repo).id
+
+
+def test_a_submodule_marked_update_none_stays_empty(repo, fresh):
+    plant(repo, {".gitmodules": b'[submodule "a.b"]\n\tpath = vendor\n\turl = ../nowhere\n\tupdate = none\n'})
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor", ".gitmodules")
+    git(repo, "commit", "-qm", "Add a submodule")
+    baseline, origin = Baseline.record(Source(repo.as_uri()), fresh(), Deadline())
+    assert (baseline.paths(), origin.empty_submodules) == ((".gitmodules", "a"), ("vendor",))

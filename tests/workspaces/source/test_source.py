@@ -177,7 +177,7 @@ def test_the_source_is_only_read_and_none_of_its_programs_run(repo, record, trap
     before = fingerprint(repo)
     for source in (Source(str(repo)), Source(str(repo), "main")):
         source_state(source, Deadline())
-        assert record(repo, ref=source.ref).adopt(diff_from(source, "fix", Deadline())).paths == ("top",)
+        assert record(repo, ref=source.ref).adopt(diff_from(source, "fix", Deadline()).data).paths == ("top",)
     assert fingerprint(repo) == before
 
 
@@ -270,16 +270,3 @@ def test_the_state_follows_what_would_be_copied(repo, tmp_path):
         states.append(state())
     assert len(set(states)) == 5
     assert state(ref="main") == at_main
-
-
-def test_a_branch_is_compared_with_its_merge_base(repo, record):
-    git(repo, "switch", "-qc", "fix")
-    commit(repo, {"pkg/code": b"fixed", "other": b""})
-    with pytest.raises(InputError, match=r"HEAD already holds all of fix.*--ref"):
-        diff_from(Source(str(repo)), "fix", Deadline())
-    git(repo, "switch", "-q", "main")
-    commit(repo, {"top": b"later"})
-    for folder, paths in ((repo, ("other", "pkg/code")), (repo / "pkg", ("code",))):
-        assert record(folder).adopt(diff_from(Source(str(folder)), "fix", Deadline())).paths == paths
-    with pytest.raises(InputError, match="Check --from"):
-        diff_from(Source(str(repo)), "none", Deadline())
