@@ -28,10 +28,7 @@ class RealProject:
 
     def unpack(self, into):
         """Returns the project's folder, with its line broken."""
-        with tarfile.open(fileobj=io.BytesIO(_source_distribution(self.name, self.version))) as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
-            archive.extractall(into)
-        [folder] = into.iterdir()
+        folder = unpacked(self.name, self.version, into)
         text = (folder / self.path).read_bytes()
         assert text.count(self.right.encode()) == 1
         (folder / self.path).write_bytes(text.replace(self.right.encode(), self.wrong.encode()))
@@ -58,13 +55,22 @@ TEST_EXTRAS = RealProject(
 C_EXTENSION = RealProject("markupsafe", "3.0.2", "src/markupsafe/_speedups.c", "*outp++ = '9';", "*outp++ = '8';")
 
 
+def unpacked(name, version, into):
+    with tarfile.open(fileobj=io.BytesIO(_source_distribution(name, version))) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall(into)
+    [folder] = into.iterdir()
+    return folder
+
+
 def _source_distribution(name, version):
     path = folders.cache() / "projects" / f"{name}-{version}.tar.gz"
     with folders.locked(path.with_suffix(".lock"), Deadline(300)):
         if not path.exists():
             page = f"{_index().rstrip('/')}/{name}/"
             try:
-                link = re.search(rf'href="([^"]*{re.escape(path.name)})', _get(page).decode(), re.IGNORECASE)
+                spelled = re.escape(path.name).replace(r"\-", "[-_]")
+                link = re.search(rf'href="([^"]*{spelled})', _get(page).decode(), re.IGNORECASE)
                 folders.write_whole(path, _get(urljoin(page, html.unescape(link[1]))))
             except OSError as error:
                 missing(f"the package index ({error})")
