@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from loopbox.base.deadline import POLL, Cancelled, Deadline, in_background
 from loopbox.base.errors import LoopboxError
+from loopbox.checks.results import Proof
 from loopbox.record.receipt import Receipt
 from loopbox.report.batch import write_batch_report
 from loopbox.report.results import read_results
@@ -42,6 +43,8 @@ class BatchResult:
     stopped: str | None
     """Why the batch stopped early, and what to do."""
     exit_status: int
+    proofs: dict[Proof, int] = field(default_factory=dict)
+    """The jobs that passed, by their proof."""
 
     @property
     def has_work_left(self) -> bool:
@@ -174,15 +177,17 @@ def _run_workers(batch: Batch, workers: int) -> None:
 
 def _result(batch: Batch, deadline: Deadline) -> BatchResult:
     jobs, spent = len(batch.jobs.listed), round(batch.observer.tracker.spent, 8)
-    counts, status = Counter(dict.fromkeys(OUTCOMES, 0)), 0
+    counts, proofs, status = Counter(dict.fromkeys(OUTCOMES, 0)), Counter[Proof](), 0
     for _, attempt in batch.results():
-        if attempt.receipt:
-            counts[outcome_of(attempt.receipt)] += 1
-            status = max(status, attempt.receipt.exit_status)
+        if receipt := attempt.chosen.receipt:
+            counts[outcome_of(receipt)] += 1
+            status = max(status, receipt.exit_status)
+            if receipt.succeeded and receipt.checks.proof:
+                proofs[receipt.checks.proof] += 1
     counts["not_run"] = jobs - counts.total()
     cause = ("The batch was interrupted.", 130) if deadline.interrupted else batch.switch.cause
     stopped, status = cause or (None, status)
-    return BatchResult(batch.folder.path, jobs, dict(counts), spent, stopped, status)
+    return BatchResult(batch.folder.path, jobs, dict(counts), spent, stopped, status, dict(proofs))
 
 
 def _write_report(folder: BatchFolder, observer: Observer) -> None:

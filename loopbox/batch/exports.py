@@ -14,7 +14,7 @@ from loopbox.base.text import encodable, one_line
 COLUMNS = (
     *("job", "verdict", "stopped_because", "repo", "model", "attempts", "turns", "seconds", "files_changed"),
     *("lines_added", "lines_removed", "input_tokens", "output_tokens", "total_cost_usd", "failing", "review"),
-    *("patch_file", "id", "task", "answer", "refusal", "outcome"),
+    *("patch_file", "id", "task", "answer", "refusal", "outcome", "proof"),
 )
 _LONGEST_CELL = 2000
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
@@ -32,6 +32,7 @@ def as_csv(result: Mapping[str, Any]) -> bytes:
         **result,
         **result["usage"],
         "files_changed": len(result["files_changed"]),
+        "proof": result["checks"]["proof"],
         "failing": ", ".join(result["checks"]["residual_failing"]),
         "review": ", ".join(note["path"] for note in result["review"]),
     }

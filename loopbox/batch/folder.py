@@ -49,6 +49,8 @@ class BatchFolder:
 
     def refreshed(self, attempt: Attempt) -> Attempt:
         """As its run's folder has it: the batch may have been killed, or the run resumed by hand."""
+        if attempt.best:
+            attempt = attempt.model_copy(update={"best": self.refreshed(attempt.best)})
         with suppress(InputError):
             if run := self.run_of(attempt):
                 return attempt.ended(run.receipt())
@@ -74,8 +76,8 @@ class WritableBatchFolder(BatchFolder):
 
     def add_result(self, job: ListedJob, attempt: Attempt) -> None:
         """So that the results can be followed as they come."""
-        if attempt.receipt:
-            line = as_line(self._result(job, attempt, attempt.receipt))
+        if receipt := attempt.chosen.receipt:
+            line = as_line(self._result(job, attempt, receipt))
             with self._lock:
                 append_line(self.path / RESULTS, line)
 
@@ -87,26 +89,28 @@ class WritableBatchFolder(BatchFolder):
             predictions = stack.enter_context(folders.replacing(self.path / _PREDICTIONS)) if with_predictions else None
             table.write(csv_line(COLUMNS))
             for job, attempt in results:
-                if not attempt.receipt:
+                if not (receipt := attempt.chosen.receipt):
                     continue
-                result = self._result(job, attempt, attempt.receipt)
+                result = self._result(job, attempt, receipt)
                 lines.write(as_line(result))
                 table.write(as_csv(result))
                 if patch_file := result["patch_file"]:
                     patches.add(Path(patch_file).name)
                 if predictions and job.is_instance:
-                    predictions.write(self._prediction_line(attempt, attempt.receipt, patch_file))
+                    predictions.write(self._prediction_line(attempt.chosen, receipt, patch_file))
         self._patches.remove_all_but(patches)
 
     def _result(self, job: ListedJob, attempt: Attempt, receipt: Receipt) -> dict[str, Any]:
+        """`attempt` is the job's last, and `receipt` that of the chosen one."""
+        chosen = attempt.chosen
         return {
             "job": job.id,
             **receipt.model_dump(exclude={"steps"}),
-            "dir": self.runs / attempt.run if attempt.run else None,
+            "dir": self.runs / chosen.run if chosen.run else None,
             "outcome": outcome_of(receipt),
             "attempts": attempt.number,
             "total_cost_usd": attempt.spent,
-            "patch_file": self._copy_patch(job, attempt) if receipt.files_changed else None,
+            "patch_file": self._copy_patch(job, chosen) if receipt.files_changed else None,
         }
 
     def _copy_patch(self, job: ListedJob, attempt: Attempt) -> str | None:
@@ -116,7 +120,7 @@ class WritableBatchFolder(BatchFolder):
         return f"{PATCHES}/{name}" if (self._patches.path / name).is_file() else None
 
     def _last_patches(self) -> Iterator[tuple[str, bytes]]:
-        runs = {attempt.job: self.run_of(attempt) for attempt in self.journal}
+        runs = {attempt.job: self.run_of(attempt.chosen) for attempt in self.journal}
         for name, run in zip(file_names(list(runs)), runs.values(), strict=True):
             if run and (patch := run.patch()):
                 yield f"{name}.diff", patch

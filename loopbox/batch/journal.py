@@ -4,13 +4,16 @@ Each line is whole in itself, and a job's last line wins. A line is written befo
 ends, so if the second is lost the run's own folder has the result. Only an offset per job is held in memory.
 """
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from loopbox.checks.results import Proof
 from loopbox.record.receipt import Receipt
 
 from .exports import append_line, as_line
@@ -31,6 +34,20 @@ class Attempt(BaseModel):
     was: str | None = None
     """The id under which the journal knew the job until now."""
     receipt: Receipt | None = None
+    best: "Attempt | None" = None
+    """Of the job's earlier attempts at the same inputs, the best whose patch passed."""
+
+    @property
+    def chosen(self) -> "Attempt":
+        """The attempt that is the job's result: the best whose patch passed, or else this one."""
+        passed = {_rank(a.receipt): a for a in (self, self.best) if a and a.receipt and a.receipt.verdict == "passed"}
+        return passed[min(passed)] if passed else self
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the job has a result that did."""
+        receipt = self.chosen.receipt
+        return bool(receipt and receipt.succeeded)
 
     @property
     def spent(self) -> float | None:
@@ -38,8 +55,25 @@ class Attempt(BaseModel):
         known = [cost for cost in (self.spent_before, own) if cost is not None]
         return round(sum(known), 8) if known else None
 
+    def as_best(self) -> "Attempt | None":
+        """What the next attempt has to beat."""
+        chosen = self.chosen
+        passed = chosen.receipt and chosen.receipt.verdict == "passed"
+        return chosen.model_copy(update={"best": None}) if passed else None
+
     def ended(self, receipt: Receipt) -> "Attempt":
         return self.model_copy(update={"receipt": receipt.model_copy(update={"steps": [], "dir": None})})
+
+
+def _rank(receipt: Receipt) -> tuple[bool, int, float, int]:
+    """The lowest is the best: a finished run, the strongest proof, the fewest unrun lines, the smallest patch."""
+    checks = receipt.checks
+    return (
+        not receipt.succeeded,
+        get_args(Proof).index(checks.proof or "none"),
+        math.inf if checks.lines_unrun is None else checks.lines_unrun,
+        receipt.lines_added + receipt.lines_removed,
+    )
 
 
 class Journal:

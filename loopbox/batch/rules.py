@@ -64,10 +64,20 @@ class BatchRules:
             return "next"
         if last.receipt is None or last.receipt.stopped_because in (*INFRASTRUCTURE, "interrupted"):
             return "again"
-        return "retry" if self.retry_failed and last.receipt.exit_status else "kept"
+        return "retry" if self.retry_failed and last.receipt.exit_status and not last.succeeded else "kept"
 
     def worth_another(self, last: Attempt) -> bool:
-        return last.number < self.tries and last.receipt is not None and _fell_short(last.receipt)
+        if last.number >= self.tries or last.receipt is None:
+            return False
+        if last.succeeded:  # The stronger model is for jobs that would otherwise fail.
+            had_its_try = last.receipt.succeeded or _fell_short(last.receipt)
+            return had_its_try and _could_gain_proof(last.chosen.receipt) and not self.escalates(last.number + 1)
+        return _fell_short(last.receipt)
+
+
+def _could_gain_proof(receipt: Receipt | None) -> bool:
+    """Where the checks give only exit codes, and passed from the start, no patch can have any."""
+    return receipt is not None and receipt.checks.proof == "none" and receipt.checks.evidence == "tests"
 
 
 def _fell_short(receipt: Receipt) -> bool:

@@ -99,7 +99,7 @@ class JobWorker:
             cause = "The disk is full. Free some space" if full else f"{error}. Mend that"
             batch.switch.stop(f"Cannot write to {batch.folder.path}. {cause}, then run the batch again.")
         finally:
-            batch.observer.tracker.end(self._listed.id, self._last.receipt if self._last else None)
+            batch.observer.tracker.end(self._listed.id, self._last.chosen.receipt if self._last else None)
 
     def _work(self, job: Job) -> None:
         batch = self._batch
@@ -149,10 +149,12 @@ class JobWorker:
         if state == "resume" and (receipt := self._resume(to_run, caller)):
             return self._end(receipt)
         digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
+        goes_on = last and state != "retry" and {"inputs": last.inputs, "source": last.source} == digests
+        best = last.as_best() if last and goes_on else None
 
         def begun(folder: RunFolder) -> None:
             self._seen = 0
-            self._replace(run=folder.path.name, number=number, escalated=escalated, **digests)
+            self._replace(run=folder.path.name, number=number, escalated=escalated, best=best, **digests)
 
         inputs = inputs_of(to_run, batch.rules) if escalated else inputs
         return self._end(batch.executor.start(to_run, inputs, caller, begun))
@@ -193,6 +195,9 @@ class JobWorker:
             return
         if self._last:
             self._last = self._batch.folder.refreshed(self._last)
+            if self._last.succeeded and self._last.run != self._batch.outdated.get(self._listed.id):
+                self._batch.observer.notice(f"{self._listed.id} keeps the patch that passed. {why}")
+                return
         self._batch.observer.tracker.start(self._listed.id, 1)
         self._seen = 0
         self._replace(inputs="")

@@ -27,7 +27,7 @@ def command(
     ] = None,
     dry_run: Annotated[bool, _option("--dry-run", help="Validate and list the jobs, and run none.")] = False,
     retry_failed: Annotated[bool, _option("--retry-failed", help="Also run again what failed last time.")] = False,
-    attempts: Annotated[int | None, _option(metavar="K", help="Try a job up to K times, until it passes.")] = None,
+    attempts: Annotated[int | None, _option(metavar="K", help="Try up to K times for a pass with proof.")] = None,
     escalate: Annotated[str | None, _option(metavar="MODEL", help="Give the last attempt to this model.")] = None,
     max_total_cost: Annotated[float | None, _option(metavar="USD", help="Stop at this spend over all of DIR.")] = None,
     ray: Annotated[str | None, _option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None,

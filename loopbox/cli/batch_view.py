@@ -20,6 +20,7 @@ from loopbox.batch.progress import OUTCOMES, Progress, outcome_of
 from loopbox.batch.read.jobs import JobList, ListedJob
 from loopbox.batch.rules import JobState
 from loopbox.batch.worker import Observer
+from loopbox.report.proof import proofs_text
 
 from .screen import VERDICT_STYLES, Part, Screen
 
@@ -56,6 +57,7 @@ class BatchView:
             return
         outcome, again = outcome_of(receipt), f", attempt {attempt.number}" if attempt.number > 1 else ""
         how = f"{receipt.stopped_because}, {count(receipt.turns, 'turn')}, {receipt.seconds:.0f} s{again}"
+        how += f", proof: {receipt.checks.proof}" if outcome == "passed" and receipt.checks.proof else ""
         how += f": {one_line(receipt.refusal or '', 300)}" if outcome == "error" else ""
         self._line((f"{outcome:<12}", _STYLES[outcome]), one_line(attempt.job, 60), (f"  {how}", "dim"))
 
@@ -104,6 +106,8 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
     )
     if result.stopped:
         screen.line((result.stopped, "yellow"))
+    if result.proofs:
+        screen.line(("  proof     ", "dim"), (proofs_text(result.proofs), "yellow" if "none" in result.proofs else ""))
     files = [
         name for name in ("results.jsonl", "results.csv", "predictions.jsonl", "report.html") if (out / name).exists()
     ]

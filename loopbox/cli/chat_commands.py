@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from loopbox.agent import tokens
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.text import count, cut, one_line
+from loopbox.base.text import count, cut, one_line, some
 from loopbox.chat.conversation import Chat
+from loopbox.report.proof import case_classes, proof_line
 
 from .apply_view import show_delivered
-from .screen import VERDICT_STYLES, Screen
+from .screen import TONE_STYLES, VERDICT_STYLES, Screen
 
 USAGE = {
     "/diff": "Show the patch so far.",
@@ -64,6 +65,10 @@ class Commands:
         if judgement.advice:
             self.screen.line((judgement.advice, "yellow"))
         self.screen.line("verdict: ", (judgement.verdict, VERDICT_STYLES[judgement.verdict]))
+        if proof := proof_line(judgement):
+            self.screen.line("proof: ", (proof[0], TONE_STYLES[proof[1]]))
+        for one in case_classes(judgement):
+            self.screen.line(f"{one.text}: {some(one.ids)}")
 
     def _apply(self, rest: str) -> None:
         if rest not in ("", "--force", "force"):

@@ -17,6 +17,7 @@ VERDICT_STYLES = {
     "unchanged": "bold yellow",
     "unchecked": "bold yellow",
 }
+TONE_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "note": ""}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 

@@ -14,7 +14,7 @@ from loopbox.agent.tools.box import subject
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import count, cut, one_line, some
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Busy, Checked, Connected, Copied, Entry, Resumed, Started
+from loopbox.record.events import Busy, Checked, Connected, Copied, Entry, Resumed, Started, ToldOfNoProof
 from loopbox.sandbox.policy import Decision
 
 from .screen import VERDICT_STYLES, Part, Screen
@@ -73,6 +73,8 @@ class View:
                 self._checked("checks on the patch: " if patch else "checks before: ", judgement)
                 if judgement.advice and not patch:
                     self.line((judgement.advice, "yellow"))
+            case ToldOfNoProof():
+                self.line(("no proof: the model is asked once for a test that fails without its patch", "yellow"))
             case event:
                 self._turn(event)
 
@@ -130,7 +132,8 @@ class View:
 
     def _checked(self, title: str, judgement: Judgement) -> None:
         if judgement.verdict != "failed":
-            self.line(title, ("pass", VERDICT_STYLES["passed"]))
+            old = f", apart from {count(len(judgement.tests_failing), 'old failure')}" * bool(judgement.tests_failing)
+            self.line(title, ("pass", VERDICT_STYLES["passed"]), old)
             return
         tests = f" ({count(len(judgement.tests_failing), 'test')})" if judgement.tests_failing else ""
         self.line(

@@ -192,6 +192,7 @@ class Ledger:
             tests_changed=list(after.tests_changed),
             tests_flaky=list(after.tests_flaky),
             own_tests_ran=after.own_tests_ran,
+            accepted=list(self.started.job.get("accept") or ()),
             lines_unrun=after.lines_unrun,
             tests_failing=list(known.tests_failing),
             advice=known.advice,

@@ -51,6 +51,7 @@ class Checks(_Value):
     tests_changed: list[str] = []
     tests_flaky: list[str] = []
     own_tests_ran: bool | None = None
+    accepted: list[str] = []
     lines_unrun: int | None = None
     """How many changed lines of code no check ran. None if that cannot be known."""
     advice: str | None = None

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from loopbox.base.errors import InputError
 from loopbox.base.folders import write_whole
 from loopbox.base.text import cut, one_line
+from loopbox.checks.results import Proof
 from loopbox.record.ledger import PATCH_FILE
 from loopbox.record.store import RunFolder
 
@@ -37,6 +38,7 @@ class JobRow:
     job: str
     run: RunFolder | None
     outcome: RunOutcome
+    proof: Proof | None
     stopped_because: str
     note: str
     turns: int
@@ -106,6 +108,7 @@ def _row(place: int, result: JobResult) -> JobRow:
         job=one_line(result.job, 200),
         run=result.run,
         outcome=outcome(receipt),
+        proof=receipt.checks.proof,
         stopped_because=receipt.stopped_because,
         note=cut(receipt.refusal or (failing and f"Failing: {failing}") or receipt.answer or "", 500),
         turns=receipt.turns,

@@ -6,11 +6,10 @@ format can keep it inert. Nothing here comes from a hidden check but its id and 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from loopbox.agent.stops import FINISHED
 from loopbox.base.text import count, cut, one_line
-from loopbox.checks.notes import gravest
+from loopbox.checks.notes import Review, gravest
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.record.events import Entry
 from loopbox.record.receipt import beyond_caches
@@ -18,8 +17,9 @@ from loopbox.sandbox.policy import Decision
 
 from .history import History
 from .outcomes import outcome
+from .proof import NO_OWN_TEST_RAN, Tone, case_classes, place, proof_line
+from .shareable import shareable_ids, shareable_notes
 
-Tone = Literal["good", "bad", "warn", "note"]
 TONES: dict[str, Tone] = {
     "passed": "good",
     "unfinished": "warn",
@@ -72,7 +72,7 @@ def headline(history: History) -> str:
     if receipt.stopped_because == "already_passing":
         return "The checks already pass, so nothing was done"
     if receipt.succeeded:
-        return "The patch passes its checks"
+        return "The patch passes its checks" + (", apart from old failures" if receipt.checks.tests_failing else "")
     if receipt.verdict == "passed":
         result = "the patch may be half done, though it passes its checks"
     elif receipt.verdict == "failed":
@@ -84,10 +84,30 @@ def headline(history: History) -> str:
 
 
 def findings(history: History) -> list[Finding]:
-    """The most telling first."""
+    """What explains the verdict, the proof, the gravest notes, and then the rest."""
     after = history.ledger.after if history.patch is not None else None
-    evidence = _evidence(history.ledger.before, after) if after and after.verdict == "passed" else ()
-    return [*_stop(history), *_failures(history), *evidence, *_cautions(history), *_conditions(history)]
+    return [
+        *_stop(history),
+        *_failures(history),
+        *(_proof(history, after) if after and history.receipt.files_changed else ()),
+        *_notes(history),
+        *(_classes(history, after) if after else ()),
+        *(_evidence(history, after) if after and after.verdict == "passed" else ()),
+        *_cautions(history),
+        *_conditions(history),
+    ]
+
+
+def expectations(history: History) -> list[Review]:
+    """The notes that have a test's source, to be shown side by side."""
+    return [note for note in history.receipt.review if note.old or note.new] if history.patch is not None else []
+
+
+def result_text(result: CheckResult) -> str:
+    if not result.passed:
+        return "fails"
+    tests = result.tests
+    return "only old failures" if tests and (tests.total("failed") or tests.uncollected) else "passes"
 
 
 def counts_text(result: CheckResult) -> str:
@@ -129,26 +149,48 @@ def _failures(history: History) -> Iterator[Finding]:
         yield _naming("bad", "So do:", [result.id for result in failed[_MOST:]])
 
 
-def _evidence(before: Judgement | None, after: Judgement) -> Iterator[Finding]:
-    fresh = "on exactly this patch, applied to a clean copy in a fresh box"
-    total = len(after.results)
-    checks = {1: "The check passes", 2: "Both checks pass"}.get(total, f"All {total:,} checks pass")
-    failing = len(before.residual_failing) if before else 0
-    if failing:
-        earlier = "It" if total == 1 else "Each" if failing == total else f"{failing:,} of them"
-        yield Finding("good", f"{checks} {fresh}. {earlier} failed before.")
-    else:
-        yield Finding("good", f"{checks} {fresh}.")
+def _proof(history: History, after: Judgement) -> Iterator[Finding]:
+    before = history.ledger.before
+    if line := proof_line(after):
+        yield Finding(line[1], f"Proof: {line[0]}" if after.proof != "none" else f"No proof. {line[0]}")
+    elif after.verdict == "passed" and not (before and before.residual_failing):
         yield Finding("warn", "No check failed before the patch, so the checks do not show that the task is done.")
+
+
+def _notes(history: History) -> Iterator[Finding]:
+    notes, by_reason = shareable_notes(history), dict[str, list[str]]()
+    for note in gravest(notes)[0]:
+        by_reason.setdefault(note.why, []).append(place(note))
+    for why, places in list(by_reason.items())[: 2 * _MOST]:
+        yield _naming("warn", "Look at:", places, quote=one_line(why, 300))
+    if rest := [name for places in list(by_reason.values())[2 * _MOST :] for name in places]:
+        yield _naming("warn", f"Also look at {count(len(rest), 'lesser change')}:", rest)
+    if hidden := len(history.receipt.review) - len(notes):
+        yield Finding("warn", f"The receipt has {count(hidden, 'more note')}, on hidden tests.")
+
+
+def _classes(history: History, after: Judgement) -> Iterator[Finding]:
+    shareable = shareable_ids(history)
+    for one in case_classes(after):
+        names = _some([name for name in one.ids if name in shareable])
+        yield Finding(one.tone, one.text + (":" if names else "."), names, len(one.ids) - len(names) if names else 0)
+    if after.own_tests_ran is False:
+        yield Finding("warn", NO_OWN_TEST_RAN)
+
+
+def _evidence(history: History, after: Judgement) -> Iterator[Finding]:
+    before, total = history.ledger.before, len(after.results)
+    checks = {1: "The check passes", 2: "Both checks pass"}.get(total, f"All {total:,} checks pass")
+    copy = "a copy of the baseline" if history.receipt.uncommitted else "a clean copy"
+    text = f"{checks} on exactly this patch, applied to {copy} in a fresh box"
+    if after.tests_failing:
+        text += ", apart from old failures"
+    elif failing := len(before.residual_failing) if before else 0:
+        text += f". {'It' if total == 1 else 'Each' if failing == total else f'{failing:,} of them'} failed before"
+    yield Finding("good", f"{text}.")
     if after.evidence != "tests":
         yield Finding("warn", "The evidence is exit codes only: no check reported its tests one by one.")
-        return
-    if fixed := after.tests_fixed:
-        shown = {name for r in after.results if r.tests and not r.hidden for name in r.tests.functions}
-        names = [name for name in fixed if name in shown]
-        text = f"{count(len(fixed), 'test')} went from failing to passing" + (":" if names else ".")
-        yield Finding("good", text, _some(names), len(fixed) - len(names[:_MOST]) if names else 0)
-    if hidden := sum(result.hidden for result in after.results):
+    elif hidden := sum(result.hidden for result in after.results):
         yield Finding("good", f"The files of {count(hidden, 'check')} were hidden from the model.")
 
 
@@ -158,13 +200,6 @@ def _cautions(history: History) -> Iterator[Finding]:
         had_checks = history.ledger.started.inputs.checks
         cause = "The run ended before the checks could see this patch" if had_checks else "The run had no checks"
         yield Finding("warn", f"{cause}, so nothing shows that it works. Check it with loopbox verify.")
-    by_reason: dict[str, list[str]] = {}
-    for note in gravest(receipt.review)[0]:
-        by_reason.setdefault(note.why, []).append(note.path)
-    for why, paths in list(by_reason.items())[: 2 * _MOST]:
-        yield _naming("warn", "Look at:", paths, quote=one_line(why, 300))
-    if rest := [path for paths in list(by_reason.values())[2 * _MOST :] for path in paths]:
-        yield _naming("warn", f"Also look at {count(len(rest), 'lesser change')}:", rest)
     if (advice := receipt.checks.advice) and advice not in (receipt.refusal or ""):
         yield Finding("warn", "The checks advise:", quote=cut(advice, 1000))
     if left_out := beyond_caches(receipt.left_out):
@@ -172,7 +207,11 @@ def _cautions(history: History) -> Iterator[Finding]:
 
 
 def _conditions(history: History) -> Iterator[Finding]:
-    job = history.ledger.started.job
+    job, receipt = history.ledger.started.job, history.receipt
+    if receipt.checks.accepted:
+        yield _naming("warn", "The rules were eased with --accept:", receipt.checks.accepted)
+    if receipt.uncommitted:
+        yield _naming("warn", "The baseline held uncommitted work, so a checkout may differ:", receipt.uncommitted)
     if isinstance(freed := job.get("unprotect"), list) and freed:
         yield _naming("warn", "The patch was allowed to change these tests or their settings:", list(map(str, freed)))
     if job.get("network") == "open":

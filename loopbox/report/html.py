@@ -17,7 +17,9 @@ from loopbox import __version__
 from loopbox.base.text import count, cut, one_line, visible
 
 from . import figures
-from .findings import TONES, counts_text
+from .findings import TONES, counts_text, result_text
+from .proof import place, proofs_text
+from .side_by_side import line_pairs
 
 
 def render(name: str, /, **values: object) -> str:
@@ -61,6 +63,10 @@ def _templates() -> Environment:
         "one_line": one_line,
         "percent": figures.percent,
         "counts_text": counts_text,
+        "result_text": result_text,
+        "place": place,
+        "proofs_text": proofs_text,
+        "line_pairs": line_pairs,
     }
     templates.globals |= {"tones": TONES, "version": __version__}
     return templates

@@ -11,13 +11,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopbox.base.text import count, cut, one_line, visible
+from loopbox.checks.notes import Review
 from loopbox.checks.results import CheckResult
 
 from .batch import overview
 from .figures import dollars, duration, percent, total_cost
-from .findings import Finding, counts_text, findings, headline
+from .findings import Finding, counts_text, expectations, findings, headline, result_text
 from .history import History
+from .proof import place, proofs_text
 from .run import CheckPair, check_pairs
+from .side_by_side import columns
 
 _MARKS = {"good": "✅", "bad": "❌", "warn": "⚠️", "note": "▫️"}
 
@@ -25,6 +28,8 @@ _MARKS = {"good": "✅", "bad": "❌", "warn": "⚠️", "note": "▫️"}
 def run_markdown(history: History) -> str:
     receipt, pairs = history.receipt, check_pairs(history)
     blocks = [f"## {headline(history)}", _bullets(map(_finding, findings(history)), 15_000)]
+    if changed := expectations(history):
+        blocks += ["### Changed expectations", *_expectations(changed, 12_000)]
     if history.task.strip():
         blocks += ["### Task", _fenced(history.task, 3000, wrap=True)]
     if receipt.answer and history.turns:
@@ -54,6 +59,7 @@ def batch_markdown(folder: Path) -> str:
     totals, passed = seen.totals, seen.totals.outcomes["passed"]
     facts = [
         "Verdicts: " + (", ".join(f"{n:,} {verdict}" for verdict, n in totals.outcomes.most_common()) or "none"),
+        *([f"Proof of those that passed: {proofs_text(totals.proofs)}"] if totals.proofs else []),
         "Exits: " + (", ".join(f"{n:,} {_code(reason)}" for reason, n in totals.exits.most_common()) or "none"),
         f"Cost: {total_cost(totals.costs)}, for {count(totals.tokens, 'token')}",
         *([f"Not run yet: {count(seen.not_run, 'job')}"] if seen.not_run else []),
@@ -63,6 +69,9 @@ def batch_markdown(folder: Path) -> str:
     if others := [row for row in seen.rows if row.outcome != "passed"]:
         lines = (f"{_code(row.job)}: {row.outcome}, {_code(row.stopped_because)}" for row in others)
         blocks += ["### Jobs that did not pass", _bullets(lines, total=totals.runs - passed)]
+    if unproven := totals.proofs["none"]:
+        jobs = (_code(row.job) for row in seen.rows if (row.outcome, row.proof) == ("passed", "none"))
+        blocks += ["### Jobs that passed with no proof", _bullets(jobs, 15_000, total=unproven)]
     return _joined(blocks)
 
 
@@ -72,13 +81,22 @@ def _finding(finding: Finding) -> str:
     return " ".join(filter(None, [_MARKS[finding.tone], finding.text, names, quote]))
 
 
+def _expectations(notes: list[Review], room: int) -> Iterator[str]:
+    for shown, note in enumerate(notes):
+        source = _fenced("\n".join(columns(note, 110, 40)), 5000)
+        block = f"{_code(place(note))} ({_code(note.why, 300)})\n\n{source}"
+        if (room := room - len(block) - 2) < 0:
+            yield f"The receipt has {len(notes) - shown:,} more."
+            return
+        yield block
+
+
 def _check(pair: CheckPair) -> str:
     def outcome(result: CheckResult | None) -> str:
         if not result:
             return "not run"
-        return ("**passes**" if result.passed else "**fails**") + (
-            f" ({counts_text(result)})" if counts_text(result) else ""
-        )
+        counts = counts_text(result)
+        return f"**{result_text(result)}**" + (f" ({counts})" if counts else "")
 
     name = _code(pair.id) + (" (hidden)" if pair.hidden else "")
     return f"{name}: before, {outcome(pair.before)}; on the patch, {outcome(pair.after)}"

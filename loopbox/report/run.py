@@ -7,7 +7,7 @@ from loopbox.agent.events import Compacted
 from loopbox.checks.results import CheckResult
 
 from . import sheet
-from .findings import findings, headline, standing
+from .findings import expectations, findings, headline, standing
 from .history import History, Turn
 from .html import render, script_data
 
@@ -60,6 +60,7 @@ def evidence(history: History, lines: int, files: int) -> dict[str, object]:
         "standing": standing(history),
         "headline": headline(history),
         "findings": findings(history),
+        "expectations": expectations(history),
         "pairs": check_pairs(history),
         "diffs": diffs[:files],
         "more_files": len(diffs[files:]),

@@ -9,11 +9,11 @@ from loopbox.agent.messages import Call, Message, Prompt, Reply, ResultKind
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
 from loopbox.base.text import count, one_line, visible
-from loopbox.record.events import Checked, Entry, Resumed
+from loopbox.record.events import Checked, Entry, Resumed, ToldOfNoProof
 from loopbox.sandbox.policy import Decision
 
-from .findings import Tone
 from .history import Exchange, History, Turn
+from .proof import Tone
 
 _RESULTS: dict[ResultKind, tuple[str, Tone]] = {
     "ran": ("", "note"),
@@ -132,7 +132,10 @@ def _aside(entry: Entry) -> tuple[str, str, Tone] | None:
         case Checked(patch, judgement) if judgement.results:
             failed = judgement.verdict == "failed"
             title = f"Checks {'on the patch' if patch else 'before the work'} {'fail' if failed else 'pass'}"
+            title += ", apart from old failures" if judgement.tests_failing and not failed else ""
             return title, ", ".join(judgement.residual_failing), "bad" if failed else "good"
+        case ToldOfNoProof():
+            return "The model is told that its patch has no proof", "", "warn"
         case Prompted(text, by):
             return "The user says" if by == "user" else "loopbox tells the model", text, "note"
         case Compacted(summary, tokens_before=before):

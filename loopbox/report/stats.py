@@ -13,6 +13,7 @@ from loopbox.agent.events import Called, Returned
 from loopbox.agent.messages import Call
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.checks.results import Proof
 from loopbox.record.events import Started
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder, all_runs, runs_folder
@@ -28,6 +29,8 @@ class Totals:
     """Over some runs. It keeps a few numbers of each, and no text."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
+    proofs: Counter[Proof] = field(default_factory=Counter)
+    """Of those that passed."""
     exits: Counter[str] = field(default_factory=Counter)
     turns: list[int] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
@@ -40,6 +43,8 @@ class Totals:
 
     def add(self, receipt: Receipt, cost: float | None) -> None:
         self.outcomes[outcome(receipt)] += 1
+        if receipt.succeeded and receipt.checks.proof:
+            self.proofs[receipt.checks.proof] += 1
         self.exits[receipt.stopped_because] += 1
         self.turns.append(receipt.turns)
         self.seconds.append(receipt.seconds)

@@ -80,6 +80,7 @@ def refusal(*args, **options):
         {"engine": "bubblewrap"},
         {"user": "root"},
         {"unprotect": "tests/"},
+        {"accept": "old-failures"},
         {"image": "./Dockerfile"},
         {"instructions": "../notes.md"},
         {"instructions": "out.md"},

@@ -64,13 +64,15 @@ def write_run(
     error=None,
     compact=0,
     stop=None,
+    judged=None,
+    job=None,
     **saved,
 ):
-    """`saved` replaces fields of the Saved event."""
+    """`judged` replaces fields of the patch's judgement, and `saved` those of the Saved event."""
     path.mkdir(parents=True)
     folder, digest, clock = RunFolder(path), hashlib.sha256(diff).hexdigest(), count(1_700_000_000)
     events = [
-        Started(path.name, "run", {"task": text}, Inputs(), "0"),
+        Started(path.name, "run", {"task": text, **(job or {})}, Inputs(), "0"),
         Checked(None, _judged(False, text)),
         Connected(model, 60_000),
         Opened("system", (), text),
@@ -83,7 +85,7 @@ def write_run(
         events += [Returned(turn, ToolResult(call.id, said, "error" if error else "ran"))]
         events += [Compacted(f"summary at {turn}", 4, 300, 9000, None)] if compact and turn % compact == 0 else []
     events += [
-        Checked(digest, _judged(passed, text)),
+        Checked(digest, _judged(passed, text).model_copy(update=judged)),
         replace(Saved(digest, ("f",), *count_lines(diff), (), ()), **saved),
     ]
     events += [Stopped(Stop(stop or ("done" if passed else "stalled"), text))]

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from loopbox.checks.notes import Review
 from loopbox.record.store import RunFolder, all_runs
 from loopbox.report.findings import findings, headline, standing
 from loopbox.report.history import read_history
@@ -53,7 +54,9 @@ def test_a_failure_shows_its_output_unless_the_check_is_hidden(eventful, copy_of
 )
 def test_no_text_changes_the_structure(tmp_path_factory, pieces, passed):
     def described(text):
-        batch = write_batch(tmp_path_factory.mktemp("b"), {text: {"text": text, "passed": passed}}, stopped=text)
+        note = Review(path=text, line=1, why=text, kind="expectation", old=text, new=f"{text}y")
+        run = {"text": text, "passed": passed, "judged": {"proof": "none", "notes": (note,)}}
+        batch = write_batch(tmp_path_factory.mktemp("b"), {text: run}, stopped=text)
         return [
             live_parts(describe)
             for describe in (batch_markdown(batch), run_markdown(read_history(all_runs(batch / "runs")[0])))
@@ -64,7 +67,9 @@ def test_no_text_changes_the_structure(tmp_path_factory, pieces, passed):
 
 def test_it_fits_a_pull_request(tmp_path):
     diff = b"".join(b"diff --git a/%d b/%d\nold mode 100644\nnew mode 100755\n" % (n, n) for n in range(5000))
-    text = ok("report", write_run(tmp_path / "r", text="`a " * 100_000, passed=False, diff=diff).path, "--markdown")
+    notes = tuple(Review(path="t.py", why=str(n) * 200, old="a\n" * 200, new="b" * 4000) for n in range(200))
+    run = write_run(tmp_path / "r", text="`a " * 100_000, passed=False, diff=diff, judged={"notes": notes})
+    text = ok("report", run.path, "--markdown")
     assert len(text) < 65_536
     assert "- `0` +0 -0 `now executable`" in text
     assert " more\n" in text
@@ -73,9 +78,9 @@ def test_it_fits_a_pull_request(tmp_path):
 @pytest.mark.parametrize(
     ("name", "outcome", "tones"),
     [
-        ("plain", "passed", ["good", "warn", "note"]),
-        ("verified", "passed", ["good", "warn"]),
-        ("fresh_starts", "failed", ["bad", "bad", "note"]),
+        ("plain", "passed", ["good", "good", "warn", "note"]),
+        ("verified", "passed", ["good", "good", "warn"]),
+        ("fresh_starts", "failed", ["bad", "bad", "warn", "note"]),
         ("refused", "unchanged", ["bad"]),
         ("chatted", "unchecked", ["warn"]),
     ],
