@@ -143,8 +143,8 @@ def test_any_command_is_read_to_its_end(words):
 
 
 def test_the_docs_list_the_judges_as_they_are():
-    docs = (Path(__file__).parents[3] / "docs/checks.md").read_text()
-    table = docs.partition("### Judges by name")[2].partition("\n## ")[0]
+    docs = (Path(__file__).parents[3] / "docs/reference.md").read_text()
+    table = docs.partition("## Judges by name")[2].partition("\n## ")[0]
     rows = {row.split(" | ")[0][2:]: set(re.findall("`(.*?)`", row)) for row in re.findall(r"(?m)^\| .*`.*", table)}
     known = {each.name: (each.tests + each.runner_files, each.program_files) for each in all_ecosystems()}
     known["Any"] = (judges.TESTS, judges.PROGRAM_FILES)
