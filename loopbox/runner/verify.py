@@ -8,6 +8,7 @@ from loopbox.base.errors import InputError
 from loopbox.record.receipt import Receipt
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch, listed, too_large
+from loopbox.workspaces.patch.diffs import as_written
 from loopbox.workspaces.patch.prose import SkipKind, Skipped
 from loopbox.workspaces.source import Source, check_branch, diff_from
 
@@ -39,7 +40,7 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
     """Judge the patch `data`, or what merging the branch `ref` would change."""
     if (data is None) == (not (ref or "").strip()):
         raise InputError("Name what to verify: either --patch FILE or --from REF.")
-    if data is not None and not data.strip():
+    if data is not None and not as_written(data).strip():
         raise InputError("The patch is empty. Check the command that made it.")
     if not (job.check or job.checks_file):
         raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")

@@ -28,10 +28,10 @@ class BranchDiff(NamedTuple):
 
 
 class MergeConflict(InputError):
-    def __init__(self, branch: str, base: str, paths: Sequence[str]) -> None:
+    def __init__(self, branch: str, base: str, commit: str, paths: Sequence[str]) -> None:
         super().__init__(
-            f"{branch} conflicts with {base} in {listed(paths)}. Merge {base} into it and resolve that, or name the "
-            "commit that it was made for with --ref."
+            f"{branch} conflicts with {base} in {listed(paths)}. Merge {commit[:12]} into it and resolve that, or "
+            "name the commit that it was made for with --ref."
         )
         self.paths = tuple(paths)
 
@@ -60,13 +60,14 @@ def diff_from(
     with git_errors(source), _borrowing(git, ours) as scratch:
         merged, conflicts = (theirs, []) if base == ours else _merge(scratch, ours, theirs, deadline)
         if inside := [path for path in conflicts if path.startswith(lead)]:
-            raise MergeConflict(name, base_name, inside)
+            raise MergeConflict(name, base_name, ours, inside)
         changed = _names(scratch("diff-tree", "-r", "-z", "--name-only", ours, merged, deadline=deadline))
         if not (changed or conflicts):
             raise InputError(f"{base_name} already holds all of {name}. Name the commit to compare it with by --ref.")
         try:
             within = [f"--relative={lead}"] if lead else []
-            data = scratch(*DIFF, *within, ours, merged, deadline=deadline, limit=max_bytes)
+            # A binary patch names its content by hash, and the baseline may use another hash than the source.
+            data = scratch(*DIFF, "--text", *within, ours, merged, deadline=deadline, limit=max_bytes)
         except TooLong:
             raise too_large(max_bytes) from None
     return BranchDiff(data, tuple(sorted(path for path in {*changed, *conflicts} if not path.startswith(lead))))

@@ -44,6 +44,10 @@ def test_what_was_judged_beside_the_patch_and_what_was_not(broken):
     assert receipt["uncommitted"] == ["helper.py"]
 
 
+def test_an_empty_patch_saved_with_a_bom(broken):
+    assert loopbox("verify", "--patch", "-", "--check", "true", cwd=broken, input="\ufeff\r\n").returncode == 2
+
+
 @pytest.mark.slow
 def test_an_untracked_file_does_not_help_a_branch(broken):
     commit_on(broken, "fix", {"state.txt": "fixed\n"})

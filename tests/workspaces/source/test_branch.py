@@ -51,6 +51,16 @@ def test_what_lies_outside_a_subfolder_is_named(repo, record):
     assert (record(repo / "pkg").adopt(branch.data, exact=True).paths, branch.outside) == (("code",), ("new", "other"))
 
 
+def test_binary_files_in_a_sha256_repository(tmp_path, record, checkout):
+    git(tmp_path, "init", "-q", "-b", "main", "--object-format=sha256", "repo")
+    repo = make_repo(tmp_path / "repo", {"a": b"\0\r\n\1\r\n", "gone": b"\0"})
+    diverge(repo, {"a": b"\0\n\2\r", "gone": None, "new": bytes(range(256)) * 2, "empty": b""}, {"other": b""})
+    baseline = record(repo)
+    patch = baseline.adopt(diff_from(Source(str(repo)), "fix", Deadline()).data, exact=True)
+    git(repo, "merge", "-q", "--no-edit", "fix")
+    assert files_in(checkout(baseline, patch)) == files_in(repo)
+
+
 def test_a_shallow_clone(repo, tmp_path, record):
     git(repo, "commit", "-qm", "Second", "--allow-empty")
     diverge(repo, {"new": b""}, {"other": b""})
