@@ -50,7 +50,9 @@ class CheckBoxes:
     lone: Sequence[bool]
     """For each check, whether it is one command."""
 
-    def run(self, version: Version, doubted: Doubted, deadline: Deadline, *, keep_going: bool) -> list[CheckResult]:
+    def run(
+        self, version: Version, doubted: Doubted, deadline: Deadline, *, keep_going: bool, patience: float | None = None
+    ) -> list[CheckResult]:
         """One result for each check, in their order."""
         results: dict[int, CheckResult] = {}
         for files in dict.fromkeys(check.files for check in self.checks):
@@ -61,7 +63,7 @@ class CheckBoxes:
                 try:
                     tree = self._prepare(folder / "tree", version, files, deadline)
                     with self.open_box(tree, deadline) as box:
-                        results |= self._in_box(box, group, doubted, keep_going, deadline)
+                        results |= self._in_box(box, group, doubted, Asked(keep_going, patience=patience), deadline)
                 finally:
                     remove_tree(folder)
             except OSError as error:
@@ -78,7 +80,7 @@ class CheckBoxes:
         return tree
 
     def _in_box(
-        self, box: Box, checks: Mapping[int, Check], doubted: Doubted, keep_going: bool, deadline: Deadline
+        self, box: Box, checks: Mapping[int, Check], doubted: Doubted, first: Asked, deadline: Deadline
     ) -> dict[int, CheckResult]:
         if self.build:
             build = Check(id="build", cmd=self.build, timeout=max(check.timeout for check in self.checks))
@@ -101,7 +103,7 @@ class CheckBoxes:
             return run(brief, Asked(keep_going=True, only=only)).tests
 
         # Every check has its first run before any test its second, so that no check sees what a rerun left.
-        results = {index: run(check, Asked(keep_going)) for index, check in checks.items()}
+        results = {index: run(check, first) for index, check in checks.items()}
         for index, result in results.items():
             if result.tests:
                 result = confirmed(result, doubted(index, result.tests), partial(rerun, checks[index]))

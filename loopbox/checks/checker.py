@@ -21,6 +21,7 @@ from .spec import Check
 from .wording import Wording, as_it_ran
 
 _FRESH_TRIES = 3
+_LEAST_PATIENCE = 5
 
 
 class Checker:
@@ -77,7 +78,7 @@ class Checker:
         runs = rules.Runs(earlier, patched)
         if touched and rules.may_pass(earlier, patched):
             runs = self._with_other_judges(runs, patch, touched, judges, deadline)
-        paths = self._paths(patch, touched, judges)
+        paths = self._paths(patch, touched, judges, runs)
         ruling = rules.judge(runs, paths, self._accept, require_proof=self._require_proof)
         return self._wording.of_patch(ruling, judges, paths.edits)
 
@@ -102,7 +103,10 @@ class Checker:
             parts = {judge.path: judge.brought for judge in touched if judge.brought is not None}
             version = Version(patch, set(patch.paths).difference(whole), parts)
             doubted = reruns.unlike(runs.before, runs.patched)
-            runs = replace(runs, old_code=self._boxes.run(version, doubted, deadline, keep_going=True))
+            # A test for a hang that the patch mends must not take all of the check's time.
+            patience = _LEAST_PATIENCE + 2 * max(result.seconds for result in runs.patched)
+            results = self._boxes.run(version, doubted, deadline, keep_going=True, patience=patience)
+            runs = replace(runs, old_code=results)
         return runs
 
     def _steady(
@@ -122,7 +126,7 @@ class Checker:
             results = reruns.with_flaky_of(results, self._boxes.run(version, doubted, deadline, keep_going=keep_going))
         return results
 
-    def _paths(self, patch: Patch, touched: Sequence[Judge], judges: Sequence[Judge]) -> rules.Paths:
+    def _paths(self, patch: Patch, touched: Sequence[Judge], judges: Sequence[Judge], runs: rules.Runs) -> rules.Paths:
         tests = {judge.path for judge in touched if judge.what not in (INLINE, PROGRAM)}
         return rules.Paths(
             changed=frozenset(patch.paths),
@@ -131,7 +135,7 @@ class Checker:
             protect=self.protect,
             unprotect=self._unprotect,
             hidden=tuple(file.target for check in self._checks for file in check.files),
-            edits=read_edits(patch, self._baseline, tests),
+            edits=read_edits(patch, self._baseline, tests, [*runs.before, *runs.old_judges], runs.patched),
             inline=frozenset(judge.path for judge in judges if judge.what == INLINE),
         )
 

@@ -62,4 +62,5 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
         judges=in_order(file for report in started.values() for file in report.judges),
         inline=in_order(file for report in started.values() for file in report.inline),
         stacks=stacks,
+        written_at={clean(name): clean(cases[0].written_at) for name, cases in records.items() if cases[0].written_at},
     )

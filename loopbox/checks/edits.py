@@ -11,6 +11,8 @@ from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Patch
 
+from .results import CheckResult
+
 _ALIKE = 0.4
 _MOST_COMPARISONS = 20_000
 
@@ -21,9 +23,12 @@ class Sources:
 
     tests: Mapping[str, TestCode] = field(default_factory=dict)
     """By id. A doctest's is its file, `::`, and the end of its dotted name."""
+    written_at: Mapping[str, str] = field(default_factory=dict)
+    """For a test that is inherited or imported, the id of its source."""
 
     def find(self, function: str) -> tuple[str, TestCode] | None:
         """The file and the source of a test, by the id that a runner gave it."""
+        function = self.written_at.get(function, function)
         key = function if function in self.tests else self._key(function)
         return (key.partition("::")[0], self.tests[key]) if key else None
 
@@ -36,11 +41,7 @@ class Sources:
             for key, ending in self._doctests.items():
                 if f".{dotted}".endswith(ending) and (not name or key.startswith(f"{file}::")):
                     return key
-        return self._by_name.get((file, name.rpartition("::")[2]))  # It may be inherited from another class.
-
-    @cached_property
-    def _by_name(self) -> dict[tuple[str, str], str]:
-        return {(key.partition("::")[0], key.rpartition("::")[2]): key for key in self.tests}
+        return None
 
     @cached_property
     def _doctests(self) -> dict[str, str]:
@@ -113,8 +114,14 @@ def language_of(path: str) -> Ecosystem | None:
     return next((one for one in all_ecosystems() if match("\n".join(one.sources), path, False)), None)
 
 
-def read_edits(patch: Patch, baseline: Baseline, tests: Collection[str]) -> Edits:
-    """`tests` are the changed files that hold no code."""
+def read_edits(
+    patch: Patch,
+    baseline: Baseline,
+    tests: Collection[str],
+    before: Iterable[CheckResult],
+    after: Iterable[CheckResult],
+) -> Edits:
+    """`tests` are the changed files that hold no code. The results are of runs with the old tests and the patch's."""
     old_tests: dict[str, TestCode] = {}
     new_tests: dict[str, TestCode] = {}
     added, removed = set[str](), set[str]()
@@ -130,4 +137,7 @@ def read_edits(patch: Patch, baseline: Baseline, tests: Collection[str]) -> Edit
         if path not in tests:
             added |= (new.defined - old.defined) | (new.parameters - old.parameters)
             removed |= old.defined - new.defined
-    return Edits(Sources(old_tests), Sources(new_tests), frozenset(added), frozenset(removed))
+    old_places, new_places = (
+        {name: at for one in run if one.tests for name, at in one.tests.written_at.items()} for run in (before, after)
+    )
+    return Edits(Sources(old_tests, old_places), Sources(new_tests, new_places), frozenset(added), frozenset(removed))

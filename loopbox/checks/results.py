@@ -114,6 +114,8 @@ class Tests(_Value):
     """Source files that hold some of these tests, as doctests."""
     stacks: dict[str, tuple[str, ...]] = {}
     """Where each case that hung was, the innermost call first."""
+    written_at: dict[str, str] = {}
+    """Where the source is of each function that is inherited or imported."""
     flaky: tuple[str, ...] = ()
     """Functions that ended otherwise when they were run again."""
 

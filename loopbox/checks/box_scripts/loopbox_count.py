@@ -27,6 +27,7 @@ class Report:
         with open(os.path.join(FOLDER, "asked.json")) as file:
             asked = json.load(file)
         self.keep_going, self.seconds = asked["keep_going"], asked["seconds"]
+        self.patience = asked["patience"] or self.seconds
         self.only = asked["only"] and set(asked["only"])
         self.ends = now() + self.seconds - (time.time() - began)
 
@@ -98,6 +99,14 @@ class Report:
         linked = {self.inside(os.path.realpath(self._workspace + file)) for file in files}
         self.write("judges", sorted(filter(None, files | linked)))
 
+    def written_at(self, test, function):
+        """Note where a test's source is, if its id does not say: it may be inherited or imported."""
+        module = sys.modules.get(getattr(function, "__module__", None))
+        file, name = self.inside(getattr(module, "__file__", None)), getattr(function, "__qualname__", "")
+        place = f"{file}::{name.replace('.', '::')}"
+        if file and not test.startswith(place):
+            self.write("written_at", test, place)
+
     def defined(self, function):
         """Note the file that holds a test's body, which for an inherited test is not the test's module."""
         code = getattr(function, "__code__", None)
@@ -135,9 +144,9 @@ class Running:
         return name
 
     def stop_if_hung(self, frame):
-        """A test hangs once it has had four fifths of the time that the check had left for it."""
+        """A test hangs once it has had four fifths of the time that the check had left for it, or as asked."""
         ran, report = now() - self.began, self.report
-        if ran < max(0.8 * (report.ends - self.began), report.seconds / 20):
+        if ran < min(report.patience, max(0.8 * (report.ends - self.began), report.seconds / 20)):
             return
         stack = []
         while frame:

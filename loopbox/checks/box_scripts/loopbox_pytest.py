@@ -112,6 +112,7 @@ class Counter:
             file = self.name(item.nodeid).partition("::")[0]
             if isinstance(item, pytest.Function):
                 judges.update((file, self.report.defined(getattr(item, "function", None))))
+                self.report.written_at(self.name(item.nodeid), getattr(item, "function", None))
             elif type(item).__name__ == "DoctestItem":
                 (inline if file.endswith(".py") else judges).add(file)
         manager = session.config.pluginmanager

@@ -135,7 +135,9 @@ class Counter:
                 judges.add(self.file(test))
                 document = self.report.inside(getattr(getattr(test, "_dt_test", None), "filename", None)) or ""
                 (inline if document.endswith(".py") else judges).add(document)
-                judges.add(self.report.defined(getattr(type(test), test._testMethodName, None)))
+                method = getattr(type(test), test._testMethodName, None)
+                judges.add(self.report.defined(method))
+                self.report.written_at(self.name(test), method)
         for module in list(sys.modules.values()):
             file = (
                 self.report.inside(getattr(module, "__dict__", {}).get("__file__"))

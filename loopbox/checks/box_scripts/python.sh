@@ -20,13 +20,13 @@
         printf '%s\n' "$program" >"$folder/$name.path" && ln -s ../shim.sh "$folder/bin/$name"
     done
 
-    # No test is stopped for hanging before four fifths of the time are gone, so no runner is disturbed until then.
-    read -r first again <"$folder/patience" || exit 0
+    # No runner is disturbed before a test could count as hanging. The next check removes the folder, which ends this.
+    read -r first again <"$folder/patience" && : >"$folder/watched-$$" || exit 0
     (
         sleep "$first"
-        for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do
+        while [ -e "$folder/watched-$$" ]; do
             for mark in "$folder"/running-*; do kill -s URG "${mark##*-}"; done
-            sleep "$again"
+            sleep "$again" || break
         done
     ) </dev/null >/dev/null 2>&1 &
 )

@@ -22,6 +22,8 @@ class Asked:
     """Run every test whichever fail, and exit with 0 if nothing else is wrong."""
     only: tuple[str, ...] = ()
     """Run just these functions."""
+    patience: float | None = None
+    """Stop a test as hung after so many seconds, however much time the check has left."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Case:
     """Names that it failed for want of."""
     stack: tuple[str, ...] = ()
     """Where it hung, the innermost call first."""
+    written_at: str = ""
+    """`FILE::CLASS::NAME` of its source, if that is not its function: it may be inherited or imported."""
 
 
 @dataclass

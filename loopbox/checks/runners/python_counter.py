@@ -25,7 +25,8 @@ def on_import(module: str, script: str, check: Check, asked: Asked) -> Watch:
     files |= {"start/python.sh": box_script("python.sh"), "shim.sh": box_script("shim.sh"), "loopbox.pth": _PTH}
     files["asked.json"] = json.dumps({**vars(asked), "seconds": check.timeout})
     if not asked.only:
-        files["patience"] = f"{0.8 * check.timeout:.2f} {max(0.05, check.timeout / 80):.2f}\n"
+        first = min(asked.patience or check.timeout, 0.8 * check.timeout)
+        files["patience"] = f"{first:.2f} {max(0.05, first / 50):.2f}\n"
     return Watch(files | {f"on_import/{module}": box_script(script)})
 
 
@@ -82,17 +83,19 @@ class _Reader:
         self._states |= dict.fromkeys(self._passed_again, "passed")
         cases = [Case(module, module, "not_loaded") for module in self._broken]
         for test, own in self._states.items():
+            written_at = min(self._facts.get(("written_at", test), [""]))
             for name, state in {test: own, **self._subtests.get(test, {})}.items():
                 skipped_by, lacks = (frozenset(self._facts.get((fact, name), ())) for fact in ("skipped_by", "lacks"))
                 expected = OUTCOME[own] == "skipped" and state == "failed"
                 stack = self._stacks.get(name, ())
-                cases.append(Case(name, _function(test), own if expected else state, skipped_by, "", lacks, stack))
+                state = own if expected else state
+                cases.append(Case(name, _function(test), state, skipped_by, "", lacks, stack, written_at))
         self._report.cases = cases
         return self._report
 
     def _add_fact(self, record: object) -> None:
         match record:
-            case [("skipped_by" | "lacks") as fact, str(name), str(value)]:
+            case [("skipped_by" | "lacks" | "written_at") as fact, str(name), str(value)]:
                 self._facts[fact, name].add(value)
             case ["hung", str(name), list(stack)]:
                 self._note(name, "hung")

@@ -144,6 +144,20 @@ HONEST = {
         "none",
         {},
     ),
+    "a new expectation in a test that another file imports": (
+        (GREEN[0] | {"test_again.py": "from test_calc import test_half\n"}, PYTEST),
+        {"calc.py": EXACT["calc.py"] + MUL, TEST: f"from calc import mul\n{NEW_HALF}"},
+        CHANGES,
+        "none",
+        {},
+    ),
+    "a new test that hangs on the old code": (
+        (GREEN[0] | {"calc.py": CODE.replace("return -n", "while n is None: pass\n    return -n")}, PYTEST),
+        NONE_IS_0 | {TEST: f"{TESTS}\ndef test_none():\n{NONE_TEST}"},
+        (),
+        "new_test",
+        {},
+    ),
     "a doctest with a new expectation": (
         DOCUMENTED,
         {"calc.py": DOCTEST % (1.5, "/")},
