@@ -30,10 +30,8 @@ def command(
     """
     from loopbox.base.signals import interruptible
     from loopbox.ops.apply import Delivery
-    from loopbox.ops.latest import Latest, latest_run_in
-    from loopbox.record.store import find_run
 
-    from .apply_view import show_delivered
+    from .apply_view import chosen_run, show_delivered
     from .screen import Screen
 
     if batch:
@@ -46,7 +44,7 @@ def command(
         raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
-        chosen = latest_run_in(repo or Path.cwd(), named=bool(repo)) if run is None else Latest(find_run(run), repo)
+        chosen = chosen_run(run, repo)
         delivery = Delivery.of(chosen.run, force=force)
         if branch is None:
             done = delivery.to_folder(chosen.repo, deadline, screen.line)

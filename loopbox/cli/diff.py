@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 
 from .options import RunHere
 from .screen import Screen
@@ -10,15 +9,9 @@ def command(run: RunHere = None) -> None:
 
     Example: loopbox diff > fix.diff
     """
-    from loopbox.ops.latest import NoRunHere, latest_run_in
-    from loopbox.record.store import find_run
+    from .apply_view import chosen_run
 
-    screen = Screen(sys.stdout)
-    try:
-        folder = latest_run_in(Path.cwd()).run if run is None else find_run(run)
-    except NoRunHere:
-        folder = find_run("last")
-        Screen(sys.stderr).line((f"This repository has no run. This is {folder.path.name}, of another.", "yellow"))
+    screen, folder = Screen(sys.stdout), chosen_run(run).run
     folder.require_ended()
     if not (patch := folder.patch()):
         Screen(sys.stderr).line("The run changed nothing.")

@@ -15,20 +15,17 @@ from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import LocalFolder, common_directory, locate, repository_at
 
 
-class NoRunHere(InputError):
-    def __init__(self, root: Path) -> None:
-        super().__init__(f"No listed run is on {root}. Name one, or give `last` for the latest of any repository.")
-
-
 @dataclass(frozen=True)
 class Latest:
     run: RunFolder
     repo: Path | None = None
     """Where its patch goes, if not to its source."""
+    of_another: bool = False
+    """The repository that the user is in has no run."""
 
 
 def latest_run_in(folder: Path, *, named: bool = False) -> Latest:
-    """The latest run of the repository or source folder that holds `folder`. Outside any, the latest of all.
+    """The latest run of the repository or source folder that holds `folder`. If it has none, the latest of all.
 
     A checkout's own runs come before those of its other worktrees, which may be at other work. If the user `named`
     the folder as the place for the patch, a run on another clone will do at last.
@@ -53,9 +50,11 @@ def latest_run_in(folder: Path, *, named: bool = False) -> Latest:
             clones.append(Latest(run, inside))
     if found := [*siblings, *(Latest(around[root], given) for root in sorted(around, reverse=True)), *clones]:
         return found[0]
-    if place.git:
-        raise NoRunHere(place.root)
-    return Latest(last, given)
+    if place.git and named:
+        raise InputError(
+            f"No listed run is on {place.root}. Name one, or give `last` for the latest of any repository."
+        )
+    return Latest(last, given, of_another=bool(place.git))
 
 
 class _Checkout:

@@ -159,13 +159,13 @@ def test_a_bare_command_knows_its_repository_in_any_form(repo, tmp_path, monkeyp
     assert ((changed / "new").read_bytes(), applies_of(other.path.name)) == (b"", [])
 
 
-def test_a_bare_apply_in_a_repository_without_runs_changes_no_other(repo, tmp_path):
-    run, before = stored_run(repo, {"b": b"fix\n"}), fingerprint(repo)
-    git(tmp_path, "clone", "-q", repo, "clone")
-    done = loopbox("apply", cwd=tmp_path / "clone")
-    assert (done.returncode, "`last`" in done.stderr, fingerprint(repo)) == (2, True, before)
-    shown = loopbox("diff", cwd=tmp_path / "clone")
-    assert (shown.stdout, run.path.name in shown.stderr) == (run.patch().decode(), True)
+def test_a_repository_without_runs_never_gets_the_patch_of_another(repo, tmp_path):
+    run, other = stored_run(repo, {"b": b"fix\n"}), make_repo(tmp_path / "other", {"b": b"b\n"})
+    before = fingerprint(other)
+    assert loopbox("apply", "--repo", other).returncode == 2
+    done = loopbox("apply", cwd=other)
+    assert (done.returncode, run.path.name in done.stderr, fingerprint(other)) == (0, True, before)
+    assert (repo / "b").read_text() == "fix\n"
 
 
 @pytest.mark.parametrize("how", ["merged", "merged and edited", "squashed", "moved", "not merged"])
