@@ -9,6 +9,7 @@ from typing import Annotated
 from loopbox.agent.events import Prompted
 from loopbox.agent.messages import Call
 from loopbox.base.deadline import Deadline
+from loopbox.base.elision import elisions, is_placeholder
 from loopbox.base.text import count, cut, visible
 from loopbox.sandbox.box import KEEP, Background, Box, Output, Result
 
@@ -80,6 +81,8 @@ class BoxTools:
 
     def write_file(self, deadline: Deadline, path: str, content: str) -> str:
         """Create a file, or replace all of its content."""
+        if any(map(is_placeholder, content.split("\n"))):
+            _refuse_elision(self._content(deadline, path, '[ -f "$p" ] && [ -r "$p" ] || exit 0\n'), content.encode())
         self._write(deadline, path, content.encode())
         return f"Wrote {count(len(content.encode()), 'byte')} to {path}."
 
@@ -92,11 +95,12 @@ class BoxTools:
         replace_all: bool = False,
     ) -> str:
         """Replace a piece of text in a file."""
-        script = f'{_REGULAR}head -c {LARGEST_EDIT + 1} "$p"'
-        read = self._on_file(deadline, path, script, keep=LARGEST_EDIT + 2).stdout
-        if read.size > LARGEST_EDIT:
+        was = self._content(deadline, path, _REGULAR)
+        if len(was) > LARGEST_EDIT:
             raise CannotRun(f"{path} is over {LARGEST_EDIT:,} bytes. Edit it with a command.")
-        data, lines = edit(read.head + read.tail, old, new, replace_all)
+        data, lines = edit(was, old, new, replace_all)
+        if any(map(is_placeholder, new.split("\n"))):
+            _refuse_elision(was, data)
         self._write(deadline, path, data)
         return f"Edited {path} at line {lines[0]}" + (f" and {len(lines) - 1} more." if lines[1:] else ".")
 
@@ -153,6 +157,11 @@ class BoxTools:
         size = output.size + len(head) + len(tail) - len(output.head) - len(output.tail)
         return Output(head, tail, size).text(limit).rstrip("\n")
 
+    def _content(self, deadline: Deadline, path: str, guard: str) -> bytes:
+        """Up to one byte more than `LARGEST_EDIT`."""
+        read = self._on_file(deadline, path, f'{guard}head -c {LARGEST_EDIT + 1} "$p"', keep=LARGEST_EDIT + 2).stdout
+        return read.head + read.tail
+
     def _write(self, deadline: Deadline, path: str, data: bytes) -> None:
         self._on_file(deadline, path, f"size={len(data)}{_WRITE}", stdin=data)
 
@@ -196,6 +205,15 @@ def subject(call: Call) -> str:
         if key in call.args:
             return str(call.args[key])
     return str(call.args or "")
+
+
+def _refuse_elision(old: bytes, new: bytes) -> None:
+    if found := next(elisions(old.decode(errors="replace"), new.decode(errors="replace")), None):
+        raise CannotRun(
+            f"Nothing was changed: {count(found.lost, 'line')} would be lost where you wrote `{found.comment}`. "
+            "Text is written just as you give it. Use edit_file on only the lines that change, or write every line "
+            "out. If you mean to delete them, leave that comment out."
+        )
 
 
 def _excerpt(text: str, first: int, total: int, room: int) -> str:

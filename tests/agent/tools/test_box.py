@@ -132,3 +132,14 @@ def test_a_write_that_finds_no_room_leaves_the_old_content(docker_engine, use, s
         assert use("read_file", path="/dev/shm").text.split() == ["file", "filler"]
     finally:
         sh("rm /dev/shm/*")
+
+
+def test_a_placeholder_cannot_take_the_place_of_code(use):
+    rest = "".join(f"def f{n}():\n    return {n}\n" for n in range(20))
+    first, placeholder = "def first():\n    pass\n", "# ... the other functions remain unchanged ...\n"
+    assert use("write_file", path="many.py", content=first + rest).ok
+    assert not use("write_file", path="many.py", content=first + placeholder).ok
+    assert not use("edit_file", path="many.py", old=rest, new=placeholder).ok
+    assert use("read_file", path="many.py").text == first + rest
+    assert use("write_file", path="sketch.py", content=first + placeholder).ok
+    assert use("write_file", path="many.py", content=first).ok
