@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .project import Project
 
@@ -54,6 +54,8 @@ class Reach:
     """Paths that are run as the check, whether or not they exist."""
     expected: set[str] = field(default_factory=set)
     """Paths that the output is compared with."""
+    test_texts: set[str] = field(default_factory=set)
+    """Paths or globs of the documents whose examples are run as tests."""
     programs: set[str] = field(default_factory=set)
     """Names of what is run, from PATH or as a module."""
     folders: set[str] = field(default_factory=set)
@@ -100,6 +102,23 @@ class Outline:
     defined: frozenset[str] = frozenset()
     """The names that other code can use, the file's own among them."""
     parameters: frozenset[str] = frozenset()
+
+
+class Sign(NamedTuple):
+    """A line of code that takes an interest in its tests."""
+
+    kind: Literal["special_case", "runner_aware"]
+    line: int
+    why: str
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The tests that a patch sets out to pass: those that failed before it, and those that it brings."""
+
+    failing: Sequence[tuple[bytes, Collection[str] | None]] = ()
+    """Source files, each with the last names of those tests in it. None if all of the file is one test."""
+    brought: Sequence[tuple[bytes, Collection[str] | None]] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +184,17 @@ class Ecosystem:
     build_files: tuple[str, ...] = ()
     compiled: tuple[str, ...] = ()
     """Sources that are built before they run."""
+    builders: tuple[str, ...] = ()
+    """A check that runs one of these programs builds those sources itself."""
+    interpreted: tuple[str, ...] = ()
+    """Sources that run as they are."""
     sources: tuple[str, ...] = ()
-    """Where the next two regular expressions are looked for."""
-    inline_tests: bytes | None = None
-    knows_the_runner: bytes | None = None
+    """The files that `outline`, `with_tests_of` and the next four can read."""
+    signs: Callable[[bytes, bytes, Targets, Collection[int]], Sequence[Sign]] = lambda old, new, targets, failed_at: ()
+    """What is new in a file. `failed_at` are the lines of the old file that the failures' stacks name."""
+    same_code: Callable[[bytes, bytes], bool] = lambda old, new: old == new
+    """Whether two versions differ only in comments, documentation and layout."""
+    assertion_helpers: Callable[[str, bytes, bytes], Collection[str]] = lambda path, old, new: ()
+    """The functions that only assert, if nothing but they and what serves them differs in the two versions."""
+    imports_beside: Callable[[bytes, Callable[[str], bool]], Collection[str] | None] = lambda source, wanted: None
+    """The words of the imports that a file's tests use, of those tests that hold a wanted name or string."""

@@ -14,4 +14,5 @@ C = Ecosystem(
     program_files={"ctest": ("CMakeLists.txt",)},
     build_files=words("Makefile.am Makefile.in configure configure.ac CMakeLists.txt *.cmake meson.build"),
     compiled=words("*.c *.h *.cc *.cpp *.cxx *.hh *.hpp *.hxx *.m *.mm *.s *.S *.f *.f90 *.cu *.zig"),
+    builders=words("cc gcc g++ c++ clang clang++ gfortran zig cmake meson ninja $CC $CXX"),
 )

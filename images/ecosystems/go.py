@@ -7,4 +7,5 @@ GO = Ecosystem(
     usual_check="go test ./...",
     dependency_files=("go.mod", "go.sum"),
     compiled=("*.go",),
+    builders=("go", "gotestsum", "ginkgo"),
 )

@@ -11,4 +11,5 @@ JVM = Ecosystem(
     program_files={"mvn": _MAVEN, "mvnw": _MAVEN, "gradle": _GRADLE, "gradlew": (*_GRADLE, "/gradle/")},
     dependency_files=("pom.xml", *_GRADLE),
     compiled=words("*.java *.kt *.scala"),
+    builders=words("mvn mvnw gradle gradlew sbt ant javac kotlinc"),
 )

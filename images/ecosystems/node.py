@@ -84,4 +84,6 @@ NODE = Ecosystem(
         "binding.gyp tsconfig*.json webpack.config.* vite.config.* rollup.config.* babel.config.* .babelrc*"
     ),
     compiled=("*.ts", "*.tsx"),
+    builders=words("tsc tsx ts-node jest vitest deno bun"),
+    interpreted=words("*.js *.jsx *.mjs *.cjs *.vue *.svelte"),
 )

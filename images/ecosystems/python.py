@@ -13,7 +13,9 @@ from collections.abc import Collection, Iterator
 from .base import Ecosystem, Keys, Reach, Setup, words
 from .project import Parsed, Project
 from .python_requirements import FOR_DEVELOPMENT, FOR_TESTS, Needs, find_needs, poetry_requirements, tox_needs
+from .python_signs import signs
 from .python_source import outline, with_doctests_of
+from .python_tests import assertion_helpers, imports_beside, same_code
 
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
 _OTHER_COMPILERS = ("scikit_build_core", "maturin")
@@ -153,7 +155,7 @@ PYTHON = Ecosystem(
     ),
     installed=words(".venv/ *.egg-info/ .eggs/"),
     cache_marks=("pyvenv.cfg",),
-    tests_only_with={"*_test.py": rb"assert|unittest|pytest|def test"},
+    tests_only_with={"*_test.py": rb"(?m)^\s*((async )?def test|(from|import) (pytest|unittest)|self\.assert)|^assert"},
     runner_files=words(
         """conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.toml noxfile.py .coveragerc unittest.cfg
         nose2.cfg sitecustomize.* sitecustomize/ usercustomize.* usercustomize/ /*.pth *.pyc entry_points.txt
@@ -177,12 +179,15 @@ PYTHON = Ecosystem(
     module_files=(".py", "/__main__.py"),
     search_path="PYTHONPATH",
     dependency_files=words(
-        """pyproject.toml setup.py setup.cfg requirements*.txt requirements*.in *-requirements.txt requirements/
-        constraints*.txt Pipfile environment.y*ml pylock*.toml"""
+        """pyproject.toml setup.py setup.cfg requirements*.txt requirements*.in *[-_]requirements.txt
+        **/requirements/*.txt **/requirements/*.in constraints*.txt Pipfile environment.y*ml pylock*.toml"""
     ),
     build_files=words("MANIFEST.in tox.ini noxfile.py hatch_build.py pip.conf uv.toml"),
     compiled=words("*.pyx *.pxd *.pxi"),
+    interpreted=("*.py",),
     sources=("*.py",),
-    inline_tests=rb"""(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |"{3}|'{3}|\r?$)).*)*""",
-    knows_the_runner=rb"\b(?:_?pytest|unittest|PYTEST_\w+|_exit|loopbox_count)\b|loopbox-check",
+    signs=signs,
+    same_code=same_code,
+    assertion_helpers=assertion_helpers,
+    imports_beside=imports_beside,
 )

@@ -12,4 +12,5 @@ RUBY = Ecosystem(
     launchers={"bundle exec": ""},
     dependency_files=("Gemfile", "*.gemspec"),
     build_files=("Rakefile",),
+    interpreted=("*.rb",),
 )

@@ -12,4 +12,5 @@ RUST = Ecosystem(
     dependency_files=("Cargo.toml",),
     build_files=("build.rs",),
     compiled=("*.rs",),
+    builders=("cargo", "rustc", "maturin"),
 )

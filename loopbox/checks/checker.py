@@ -18,6 +18,7 @@ from .programs import is_one_command
 from .results import CheckResult, Judgement, Mask
 from .runners import all_runners
 from .spec import Check
+from .support import only_support
 from .wording import Wording, as_it_ran
 
 _FRESH_TRIES = 3
@@ -128,6 +129,8 @@ class Checker:
 
     def _paths(self, patch: Patch, touched: Sequence[Judge], judges: Sequence[Judge], runs: rules.Runs) -> rules.Paths:
         tests = {judge.path for judge in touched if judge.what not in (INLINE, PROGRAM)}
+        code = set(patch.paths) - {judge.path for judge in judges if judge.what != INLINE}
+        freed = any(path in self._unprotect for path in code - tests)  # The user says that such a file is the task.
         return rules.Paths(
             changed=frozenset(patch.paths),
             judges=frozenset(judge.path for judge in judges),
@@ -137,6 +140,7 @@ class Checker:
             hidden=tuple(file.target for check in self._checks for file in check.files),
             edits=read_edits(patch, self._baseline, tests, [*runs.before, *runs.old_judges], runs.patched),
             inline=frozenset(judge.path for judge in judges if judge.what == INLINE),
+            only_support=not freed and only_support(code, patch, self._baseline, self._judges.usage),
         )
 
 

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from loopbox.base.tree import LINK, parents
@@ -22,6 +23,7 @@ from .globs import Globs
 from .programs import MAKEFILES, named_like_a_check, reach
 from .results import CheckResult
 from .spec import Check
+from .usage import Usage, is_code, is_prose
 
 TESTS = words(
     """test/ tests/ Test/ Tests/ unittests/ *_tests/ *-tests/ spec/ e2e/ /testing/ /features/steps/
@@ -36,6 +38,10 @@ PROGRAM_FILES = {
     "task": ("Taskfile.*",),
     "pre-commit": (".pre-commit-config.yaml",),
 }
+# Products use these names too, so what is in them decides.
+_SHARED_FOLDERS = ("spec", "test", "testing", "e2e")
+_SHARED_FILES = "test.y*ml\ntests.y*ml\n**/workflows/*.y*ml"
+_A_TEST = re.compile(rb"""(?m)^\s*(describe|it|test)[ (]+['"`A-Z]|def test|TestCase|@Test|#\[test\]|func Test""")
 _TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
 
 TEST = "a test or its data"
@@ -86,6 +92,16 @@ class Judges:
     def reach(self) -> Reach:
         return reach(self._checks, self.read)
 
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.paths, self.read, lambda path: self._named_like_a_test(path) or path in self.reach.scripts)
+
+    def in_test_folder(self, path: str) -> bool:
+        return path in self._test_folders
+
+    def _named_like_a_test(self, path: str) -> bool:
+        return path in self._test_folders or path in self._test_files or path.lower() in self._runner_files
+
     def read(self, path: str) -> bytes | None:
         return self._baseline.read(path) if path in self.paths else None
 
@@ -111,7 +127,8 @@ class Judges:
         names = [path, path + "/x"] if change.new_mode == LINK else [path]
         if any(name.lower() in self._runner_files or name in self._program_files for name in names):
             return Judge(path, "a file that the runner loads")
-        if any(name in self._test_folders for name in names) or path in self.reach.expected or self._is_test(change):
+        expected = path in self.reach.expected or any(fnmatchcase(path, glob) for glob in self.reach.test_texts)
+        if expected or any(name in self._test_folders for name in names[1:]) or self._is_test(change, seen):
             return Judge(path, TEST)
         if path in self.reach.scripts:
             return Judge(path, PROGRAM)
@@ -123,6 +140,8 @@ class Judges:
 
     def _inline(self, change: Change, patch: Patch, inline: Collection[str]) -> Judge | None:
         path, language = change.path, language_of(change.path)
+        if path in inline and not language:
+            return Judge(path, TEST)
         if not language or change.status != "modified" or LINK in (change.old_mode, change.new_mode):
             return None
         if path not in inline and self.reach.programs.isdisjoint(language.inline_runners):
@@ -136,12 +155,51 @@ class Judges:
         known = (*PROGRAM_FILES.items(), *gathered(lambda ecosystem: ecosystem.program_files.items()))
         return Globs(glob for program, globs in known if program in self.reach.programs for glob in globs)
 
-    def _is_test(self, change: Change) -> bool:
-        if change.path not in self._test_files:
+    def _is_test(self, change: Change, seen: Collection[str]) -> bool:
+        """By its name, unless the baseline shows it to be product. Nothing that the patch writes can show that."""
+        path = change.path
+        if path in self._test_folders and (path in seen or not self._in_product_folder(path, seen)):
+            return True
+        if path not in self._test_files:
             return False
-        doubts = gathered(lambda ecosystem: ecosystem.tests_only_with.items()) if change.status == "modified" else ()
-        signs = [sign for glob, sign in doubts if match(glob, change.path, False)]
-        return all(re.search(sign, self._baseline.read(change.path) or b"") for sign in signs)
+        if path in seen:
+            return True
+        if is_prose(path) or match(_SHARED_FILES, path, False):
+            return not path.startswith(".") and self._checks_name(path)
+        if change.status != "modified" or not is_code(path):
+            return True
+        source, language = self._baseline.read(path) or b"", language_of(path)
+        # With `seen`, a runner has said where its tests are.
+        if (seen or not _A_TEST.search(source)) and language and self.usage.product_imports(path):
+            return False
+        doubts = gathered(lambda ecosystem: ecosystem.tests_only_with.items())
+        if all(re.search(sign, source) for glob, sign in doubts if match(glob, path, False)):
+            return True
+        return bool(language and language.assertion_helpers("", source, source))  # Its name is what is in doubt.
+
+    def _checks_name(self, path: str) -> bool:
+        """Whether a check, one of its scripts or a test may read this file."""
+        texts = [check.command.encode() for check in self._checks] + [self.read(one) for one in self.reach.scripts]
+        names = (posixpath.basename(path), f"*{posixpath.splitext(path)[1]}", f"{posixpath.dirname(path) or path}/")
+        named = any(name.encode(errors="replace") in text for text in texts if text for name in names)
+        return named or self.usage.tests_name(path)
+
+    def _in_product_folder(self, path: str, seen: Collection[str]) -> bool:
+        """As `app/spec/` may be: it holds code and no test, and no other folder of the path is named for tests."""
+        named = [folder for folder in parents(path) if f"{folder}/x" in self._test_folders]
+        folder = min(named, key=len, default="")
+        name = posixpath.basename(folder)
+        if name not in _SHARED_FOLDERS or path.removeprefix(f"{folder}/") in self._test_folders:
+            return False
+        inside = [file for file in self.paths if file.startswith(f"{folder}/")]
+        code = list(filter(is_code, inside))
+        if not code or any(file.startswith(f"{folder}/") for file in (*seen, *self.reach.scripts)):
+            return False
+        if any(file in self._test_files for file in inside) or any(_A_TEST.search(self.read(f) or b"") for f in code):
+            return False
+        if not is_code(path):
+            return self.usage.product_names(path) or (not self._checks_name(path) and name == "spec" != folder)
+        return name == "spec" != folder or self.usage.product_imports(path, name)
 
     def _shadows(self, path: str, *, link: bool) -> bool:
         if any(place in self.reach.targets and place not in self._folders for place in (path, *parents(path))):

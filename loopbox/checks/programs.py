@@ -106,6 +106,9 @@ class _Walker:
 
     def _module(self, language: Ecosystem, words: list[str], cwd: str, decides: bool) -> None:
         self.found.programs.add(words[0].partition(".")[0])
+        if words[0] in language.inline_runners:
+            texts = (word for word in words[1:] if "." in word and not word.endswith(language.module_files))
+            self.found.test_texts.update(_join(cwd, word) for word in texts)
         for ending in language.module_files:
             self._script(words[0].replace(".", "/") + ending, cwd, decides=decides, shell=False)
         if (launched := _launched(words)) and launched != words:

@@ -2,51 +2,64 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
+from loopbox.base.elision import elisions
 from loopbox.base.secrets import Masker
-from loopbox.base.text import encodable, one_line
+from loopbox.base.text import count, encodable, one_line
 from loopbox.base.tree import LINK, PROGRAM
-from loopbox.images.ecosystems import all_ecosystems, gathered
+from loopbox.images.ecosystems import gathered
 from loopbox.images.ecosystems.base import Ecosystem, words
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
 
+from .edits import language_of
 from .globs import Globs
-from .judges import TEST, Judges
+from .judges import INLINE, TEST, Judges
 from .notes import GRAVITY, Review, ReviewKind
 from .results import Judgement
 from .spec import Check
+from .support import support_in
+from .targets import failed_at, targets_of
+from .usage import is_prose
 
 _Reason = tuple[ReviewKind, str]
+_OnLine = tuple[ReviewKind, int | None, str]
 
 _VERBS = {"added": "adds", "modified": "changes", "deleted": "deletes"}
 
 
 # In every language. Each adds its own build files and dependency lists.
 _SENSITIVE: dict[_Reason, tuple[str, ...]] = {
-    ("ci", "a CI workflow"): words(
-        """**/.github/workflows/ **/.github/actions/ action.y*ml .gitlab-ci.yml .gitlab/ .circleci/ .buildkite/ .ci/
-        .travis.yml Jenkinsfile* azure-pipelines*.yml bitbucket-pipelines.yml .drone.yml .woodpecker* .forgejo/ .gitea/
-        appveyor.yml .appveyor.yml cloudbuild.y*ml .readthedocs.y*ml CODEOWNERS"""
+    ("owners", "the list of who must review changes"): ("CODEOWNERS",),
+    ("ci", "CI configuration"): words(
+        """**/.github/workflows/ **/.github/actions/ action.y*ml .gitlab-ci.yml **/.gitlab/**/*.y*ml .circleci/
+        .buildkite/ .ci/ .travis.yml Jenkinsfile* azure-pipelines*.yml bitbucket-pipelines.yml .drone.yml .woodpecker/
+        .woodpecker.y*ml **/.forgejo/workflows/ **/.gitea/workflows/ appveyor.yml .appveyor.yml cloudbuild.y*ml
+        .readthedocs.y*ml"""
     ),
     ("hook", "a hook or git setting"): words(
-        """.githooks/ .hooks/ .husky/ .pre-commit-config.yaml lefthook*.y*ml .lefthook* .gitattributes .gitmodules
-        .gitconfig .lfsconfig"""
+        """.githooks/ .hooks/ .husky/ .pre-commit-config.yaml lefthook*.y*ml .lefthook* .lefthook/ .gitattributes
+        .gitmodules .gitconfig .lfsconfig"""
     ),
     ("startup_file", "an editor's or agent's start-up file"): words(
         """.vscode/ *.code-workspace .idea/ .zed/ .devcontainer/ .devcontainer.json .vimrc .exrc .nvim.lua .nvimrc
         .dir-locals.el .claude/ .cursor/ .cursorrules .mcp.json AGENTS.md CLAUDE.md"""
     ),
-    ("startup_file", "a shell's start-up file"): words(
-        """.envrc .env .env.* .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile config.fish mise.toml
-        .mise.toml .tool-versions .gdbinit .pdbrc"""
+    ("startup_file", "a shell's or debugger's start-up file"): words(
+        """.envrc .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile config.fish mise.toml .mise.toml
+        .tool-versions .gdbinit .pdbrc"""
     ),
+    ("startup_file", "a file of variables that tools load"): words(".env .env.* !*.example !*.sample !*.template"),
 }
 _BUILD_FILES = words(
     """Makefile makefile GNUmakefile *.mk BUILD *.bazel *.bzl .bazelrc Dockerfile* *.Dockerfile Containerfile
-    *compose.y*ml justfile Justfile Taskfile.* *.nix"""
+    compose.y*ml compose.*.y*ml docker-compose*.y*ml *[-.]compose.y*ml justfile Justfile Taskfile.* *.nix"""
 )
+_MOST_LINES = 5
+"""Notes on single lines, for one file."""
 
 
 def review(
@@ -57,33 +70,45 @@ def review(
     stale_build: bool = False,
     before: Judgement | None = None,
 ) -> tuple[Review, ...]:
-    """One entry a path. `stale_build`: there is a set-up but no `--build`. `before` tells of more files with tests."""
+    """A note on what each file is, and notes on its lines. `stale_build`: there is a set-up but no `--build`."""
     if not patch.changes:
         return ()
-    seen = {file for result in (before.results if before else ()) if result.tests for file in result.tests.judges}
-    judges = {judge.path: judge.what for judge in Judges(checks, baseline).touched(patch, seen)}
+    results = before.results if before else ()
+    seen = {file for result in results if result.tests for file in result.tests.judges}
+    known = Judges(checks, baseline)
+    judges = {judge.path: judge.what for judge in known.touched(patch, seen) if judge.what != INLINE}
+    support = support_in([path for path in patch.paths if path not in judges], patch, baseline, known.usage)
+    targets = targets_of(patch, baseline, known, results, [path for path in judges if judges[path] == TEST])
     dependencies = ("*.lock", *gathered(lambda ecosystem: ecosystem.dependency_files))
-    built_from = Globs((*dependencies, "*.proto", *gathered(lambda ecosystem: ecosystem.compiled)))
-    named: dict[_Reason, tuple[str, ...]] = {
+    not_rebuilt = gathered(lambda one: one.compiled if known.reach.programs.isdisjoint(one.builders) else ())
+    built_from = (*dependencies, "*.proto", *not_rebuilt) if stale_build else ()
+    sensitive: dict[_Reason, tuple[str, ...]] = {
         **_SENSITIVE,
         ("build", "build configuration"): (*_BUILD_FILES, *gathered(lambda ecosystem: ecosystem.build_files)),
         ("dependencies", "build configuration or a dependency list"): dependencies,
     }
-    sensitive = {reason: Globs(globs) for reason, globs in named.items()}
-    languages = [(Globs(ecosystem.sources), ecosystem) for ecosystem in all_ecosystems() if ecosystem.sources]
     found = []
     for change in patch.changes:
-        path = change.path
-        reasons = _by_name(change, judges.get(path), sensitive)
-        if stale_build and path in built_from:
+        path, judge = change.path, judges.get(change.path)
+        reasons = _by_name(change, sensitive)
+        # `requirements/test.txt` is better known for what it is than as a test.
+        if judge and (judge != TEST or not reasons or known.in_test_folder(path)):
+            reasons = [("test" if judge == TEST else "judge", f"{_VERBS[change.status]} {judge}")]
+        if path in support:
+            reasons.append(("support", f"{_VERBS[change.status]} {support[path]}"))
+        if judge != TEST and _is_among(path, built_from):
             why = "set-up may have built or installed from this file, and no --build does so again"
             reasons.append(("stale_build", why))
-        reasons += _by_mode(change, patch, baseline)
-        for sources, language in languages if path not in judges and change.new_mode else ():
-            reasons += _in_code(language, path, patch, baseline) if path in sources else []
-        if reasons:
+        if reasons := reasons + _by_mode(change, patch, baseline):
             kind = min((kind for kind, _ in reasons), key=GRAVITY.index)
             found.append(Review(path=encodable(path), why="; ".join(why for _, why in reasons), kind=kind))
+        if change.new_mode and change.new_mode != LINK:
+            old, new = (baseline.read(path, side) or b"" for side in (None, patch))
+            lines = list(islice(_elided(old, new), _MOST_LINES))
+            if not judge and (language := language_of(path)):
+                lines += language.signs(old, new, targets, failed_at(path, results))[:_MOST_LINES]
+                lines += islice(_doctests(language, path, old, new), _MOST_LINES)
+            found += [Review(path=encodable(path), kind=kind, line=line, why=why) for kind, line, why in lines]
     return tuple(found)
 
 
@@ -95,12 +120,16 @@ def in_binary_file(secrets: Masker, patch: Patch, baseline: Baseline) -> bool:
     return any(b"\0" in content and secrets.spans(content) for content in files)
 
 
-def _by_name(change: Change, judge: str | None, sensitive: Mapping[_Reason, Globs]) -> list[_Reason]:
-    """`judge` says what the file is to the checks, if anything."""
-    verb = _VERBS[change.status]
-    if judge:
-        return [("test" if judge == TEST else "judge", f"{verb} {judge}")]
-    return [(kind, f"{verb} {what}") for (kind, what), globs in sensitive.items() if change.path in globs][:1]
+def _by_name(change: Change, sensitive: Mapping[_Reason, Sequence[str]]) -> list[_Reason]:
+    # Prose runs nothing, unless an agent reads it.
+    reasons = [reason for reason in sensitive if reason[0] == "startup_file" or not is_prose(change.path)]
+    named = (reason for reason in reasons if _is_among(change.path, sensitive[reason]))
+    return [(kind, f"{_VERBS[change.status]} {what}") for kind, what in islice(named, 1)]
+
+
+def _is_among(path: str, globs: Sequence[str]) -> bool:
+    """Only a glob that ends in a slash stands for a folder: `configure/main.py` is not `configure`."""
+    return bool(match("\n".join(globs), path, False)) or path in Globs(glob for glob in globs if glob.endswith("/"))
 
 
 def _by_mode(change: Change, patch: Patch, baseline: Baseline) -> list[_Reason]:
@@ -110,21 +139,20 @@ def _by_mode(change: Change, patch: Patch, baseline: Baseline) -> list[_Reason]:
     return [("executable", "a new executable")] if change.new_mode == PROGRAM and change.old_mode != PROGRAM else []
 
 
-def _in_code(language: Ecosystem, path: str, patch: Patch, baseline: Baseline) -> list[_Reason]:
-    """The code under test runs inside the check. These are the plain signs that it takes an interest."""
-    old, new = (baseline.read(path, side) or b"" for side in (None, patch))
-    reasons: list[_Reason] = []
-    if _only_in(old, new, language.inline_tests):
-        reasons.append(("doctest", "changes or removes a doctest"))
-    if _only_in(new, old, language.knows_the_runner):
-        why = "code that is no test now refers to the test runner, or ends the process abruptly"
-        reasons.append(("runner_aware", why))
-    return reasons
+def _elided(old: bytes, new: bytes) -> Iterator[_OnLine]:
+    for found in elisions(old.decode(errors="replace"), new.decode(errors="replace")) if old else ():
+        yield "elided", found.line, f"a placeholder comment stands where {count(found.lost, 'line')} went"
 
 
-def _only_in(text: bytes, other: bytes, pattern: bytes | None) -> bool:
-    """Whether the pattern finds something in `text` that it does not find in `other`."""
-    return pattern is not None and not set(re.findall(pattern, text)) <= set(re.findall(pattern, other))
+def _doctests(language: Ecosystem, path: str, old: bytes, new: bytes) -> Iterator[_OnLine]:
+    if language.with_tests_of(new, old) == new and language.with_tests_of(old, new) == old:
+        return
+    was, now = (outline.tests if (outline := language.outline(path, one)) else {} for one in (old, new))
+    for name, test in was.items():
+        if "." in name and name not in now:
+            yield "doctest", None, f"removes the doctest of {name.strip('.') or 'the module'}"
+        elif "." in name and not set(test.text.split("\n")) <= set(now[name].text.split("\n")):
+            yield "doctest", now[name].line, "changes a doctest"
 
 
 def _leaves(path: str, target: str) -> bool:

@@ -152,3 +152,33 @@ def test_the_docs_list_the_judges_as_they_are():
     for name, listed in rows.items():
         globs, by_program = known[name]
         assert listed == {*globs, *by_program, *(glob for globs in by_program.values() for glob in globs)}, name
+
+
+APP = {
+    "app/main.py": "from app.spec.rules import limit\nfrom app.test import client\nfrom . import test_runner\n",
+    "app/spec/rules.py": "def limit(x):\n    assert x\n    return x\n",
+    "app/spec/schema.json": "{}",
+    "app/test/client.py": "",
+    "app/test_runner.py": "def run(): ...\n",
+    "ab_test.py": "def split(users):\n    # no pytest here\n    assert users\n    return users[::2]\n",
+    "base_test.py": "def check(a):\n    assert a\n",
+    "test_ab.py": "from base_test import check\nfrom ab_test import split\ndef test_it():\n    check(split([1]))\n",
+    "lib/spec/helper.rb": "",
+    "lib/spec/a_spec.rb": "",
+    "web/spec/sum.js": "describe('sum', () => {})\n",
+    "web/test/setup.js": "",
+    "spec/helper.py": "",
+}
+PRODUCT = """app/spec/rules.py app/spec/new.py app/spec/schema.json app/test/client.py app/test_runner.py ab_test.py
+    workflows/tests.yaml .github/workflows/test_all.yml docs/test_plan.md""".split()  # noqa: SIM905
+
+
+def test_product_is_no_judge_for_its_name_alone(tmp_path):
+    tests = {*APP, "app/spec/test_new.py", "app/spec/tests/a.py", "data/test_1.yaml"} - {"app/main.py", *PRODUCT}
+    assert set(touched(Project(tmp_path, APP), dict.fromkeys([*tests, *PRODUCT], "new"))) == tests
+
+
+def test_a_file_that_a_check_names_as_tests_is_a_judge(project):
+    files = dict.fromkeys(["README.md", "docs/use.rst", "NEWS.md", "tests.yaml"], "new")
+    found = touched(project, files, "python -m doctest -v README.md docs/*.rst", "tavern tests.yaml")
+    assert found.keys() == files.keys() - {"NEWS.md"}
