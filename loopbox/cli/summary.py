@@ -1,5 +1,6 @@
 """A receipt in a few lines: the verdict, the proof, what to look at, the tests, the diff, and what to type next."""
 
+import re
 import shlex
 import shutil
 import textwrap
@@ -26,8 +27,9 @@ def summarise(screen: Screen, receipt: Receipt) -> None:
     _review(screen, receipt)
     _tests(screen, receipt)
     _files(screen, receipt)
-    if answer := (receipt.answer or "").strip():
-        _row(screen, "answer", cut(answer, 4000))
+    # Without a model the words are loopbox's own, and add nothing to a pass.
+    if (words := (receipt.answer or "").strip()) and (receipt.turns or receipt.verdict != "passed"):
+        _row(screen, "answer" if receipt.turns else "details", cut(words, 4000))
     _row(screen, "next", "   ".join(f"loopbox {verb} {_name(receipt)}" for verb in _next(receipt)), "bold")
 
 
@@ -106,4 +108,4 @@ def _name(receipt: Receipt) -> str:
 
 
 def _row(screen: Screen, label: str, text: str, style: str = "") -> None:
-    screen.line((f"  {label:<9} ", "dim"), (text.replace("\n", "\n" + " " * _INDENT), style))
+    screen.line((f"  {label:<9} ", "dim"), (re.sub(r"\n(?=.)", "\n" + " " * _INDENT, text), style))
