@@ -82,6 +82,10 @@ class Baseline:
     def paths(self) -> tuple[str, ...]:
         return tuple(sorted(self._layers.files))
 
+    def in_source(self, path: str) -> bool:
+        """False for a file that set-up made."""
+        return path in self._source.files
+
     def read(self, path: str, patch: Patch | None = None) -> bytes | None:
         """A file's bytes or a link's target, after `patch` if one is given. None if there is no such file."""
         with disk_errors("read the baseline"):

@@ -162,6 +162,8 @@ class Ecosystem:
 
     outline: Callable[[str, bytes], Outline | None] = lambda path, source: None
     """Of a file in `sources`. None if it cannot be read."""
+    statements: Callable[[bytes], Mapping[int, range] | None] = lambda source: None
+    """The lines of each statement that can run, without its body, by the line that its watcher knows it by."""
     with_tests_of: Callable[[bytes, bytes], bytes] = lambda code, other: code
     """A source file, with the tests inside it replaced by those of another version."""
     inline_runners: tuple[str, ...] = ()

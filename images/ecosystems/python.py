@@ -15,6 +15,7 @@ from .project import Parsed, Project
 from .python_requirements import FOR_DEVELOPMENT, FOR_TESTS, Needs, find_needs, poetry_requirements, tox_needs
 from .python_signs import signs
 from .python_source import outline, with_doctests_of
+from .python_statements import statements
 from .python_tests import assertion_helpers, imports_beside, same_code
 
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
@@ -172,6 +173,7 @@ PYTHON = Ecosystem(
     shared_files={"pyproject.toml": _pyproject_keys, "setup.cfg": _ini_keys, "tox.ini": _ini_keys},
     stands_in=_stands_in,
     outline=outline,
+    statements=statements,
     with_tests_of=with_doctests_of,
     inline_runners=("doctest", "xdoctest"),
     interpreters=r"(python|pypy)[\d.]*",

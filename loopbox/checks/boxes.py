@@ -46,14 +46,18 @@ class CheckBoxes:
     open_box: OpenBox
     scratch: Path
     build: str | None
+    build_timeout: float
     mask: Mask
     lone: Sequence[bool]
     """For each check, whether it is one command."""
 
-    def run(
-        self, version: Version, doubted: Doubted, deadline: Deadline, *, keep_going: bool, patience: float | None = None
-    ) -> list[CheckResult]:
+    def run(self, version: Version, doubted: Doubted, deadline: Deadline, asked: Asked) -> list[CheckResult]:
         """One result for each check, in their order."""
+        status = {change.path: change.status for change in version.patch.changes} if version.patch else {}
+
+        def is_own(path: str) -> bool:
+            return status[path] != "deleted" if path in status else self.baseline.in_source(path)
+
         results: dict[int, CheckResult] = {}
         for files in dict.fromkeys(check.files for check in self.checks):
             group = {index: check for index, check in enumerate(self.checks) if check.files == files}
@@ -63,7 +67,7 @@ class CheckBoxes:
                 try:
                     tree = self._prepare(folder / "tree", version, files, deadline)
                     with self.open_box(tree, deadline) as box:
-                        results |= self._in_box(box, group, doubted, Asked(keep_going, patience=patience), deadline)
+                        results |= self._in_box(box, group, doubted, asked, is_own, deadline)
                 finally:
                     remove_tree(folder)
             except OSError as error:
@@ -72,18 +76,25 @@ class CheckBoxes:
 
     def _prepare(self, tree: Path, version: Version, files: Sequence[HiddenFile], deadline: Deadline) -> Path:
         self.baseline.checkout(tree, version.patch, revert=version.without, deadline=deadline)
+        modes = {c.path: c.new_mode or c.old_mode for c in version.patch.changes} if version.patch else {}
         for path, content in version.files.items():
-            write_inside(tree, path, content)
+            write_inside(tree, path, content, modes[path])
         for file in files:
             for target, data, mode in _read_hidden(file.source, file.target):
                 write_inside(tree, target, data, mode)
         return tree
 
     def _in_box(
-        self, box: Box, checks: Mapping[int, Check], doubted: Doubted, first: Asked, deadline: Deadline
+        self,
+        box: Box,
+        checks: Mapping[int, Check],
+        doubted: Doubted,
+        asked: Asked,
+        is_own: Callable[[str], bool],
+        deadline: Deadline,
     ) -> dict[int, CheckResult]:
         if self.build:
-            build = Check(id="build", cmd=self.build, timeout=max(check.timeout for check in self.checks))
+            build = Check(id="build", cmd=self.build, timeout=self.build_timeout)
             built = run_check(box, build, self.mask, deadline, count=False)
             if not built.passed:
                 # What an earlier build left must not be tested in its place.
@@ -96,14 +107,14 @@ class CheckBoxes:
         def run(check: Check, asked: Asked) -> CheckResult:
             # A command with `||` acts on its runner's failure, so it must go on seeing it.
             asked = replace(asked, keep_going=False) if "||" in check.command else asked
-            return run_check(box, check, self.mask, deadline, asked=asked)
+            return run_check(box, check, self.mask, deadline, asked=asked, is_own=is_own)
 
         def rerun(check: Check, only: tuple[str, ...], seconds: float) -> Tests | None:
             brief = check.model_copy(update={"timeout": min(seconds, check.timeout)})
             return run(brief, Asked(keep_going=True, only=only)).tests
 
         # Every check has its first run before any test its second, so that no check sees what a rerun left.
-        results = {index: run(check, first) for index, check in checks.items()}
+        results = {index: run(check, asked) for index, check in checks.items()}
         for index, result in results.items():
             if result.tests:
                 result = confirmed(result, doubted(index, result.tests), partial(rerun, checks[index]))

@@ -5,20 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.sandbox.policy import Policy
 from loopbox.settings.values import Acceptable
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
 from . import reruns, rules
+from .audit import Undoing, audit, undoings
 from .boxes import CheckBoxes, OpenBox, Version
+from .changed import ChangedFile, changed_files
 from .edits import read_edits
 from .globs import users_globs
 from .judges import INLINE, PROGRAM, Judge, Judges, seen_by_runners
+from .notes import Review
 from .programs import is_one_command
 from .results import CheckResult, Judgement, Mask
 from .runners import all_runners
+from .runners.base import Asked
 from .spec import Check
 from .support import only_support
+from .unrun import unrun_lines
 from .wording import Wording, as_it_ran
 
 _FRESH_TRIES = 3
@@ -38,23 +44,25 @@ class Checker:
         accept: Collection[Acceptable] = (),
         require_proof: bool = False,
         roots: Sequence[str] = (),
+        workdir: str = Policy.workdir,
         build: str | None = None,
         mask: Mask = lambda text: text,
     ) -> None:
-        """`roots` are the repository's absolute paths, with which a glob may begin."""
+        """`roots` are the repository's absolute paths, with which a glob may begin. Boxes have it at `workdir`."""
         self._checks, self._baseline, self._accept, self._require_proof = tuple(checks), baseline, accept, require_proof
-        self._judges = Judges(self._checks, baseline)
+        self._judges = Judges(self._checks, baseline, workdir)
         files = self._judges.paths if protect or unprotect else ()
         self.protect = users_globs("protect", protect, files, roots)
         self._unprotect = users_globs("unprotect", unprotect, files, roots)
-        lone = [is_one_command(check, self._judges.read) for check in self._checks]
-        self._boxes = CheckBoxes(self._checks, baseline, open_box, scratch, build, mask, lone)
+        lone = [is_one_command(check, self._judges.read, workdir) for check in self._checks]
+        longest = max((check.timeout for check in self._checks), default=0)
+        self._boxes = CheckBoxes(self._checks, baseline, open_box, scratch, build, longest, mask, lone)
         self._wording = Wording(self._checks, mask, accept)
-        self._keep_going = "old-failures" in accept
+        self._keep_going, self._mask = "old-failures" in accept, mask
 
     def before(self, deadline: Deadline) -> Judgement:
         """The checks on the baseline."""
-        results = self._boxes.run(Version(), reruns.failing, deadline, keep_going=self._keep_going)
+        results = self._boxes.run(Version(), reruns.failing, deadline, Asked(self._keep_going))
         ruling = rules.judge_baseline(results)
         uncounted = [result.id for check, result in zip(self._checks, results, strict=True) if _missed(check, result)]
         # Said before any token is spent: with `python app.py`, the script may be the very code to fix.
@@ -71,7 +79,10 @@ class Checker:
         if not patch.changes:
             ruling = rules.judge(rules.Runs(earlier, earlier), rules.Paths(frozenset()), self._accept)
             return self._wording.of_empty_patch(before, ruling)
-        patched = self._steady(Version(patch), reruns.unlike(earlier), earlier, deadline, keep_going=self._keep_going)
+        changed = self._changed(patch)
+        asked = Asked(self._keep_going, changed=changed, lines=True)
+        watched = self._steady(Version(patch), reruns.unlike(earlier), earlier, deadline, asked)
+        patched = [result.model_copy(update={"ran": None}) for result in watched]
         results = [*earlier, *patched]
         inline = {file for result in results if result.tests for file in result.tests.inline}
         touched = self._judges.touched(patch, seen_by_runners(results, patch), inline)
@@ -81,7 +92,38 @@ class Checker:
             runs = self._with_other_judges(runs, patch, touched, judges, deadline)
         paths = self._paths(patch, touched, judges, runs)
         ruling = rules.judge(runs, paths, self._accept, require_proof=self._require_proof)
-        return self._wording.of_patch(ruling, judges, paths.edits)
+        judgement = self._wording.of_patch(ruling, judges, paths.edits)
+        if not rules.may_pass(earlier, patched):  # Lines that a failure kept from running are no news.
+            return judgement
+        count, notes = unrun_lines(self._code(changed, touched), watched, self._mask)
+        return judgement.model_copy(update={"lines_unrun": count, "notes": (*judgement.notes, *notes)})
+
+    def audit(self, patch: Patch, judgement: Judgement, deadline: Deadline) -> tuple[Review, ...]:
+        """The hunks of a passing patch that no check misses, and those that were not tried."""
+        kept = judgement.results
+        code = self._code(self._changed(patch), self._judges.touched(patch, seen_by_runners(kept, patch)))
+        # Without a hunk the code may hang, and that should not take a check's whole time each time.
+        brief = [
+            check.model_copy(update={"timeout": min(check.timeout, 5 * result.seconds + 10)})
+            for check, result in zip(self._checks, kept, strict=True)
+        ]
+        boxes = replace(self._boxes, checks=brief)
+
+        def run(undoing: Undoing) -> list[CheckResult]:
+            path, _, content = undoing
+            version = Version(patch, [path]) if content is None else Version(patch, files={path: content})
+            return boxes.run(version, lambda number, tests: (), deadline, Asked(self._keep_going))
+
+        return audit(undoings(code), kept, run, self._mask)
+
+    def _code(self, changed: Sequence[ChangedFile], touched: Sequence[Judge]) -> list[ChangedFile]:
+        """A check's own program is code too, once the user has said so."""
+        freed = {judge.path for judge in touched if judge.what == PROGRAM and judge.path in self._unprotect}
+        judges = {judge.path for judge in touched if judge.what != INLINE} - freed
+        return [file for file in changed if file.path not in judges]
+
+    def _changed(self, patch: Patch) -> tuple[ChangedFile, ...]:
+        return tuple(changed_files(patch, self._baseline, {*self._judges.paths, *patch.paths}.__contains__))
 
     def without_running(self, patch: Patch) -> Judgement | None:
         """The judgement of a patch that fails whatever the checks would say. It opens no box."""
@@ -97,7 +139,7 @@ class Checker:
             whole = [judge.path for judge in judges if judge.restored is None]
             parts = {judge.path: judge.restored for judge in judges if judge.restored is not None}
             doubted = reruns.unlike(runs.before, runs.patched)
-            results = self._steady(Version(patch, whole, parts), doubted, runs.before, deadline, keep_going=True)
+            results = self._steady(Version(patch, whole, parts), doubted, runs.before, deadline, Asked(keep_going=True))
             runs = replace(runs, old_judges=results)
         if any(judge.holds_tests for judge in touched) and any(result.tests for result in runs.patched):
             whole = [judge.path for judge in touched if judge.brought is None and judge.what != PROGRAM]
@@ -106,7 +148,7 @@ class Checker:
             doubted = reruns.unlike(runs.before, runs.patched)
             # A test for a hang that the patch mends must not take all of the check's time.
             patience = _LEAST_PATIENCE + 2 * max(result.seconds for result in runs.patched)
-            results = self._boxes.run(version, doubted, deadline, keep_going=True, patience=patience)
+            results = self._boxes.run(version, doubted, deadline, Asked(keep_going=True, patience=patience))
             runs = replace(runs, old_code=results)
         return runs
 
@@ -116,15 +158,15 @@ class Checker:
         doubted: reruns.Doubted,
         before: Sequence[CheckResult],
         deadline: Deadline,
-        *,
-        keep_going: bool,
+        asked: Asked,
     ) -> list[CheckResult]:
         """A flaky test is not blamed, but excuses nothing: the checks get more fresh boxes to pass in."""
-        results = self._boxes.run(version, doubted, deadline, keep_going=keep_going)
+        results = self._boxes.run(version, doubted, deadline, asked)
+        asked = replace(asked, lines=False)  # Watching the lines may be what a test tripped over.
         for _ in range(_FRESH_TRIES - 1):
             if not reruns.fails_only_by_chance(before, results, old_failures=self._keep_going):
                 break
-            results = reruns.with_flaky_of(results, self._boxes.run(version, doubted, deadline, keep_going=keep_going))
+            results = reruns.with_flaky_of(results, self._boxes.run(version, doubted, deadline, asked))
         return results
 
     def _paths(self, patch: Patch, touched: Sequence[Judge], judges: Sequence[Judge], runs: rules.Runs) -> rules.Paths:

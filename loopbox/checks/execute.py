@@ -6,17 +6,19 @@ The exit code comes from the engine. Secrets are masked before anything is cut.
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.text import cut, one_line, readable
+from loopbox.base.text import cut, encodable, one_line, readable
 from loopbox.sandbox.box import Box, Output, Result
+from loopbox.workspaces.patch import listed
 
 from .counting import count_tests
 from .results import Cause, CheckResult, Mask
 from .runners import all_runners
 from .runners.base import FOLDER, Asked, Report, TestRunner, box_script
 from .spec import Check
+from .stale import Stale, stale_loads
 
 _Failure = tuple[Cause, str]
 
@@ -26,12 +28,20 @@ _SHELL = 'command -v bash >/dev/null 2>&1 && exec bash -c "$1"; exec sh -c "$1"'
 
 
 def run_check(
-    box: Box, check: Check, mask: Mask, deadline: Deadline, *, count: bool = True, asked: Asked | None = None
+    box: Box,
+    check: Check,
+    mask: Mask,
+    deadline: Deadline,
+    *,
+    count: bool = True,
+    asked: Asked | None = None,
+    is_own: Callable[[str], bool] = lambda path: False,
 ) -> CheckResult:
-    """Judges the check by itself. What its tests show is for `rules`."""
+    """Judges the check by itself. What its tests show is for `rules`. `is_own` knows the project's files."""
+    asked = asked or Asked()
     # Where the check expects its runner to fail, failing tests say nothing.
-    runners = all_runners() if count and check.expect_rc == 0 else ()
-    watches = {runner: watch for runner in runners if (watch := runner.watch(check, asked or Asked()))}
+    runners = [runner for runner in all_runners() if not runner.counts or (count and check.expect_rc == 0)]
+    watches = {runner: watch for runner in runners if (watch := runner.watch(check, asked))}
     files = {path: text for watch in watches.values() for path, text in watch.files.items()}
     globs = [word for runner, watch in watches.items() for glob in watch.reports for word in (runner.name, glob)]
     if globs:
@@ -53,18 +63,39 @@ def run_check(
         failure = "wrong_output", f"its output lacks the expected text{quoted}"
     if not failure and problem:
         failure = "bad_report", problem
+    stale = stale_loads(asked.changed, [load for report in reports.values() for load in report.loads], is_own)
+    failures = [*([failure] if failure else []), *_staleness(stale, mask, hidden=check.hidden)]
     return CheckResult(
         id=mask(check.id),
-        passed=failure is None,
+        passed=not failures,
         exit_code=result.exit_code,
         output=_output(result, mask),
         seconds=round(result.seconds, 3),
-        why=failure[1] if failure else None,
-        causes=failure[:1] if failure else (),
+        why="; ".join(why for _, why in failures) or None,
+        causes=tuple(cause for cause, _ in failures),
         hidden=check.hidden,
         tests=count_tests(reports, mask),
         kept_going=any(report.kept_going for report in reports.values()),
+        ran=_ran(reports.values()) if asked.lines else None,
     )
+
+
+def _staleness(stale: Sequence[Stale], mask: Mask, *, hidden: bool) -> list[_Failure]:
+    failures: list[_Failure] = []
+    for built in (False, True):
+        if found := [one for one in stale if one.built == built]:
+            what = "a build from before the patch" if built else "a copy"
+            place = "" if hidden else f" ({one_line(mask(found[0].place), 200)})"  # The box wrote it.
+            why = encodable(f"it loaded {what}{place}, and not the patch's {listed(mask(one.path) for one in found)}")
+            failures.append(("stale_build" if built else "stale_copy", why))
+    return failures
+
+
+def _ran(reports: Collection[Report]) -> dict[str, frozenset[int] | None] | None:
+    if not (seeing := [report for report in reports if report.saw_lines]):
+        return None
+    ran = {path: frozenset(lines) for report in seeing for path, lines in report.ran.items()}
+    return ran | {path: None for report in seeing for path in report.blind}
 
 
 def _failure(check: Check, result: Result) -> _Failure | None:

@@ -13,6 +13,7 @@ from functools import cached_property
 from loopbox.base.tree import LINK, parents
 from loopbox.images.ecosystems import all_ecosystems, gathered
 from loopbox.images.ecosystems.base import Reach, words
+from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
@@ -75,8 +76,8 @@ def seen_by_runners(results: Sequence[CheckResult], patch: Patch) -> set[str]:
 
 
 class Judges:
-    def __init__(self, checks: Sequence[Check], baseline: Baseline) -> None:
-        self._checks, self._baseline = checks, baseline
+    def __init__(self, checks: Sequence[Check], baseline: Baseline, workdir: str = Policy.workdir) -> None:
+        self._checks, self._baseline, self._workdir = checks, baseline, workdir
         tests = (*TESTS, *gathered(lambda ecosystem: ecosystem.tests))
         self._test_folders = Globs(glob for glob in tests if glob.endswith("/"))
         self._test_files = Globs(glob for glob in tests if not glob.endswith("/"))
@@ -90,7 +91,7 @@ class Judges:
 
     @cached_property
     def reach(self) -> Reach:
-        return reach(self._checks, self.read)
+        return reach(self._checks, self.read, self._workdir)
 
     @cached_property
     def usage(self) -> Usage:

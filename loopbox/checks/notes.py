@@ -24,6 +24,7 @@ ReviewKind = Literal[
     "stale_build",
     "unrun",
     "unneeded",
+    "unaudited",
     "flaky",
     "doctest",
     "test",

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from loopbox.base.shell import SHELLS, commands, inner_scripts, unwrapped
 from loopbox.images.ecosystems import all_ecosystems, gathered
 from loopbox.images.ecosystems.base import Ecosystem, Reach, Tasks
+from loopbox.sandbox.policy import Policy
 
 from .spec import Check
 
@@ -26,23 +27,24 @@ def named_like_a_check(path: str) -> bool:
     return bool(_CHECK_NAME.search(path))
 
 
-def reach(checks: Sequence[Check], read: Callable[[str], bytes | None]) -> Reach:
-    """`read` gives a file of the baseline."""
-    walker = _Walker(read)
+def reach(checks: Sequence[Check], read: Callable[[str], bytes | None], workdir: str = Policy.workdir) -> Reach:
+    """`read` gives a file of the baseline, which a box has at `workdir`."""
+    walker = _Walker(read, workdir)
     for check in checks:
         walker.shell(check.command, check.cwd, direct=True)
     return walker.found
 
 
-def is_one_command(check: Check, read: Callable[[str], bytes | None]) -> bool:
+def is_one_command(check: Check, read: Callable[[str], bytes | None], workdir: str = Policy.workdir) -> bool:
     """Whether it starts just one program, also through its scripts, make targets and tasks."""
-    walker = _Walker(read)
+    walker = _Walker(read, workdir)
     walker.shell(check.command, check.cwd, direct=True)
     return walker.started <= 1
 
 
 class _Walker:
-    def __init__(self, read: Callable[[str], bytes | None]) -> None:
+    def __init__(self, read: Callable[[str], bytes | None], workdir: str) -> None:
+        self._workdir = posixpath.normpath("/" + workdir.lstrip("/"))
         self.found = Reach()
         self.started = 0
         """Commands that are more than a way to reach other shell code."""
@@ -60,13 +62,15 @@ class _Walker:
         self._texts += bool(found)
         for command in found:
             self.found.folders.add(cwd)
-            self.found.expected.update(_join(cwd, word) for word in command.words[1:] if _EXPECTED_NAME.search(word))
+            self.found.expected.update(
+                self._join(cwd, word) for word in command.words[1:] if _EXPECTED_NAME.search(word)
+            )
             for variable, _, value in (word.partition("=") for word in command.words):
                 if variable in self._search_paths:
-                    self.found.folders.update(_join(cwd, part) for part in value.split(":"))
+                    self.found.folders.update(self._join(cwd, part) for part in value.split(":"))
             words = _launched(command.words)
             if words[:1] == ["cd"] and words[1:]:
-                cwd = cwd if "$" in words[-1] else _join(cwd, words[-1])
+                cwd = cwd if "$" in words[-1] else self._join(cwd, words[-1])
             elif words:
                 output_is_used = command.operator == "|" or ">" in command.redirections
                 decides = direct or (command is found[-1] and not output_is_used)
@@ -83,7 +87,7 @@ class _Walker:
         if program in ("make", "gmake"):
             self._make(arguments, cwd)
         elif program in self._task_runners:
-            self._tasks(self._task_runners[program](arguments, lambda name: self._text(_join(cwd, name))), cwd)
+            self._tasks(self._task_runners[program](arguments, lambda name: self._text(self._join(cwd, name))), cwd)
         elif words[0] in (".", "source") and arguments:
             self._script(arguments[0], cwd, decides=True, shell=True)
         elif language or program in SHELLS:
@@ -108,7 +112,7 @@ class _Walker:
         self.found.programs.add(words[0].partition(".")[0])
         if words[0] in language.inline_runners:
             texts = (word for word in words[1:] if "." in word and not word.endswith(language.module_files))
-            self.found.test_texts.update(_join(cwd, word) for word in texts)
+            self.found.test_texts.update(self._join(cwd, word) for word in texts)
         for ending in language.module_files:
             self._script(words[0].replace(".", "/") + ending, cwd, decides=decides, shell=False)
         if (launched := _launched(words)) and launched != words:
@@ -117,7 +121,7 @@ class _Walker:
     def _script(self, name: str, cwd: str, *, decides: bool, shell: bool) -> None:
         # `$(dirname "$0")/lib.sh` and `$ROOT/lib.sh`: try it below each folder seen so far.
         tail = re.sub(r"^.*\$[^/]*/", "", name)
-        for path in sorted({_join(folder, tail) for folder in (self.found.folders if tail != name else [cwd])}):
+        for path in sorted({self._join(folder, tail) for folder in (self.found.folders if tail != name else [cwd])}):
             if not (decides or named_like_a_check(posixpath.basename(path))):
                 continue
             self.found.scripts.add(path)
@@ -130,15 +134,15 @@ class _Walker:
         names, goals = list(MAKEFILES), []
         for previous, word in zip(["", *arguments], arguments, strict=False):
             if previous in ("-C", "--directory"):
-                cwd = _join(cwd, word)
+                cwd = self._join(cwd, word)
             elif previous in ("-f", "--file"):
                 names = [word]
             elif not re.match(r"-|\d+$|.*=", word):
                 goals.append(word)
-        paths = [_join(cwd, name) for name in names]
+        paths = [self._join(cwd, name) for name in names]
         text = "\n".join(map(self._text, paths))
         included = re.findall(r"(?m)^-?include[ \t]+(.+)", text)
-        paths += [_join(cwd, name) for line in included for name in line.split()]
+        paths += [self._join(cwd, name) for line in included for name in line.split()]
         self.found.scripts.update(paths)
         rules = _make_rules("\n".join(map(self._text, paths)))
         goals = goals or [name for name in rules if not name.startswith(".")][:1]
@@ -146,7 +150,7 @@ class _Walker:
             needs, recipe = rules.get(goal, ([], ""))
             goals += [need for need in needs if need not in goals and need in rules]
             if goal in rules:
-                self.found.targets.add(_join(cwd, goal))
+                self.found.targets.add(self._join(cwd, goal))
             self.shell(recipe, cwd, direct=False)
 
     def _tasks(self, tasks: Tasks, cwd: str) -> None:
@@ -156,12 +160,14 @@ class _Walker:
             self.shell(script, cwd, direct=False)
 
     def _text(self, path: str) -> str:
-        outside = path.startswith(("/", "../")) or path in (".", "..")
+        outside = path.startswith("/") or path == "."
         return "" if outside else (self._read(path) or b"")[:200_000].decode("utf-8-sig", errors="replace")
 
-
-def _join(cwd: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(cwd, re.sub(r"^(/workspace|\$\{?PWD\}?)(/|$)", "./", name)))
+    def _join(self, cwd: str, name: str) -> str:
+        """Relative to the workspace, if it lies there."""
+        path = posixpath.join(self._workdir, cwd, re.sub(r"^\$\{?PWD\}?(/|$)", "./", name))
+        path = posixpath.normpath("/" + path.lstrip("/"))
+        return "." if path == self._workdir else path.removeprefix(self._workdir + "/")
 
 
 def _launched(words: list[str]) -> list[str]:

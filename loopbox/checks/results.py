@@ -47,7 +47,7 @@ FaultKind = Literal[
 """What can be wrong with a check's tests."""
 Cause = (
     Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build"]
-    | Literal["protected", "no_proof"]
+    | Literal["stale_copy", "stale_build", "protected", "no_proof"]
     | FaultKind
 )
 
@@ -146,6 +146,8 @@ class CheckResult(_Value):
     """Its runner was made to go on past failing tests and to exit with 0, so the exit code is of all else."""
     lone: bool = False
     """It is one command, so nothing of it is left unrun when tests fail."""
+    ran: dict[str, frozenset[int] | None] | None = None
+    """The lines of changed files that ran, or None where that was not seen. A judgement does not keep them."""
 
 
 class Judgement(_Value):
@@ -167,6 +169,8 @@ class Judgement(_Value):
     """Whether any test ran that the patch adds or edits. None if it brings none."""
     lines_unrun: int | None = None
     """How many changed lines of code no check ran. None if that cannot be known."""
+    audited: bool = False
+    """`notes` include those of `--audit`."""
     notes: tuple[Review, ...] = ()
     """What the checks found for a person to look at."""
     to_accept: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from loopbox.base.text import count, encodable, one_line
 from loopbox.base.tree import LINK, PROGRAM
 from loopbox.images.ecosystems import gathered
 from loopbox.images.ecosystems.base import Ecosystem, words
+from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
@@ -69,13 +70,14 @@ def review(
     *,
     stale_build: bool = False,
     before: Judgement | None = None,
+    workdir: str = Policy.workdir,
 ) -> tuple[Review, ...]:
     """A note on what each file is, and notes on its lines. `stale_build`: there is a set-up but no `--build`."""
     if not patch.changes:
         return ()
     results = before.results if before else ()
     seen = {file for result in results if result.tests for file in result.tests.judges}
-    known = Judges(checks, baseline)
+    known = Judges(checks, baseline, workdir)
     judges = {judge.path: judge.what for judge in known.touched(patch, seen) if judge.what != INLINE}
     support = support_in([path for path in patch.paths if path not in judges], patch, baseline, known.usage)
     targets = targets_of(patch, baseline, known, results, [path for path in judges if judges[path] == TEST])

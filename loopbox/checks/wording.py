@@ -39,6 +39,12 @@ _FAULTS: dict[FaultKind, str] = {
     "loosened": "passed before, and now only in a form that asks for less",
     "fitted": "failed before, and now passes only in a form that was fitted to the new code",
 }
+_REMEDIES = {
+    "stale_copy": "A check loaded a copy of a changed file, so it did not test the patch. Install the project with "
+    "--setup 'pip install -e .', or pass a --build command that makes the copy again.",
+    "stale_build": "A check loaded a build from before the patch, so it did not test the patch. Pass a --build command "
+    "that builds it again, such as --build 'python setup.py build_ext --inplace --force'.",
+}
 _BY_FILE: tuple[tuple[ReviewKind, str, Callable[[Classes], Iterable[str]]], ...] = (
     ("flaky", "{} ended differently when run again, and counted for nothing", lambda one: one.flaky),
     ("test", "renames, moves or regroups {}", lambda one: one.regrouped),
@@ -97,7 +103,8 @@ class Wording:
         elif ruling.excused:
             tests = f"{count(len(ruling.excused), 'test')}: {listed(ruling.excused)}"
             advice = [f"--unprotect let the patch rename, remove or skip {tests}."]
-        advice[:0] = self._on_accepting(ruling)
+        causes = {cause for check in ruling.checks for cause in check.result.causes}
+        advice[:0] = [remedy for cause, remedy in _REMEDIES.items() if cause in causes] or self._on_accepting(ruling)
         heading = "All checks pass." if ruling.verdict == "passed" else heading
         heading = "The checks pass, but that is not enough." if ruling.lacks_proof else heading
         judgement = self._judgement(ruling, heading, advice, ruling.to_unprotect)

@@ -98,6 +98,13 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class Audited:
+    """What `--audit` found in the patch that was checked last."""
+
+    notes: tuple[Review, ...]
+
+
+@dataclass(frozen=True)
 class ToldOfNoProof:
     """The agent asked to finish with no proof, and was told so. That happens once in a run."""
 
@@ -137,6 +144,7 @@ RunEvent = (
     | Busy
     | Decision
     | Checked
+    | Audited
     | ToldOfNoProof
     | Saved
     | Stopped
@@ -154,6 +162,7 @@ TAGS: dict[type[Event], str] = {
     Busy: "busy",
     Decision: "decision",
     Checked: "checked",
+    Audited: "audited",
     ToldOfNoProof: "told_of_no_proof",
     Opened: "opened",
     Prompted: "prompted",

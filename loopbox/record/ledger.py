@@ -15,6 +15,7 @@ from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
 
 from .events import (
+    Audited,
     Checked,
     Connected,
     Copied,
@@ -104,6 +105,10 @@ class Ledger:
                 self.before = judgement
             case Checked():
                 self.latest = event
+            case Audited(notes) if self.latest:
+                known = self.latest.judgement
+                audited = known.model_copy(update={"audited": True, "notes": (*known.notes, *notes)})
+                self.latest = replace(self.latest, judgement=audited)
             case Saved():
                 self.saved = event
             case ToldOfNoProof():

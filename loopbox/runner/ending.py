@@ -13,6 +13,7 @@ from loopbox.checks.notes import HOLDS_SECRET
 from loopbox.checks.review import in_binary_file, review
 from loopbox.record.events import Saved, Stopped
 from loopbox.record.receipt import Receipt
+from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.patch import Patch
 
 from .failures import named_stop
@@ -46,6 +47,8 @@ def save_and_judge(run: Run, stage: Stage, stop: Stop) -> Stop:
         stage.workspace.discard()
         if patch.changes:
             _judge_last(stage, patch, stop)
+            if run.job.audit and stop.reason != "interrupted":
+                stage.finish.audit(patch, stage.deadline)
         elif run.ledger.before:  # It needs no box: the checks before the work have judged it.
             stage.finish.judge(patch, Deadline(_GRACE))
     except (Exception, Cancelled) as error:
@@ -69,7 +72,10 @@ def _judge_last(stage: Stage, patch: Patch, stop: Stop) -> None:
 
 def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
     stale_build = bool(stage.prepared.setup and not stage.prepared.build)
-    notes = review(patch, stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before)
+    workdir = run.job.repo_in_image or Policy.workdir
+    notes = review(
+        patch, stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before, workdir=workdir
+    )
     secrets = Masker(run.secrets.values())
     if (spans := secrets.spans(patch.data)) or (run.secrets and in_binary_file(secrets, patch, stage.baseline)):
         notes = (*notes, HOLDS_SECRET)

@@ -12,7 +12,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import count, cut, one_line
 from loopbox.checks.checker import Checker
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Busy, Checked, Listen, ToldOfNoProof
+from loopbox.record.events import Audited, Busy, Checked, Listen, ToldOfNoProof
 from loopbox.record.ledger import Ledger
 from loopbox.workspaces.patch import Patch
 
@@ -60,6 +60,13 @@ class FinishLine:
             judgement = Judgement(verdict="unchanged")
         self._emit(Checked(patch.digest, judgement))
         return judgement
+
+    def audit(self, patch: Patch, deadline: Deadline) -> None:
+        """Once, of a patch that has passed."""
+        known = self._ledger.judgement_of(patch.digest)
+        if known and known.verdict == "passed" and not known.audited:
+            self._announce("undoing each hunk in turn")
+            self._emit(Audited(self.checker.audit(patch, known, deadline)))
 
     def judge_without_a_box(self, patch: Patch) -> None:
         """When no check can run any more. A patch that breaks `--protect` fails all the same."""

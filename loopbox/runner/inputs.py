@@ -75,7 +75,7 @@ def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
             parse_rule(rule)
     check_globs("protect", job.protect)
     check_globs("unprotect", job.unprotect)
-    for name in ("skip_if_passing", "check_after_edit", "require_proof"):
+    for name in ("skip_if_passing", "check_after_edit", "require_proof", "audit"):
         if getattr(job, name) and not inputs.checks:
             raise InputError(f"--{name.replace('_', '-')} needs checks. Add --check or --checks-file.")
     if needs_model and inputs.plan is None and not job.generate:

@@ -137,6 +137,7 @@ def _stage(
         accept=job.accept,
         require_proof=job.require_proof,
         roots=_roots(run),
+        workdir=policy.workdir,
         build=prepared.build,
         mask=run.mask,
     )

@@ -135,6 +135,15 @@ class Settings(Value):
             tighter=max,
         ),
     ] = False
+    audit: Annotated[
+        bool,
+        Setting(
+            "Undo each hunk of a passing patch in turn, and name those that no check misses.",
+            "",
+            "Checks",
+            T.CONTAINED | T.RESUMABLE | T.PATCH,
+        ),
+    ] = False
     skip_if_passing: Annotated[
         bool, Setting("Stop at once if the checks already pass.", "", "Checks", T.CONTAINED | T.UNATTENDED)
     ] = False

@@ -2,6 +2,8 @@
 # Puts the test runners' watchers in FOLDER and starts them, then becomes the check, so that the exit code is its own.
 loopbox_folder=$1 loopbox_cwd=$2
 shift 2
+# What is newer than this mark was built in this box.
+[ -e "$loopbox_folder.began" ] || true 2>/dev/null >"$loopbox_folder.began"
 
 if [ "$1" != -- ]; then
     {

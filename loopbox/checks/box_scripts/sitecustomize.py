@@ -1,4 +1,4 @@
-"""Start the test counter, then give way to the sitecustomize that this one hides. Python 2 must survive this file."""
+"""Start the watchers, then give way to the sitecustomize that this one hides. Python 2 must survive this file."""
 
 import os
 import sys
@@ -7,7 +7,9 @@ import sys
 def _start():
     here = os.path.dirname(__file__)
     if sys.version_info[:2] >= (3, 6):  # noqa: UP036
-        __import__("loopbox_count")
+        for name in ("loopbox_count", "loopbox_lines"):
+            if os.path.exists(os.path.join(here, name + ".py")):
+                __import__(name)
     sys.path[:] = [entry for entry in sys.path if entry != here]
     this = sys.modules.pop("sitecustomize")
     try:

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import resources
 from typing import Literal
 
+from loopbox.checks.changed import ChangedFile
 from loopbox.checks.results import State
 from loopbox.checks.spec import Check
 
@@ -24,6 +25,10 @@ class Asked:
     """Run just these functions."""
     patience: float | None = None
     """Stop a test as hung after so many seconds, however much time the check has left."""
+    changed: tuple[ChangedFile, ...] = ()
+    """Report what is loaded of these files, or in their place."""
+    lines: bool = False
+    """And which of their changed statements run."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,23 @@ class Case:
     """`FILE::CLASS::NAME` of its source, if that is not its function: it may be inherited or imported."""
 
 
+@dataclass(frozen=True)
+class Load:
+    """Something that a check loaded, and that may be a changed file, a copy of one, or a build of one."""
+
+    kind: Literal["source", "data", "built"]
+    module: str
+    place: str
+    """Absolute if it lies outside the workspace."""
+    foreign: bool = False
+    """It was installed, and not from a folder."""
+    content: bytes = field(default=b"", repr=False)
+    fresh: bool = False
+    """It was built in this box."""
+    names: frozenset[str] = frozenset()
+    """The names of changed files that the build holds."""
+
+
 @dataclass
 class Report:
     """What one runner did in one check. Paths are relative to the workspace."""
@@ -69,6 +91,11 @@ class Report:
     inline: set[str] = field(default_factory=set)
     """Source files that hold some of its tests."""
     kept_going: bool = False
+    loads: list[Load] = field(default_factory=list)
+    saw_lines: bool = False
+    """It would have seen a changed statement run, except in the `blind` files."""
+    ran: dict[str, set[int]] = field(default_factory=dict)
+    blind: set[str] = field(default_factory=set)
     problem: str | None = None
     """Why the reports cannot be relied on, which fails the check. It quotes nothing from a hidden check."""
 
@@ -85,6 +112,8 @@ class TestRunner:
     """A box wrote the reports, so any bytes may come."""
     summary: re.Pattern[str] | None = None
     """Finds its last line in a check's output, to tell the user when it ran unwatched."""
+    counts: bool = True
+    """False for a watcher of the changed files, which reports no tests."""
 
 
 @cache

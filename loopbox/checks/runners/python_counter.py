@@ -15,15 +15,25 @@ _STATES: tuple[State, ...] = get_args(State)
 _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
 _PTH = (
     f"import os, sys; sys.path.append('{FOLDER}/python'); "
-    f"os.path.exists('{FOLDER}/python/loopbox_count.py') and __import__('loopbox_count'); sys.path.pop()\n"
+    + "".join(
+        f"os.path.exists('{FOLDER}/python/{name}.py') and __import__('{name}'); "
+        for name in ("loopbox_count", "loopbox_lines")
+    )
+    + "sys.path.pop()\n"
 )
+
+
+def in_every_python() -> dict[str, str]:
+    """The files that make every Python of a check load the watchers."""
+    files = {f"python/{name}": box_script(name) for name in ("sitecustomize.py", "loopbox_count.py")}
+    return files | {"start/python.sh": box_script("python.sh"), "shim.sh": box_script("shim.sh"), "loopbox.pth": _PTH}
 
 
 def on_import(module: str, script: str, check: Check, asked: Asked) -> Watch:
     """Every Python of the check calls the script's `watch` once it has imported `module`."""
-    files = {f"python/{name}": box_script(name) for name in ("sitecustomize.py", "loopbox_count.py")}
-    files |= {"start/python.sh": box_script("python.sh"), "shim.sh": box_script("shim.sh"), "loopbox.pth": _PTH}
-    files["asked.json"] = json.dumps({**vars(asked), "seconds": check.timeout})
+    files = in_every_python()
+    wishes = {"keep_going": asked.keep_going, "only": asked.only, "patience": asked.patience}
+    files["asked.json"] = json.dumps({**wishes, "seconds": check.timeout})
     if not asked.only:
         first = min(asked.patience or check.timeout, 0.8 * check.timeout)
         files["patience"] = f"{first:.2f} {max(0.05, first / 50):.2f}\n"
