@@ -130,16 +130,19 @@ class Running:
     def __init__(self, report, name, method=None):
         """`method` is the class and the method's name, of a test of unittest's kind."""
         self.report, self.name, self.method = report, name, method
-        self.began, self.labels, self.failed_subtests = now(), {}, 0
+        self.began, self.labels = now(), {}
         Running.test = self
         report.write("start", name)
 
-    def subtest(self, message, parameters, outcome):
+    def subtest(self, message, parameters, outcome, shown=None):
         parts = [_shown(message)] if message is not None else []
-        label = "(" + ", ".join(parts + [key + "=" + _shown(value) for key, value in parameters.items()])[:200] + ")"
+        label = (
+            "("
+            + ", ".join(parts + [key + "=" + (shown or _shown)(value) for key, value in parameters.items()])[:200]
+            + ")"
+        )
         self.labels[label] = times = self.labels.get(label, 0) + 1
         name = self.name + " " + label + (f" #{times}" if times > 1 else "")
-        self.failed_subtests += outcome == "failed"
         self.report.write("subtest", self.name, name, outcome)
         return name
 

@@ -145,7 +145,7 @@ class Counter:
         test, outcome = count.Running.test, outcome_of(report)
         if hasattr(report, "context"):
             if test and not test.method and outcome:  # Those of unittest's kind are seen by its own watcher.
-                test.subtest(report.context.msg, report.context.kwargs, outcome)
+                test.subtest(report.context.msg, report.context.kwargs, outcome, shown=str)  # pytest has spelled them
         elif outcome and not self.worker:
             self.report.write("result", self.name(report.nodeid), outcome)
 
@@ -166,7 +166,8 @@ def outcome_of(report):
     if report.failed:
         said = str(report.longrepr)
         surprise = said.startswith("[XPASS(strict)]") or said.endswith("Unexpected success")
-        return "xpassed_strict" if surprise else "failed"
+        only_its_subtests = said.startswith("contains ") and " failed subtest" in said
+        return "xpassed_strict" if surprise else "passed" if only_its_subtests else "failed"
     if hasattr(report, "wasxfail"):
         return "xfailed" if report.skipped else "xpassed"
     if report.skipped:
