@@ -30,7 +30,7 @@ def targets_of(
                     names.add(_last_name(function))
     brought: dict[str, set[str]] = {}
     if changed_tests:
-        edits = read_edits(patch, baseline, changed_tests)
+        edits = read_edits(patch, baseline, changed_tests, (), ())
         for function in filter(edits.rewritten, edits.new.tests):
             brought.setdefault(function.partition("::")[0], set()).add(_last_name(function))
     readable = [path for path in failing if path in judges.paths and language_of(path)]
