@@ -3,7 +3,7 @@
 import pytest
 
 import loopbox
-from tests.support.runs import CHECK, DONE, FIX, events, receipt_of, sh
+from tests.support.runs import CHECK, DONE, FIX, events, kinds, receipt_of, sh
 from tests.support.server import Server, use
 
 pytestmark = pytest.mark.usefixtures("image")
@@ -54,5 +54,5 @@ def test_check_after_edit_ends_at_the_first_green(broken):
 
 
 def test_check_after_edit_does_not_end_a_run_that_was_green_from_the_start(broken):
-    receipt = loopbox.run("Go", repo=broken, check="true", plan=[FIX, DONE], check_after_edit=True)
-    assert (receipt.turns, receipt.answer) == (2, "Fixed it.")
+    receipt = loopbox.run("Go", repo=broken, check="true", plan=[FIX, DONE, DONE], check_after_edit=True)
+    assert (kinds(receipt.dir), receipt.answer) == (["ran", "objected", "accepted"], "Fixed it.")
