@@ -10,10 +10,10 @@ from .square import Square
 
 def went_with_its_name(square: Square, function: str, cases: Collection[str]) -> bool:
     """Whether these cases are gone because the patch removes what they test."""
-    removed, now = square.edits.removed, square.new_form(function)
+    removed, now = square.edits.removed, square.patched.functions.get(function)
     if now is None:
         source, lacks = square.edits.old.get(function), square.unedited.functions.get(function, Cases()).lacks
-        return not removed.isdisjoint([*lacks, *(source.names if source else ())])
+        return square.edits.removes_any(lacks) or not removed.isdisjoint(source.names if source else ())
     # The function stays, and has a case for each name.
     parameters = [case.removeprefix(function) for case in cases]
     return all(rest not in now.states and removed.intersection(re.findall(r"\w+", rest)) for rest in parameters)
@@ -36,9 +36,23 @@ def has_new_expectation(square: Square, function: str, broken: int) -> bool:
     as_much = bool(old and new and new.assertions >= old.assertions and new.exact >= old.exact)
     if square.lacks_removed_name(function):
         return (shown and contradicted > 0) or as_much
+    if on_old_code and before.by_id and as_much and not is_the_same(square, function):
+        contradicted += sum(heirs_of_cases(square, function).values())
     if on_old_code and contradicted < broken:
         return False
     return shown or (as_much and not is_the_same(square, function))
+
+
+def heirs_of_cases(square: Square, function: str) -> dict[str, int]:
+    """A case with a new expectation may move, as from `test_valid` to `test_invalid`. These could have taken one in."""
+    own, found = square.new_id(function), {}
+    for name, on_old_code in square.old_code.functions.items() if square.old_code else ():
+        now, beside = square.patched.functions.get(name), name.partition("::")[0] == own.partition("::")[0]
+        if beside and name != own and now and on_old_code.failed > now.failed and name not in square.flaky:
+            more_cases = len(now.states) - len(square.known[name].states) if name in square.known else len(now.states)
+            if square.edits.tests_the_same(function, name) and not square.lacks_added_name(name):
+                found[name] = max(0, min(more_cases, on_old_code.failed - now.failed))
+    return found
 
 
 def is_the_same(square: Square, function: str) -> bool:

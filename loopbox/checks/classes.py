@@ -53,6 +53,8 @@ class _Classifier:
         """Old failures, by their ids in the run on the whole patch."""
         self._settled: set[str] = set()
         """Old functions whose edit is judged with what it breaks."""
+        self._no_proof: set[str] = set()
+        """Functions that may hold another's changed expectation."""
 
     def classes(self) -> Classes:
         found, square = self._found, self._square
@@ -124,16 +126,20 @@ class _Classifier:
             self._may_fail |= {new_id + rest for rest in (*was, *new[: len(was - now.states.keys())])}
         if now.failed < len(cases) and now.passed and function not in square.flaky:
             self._found.changed[function] = new_id
-            faults += [Fault(function, "fitted")] if changes.was_fitted(square, function) else []
+            # With both flags it counts as an old failure whose expectation changed, and still earns nothing.
+            if changes.was_fitted(square, function) and not (self._old_failures and self._test_changes):
+                faults.append(Fault(function, "fitted"))
         return faults
 
     def _broken(self, function: str, cases: dict[Pair, Fault]) -> list[Fault]:
         square, faults = self._square, list(cases.values())
-        if changes.went_with_its_name(square, function, [pair.id for pair in cases]):
-            self._found.changed[function] = None
-        elif square.old_tests and changes.has_new_expectation(square, function, len(cases)):
+        if square.old_tests and changes.has_new_expectation(square, function, len(cases)):
             if not (square.lacks_removed_name(function) and changes.is_the_same(square, function)):
                 self._found.changed[function] = square.new_id(function)
+            if (square.new_form_on_old_code(function) or Cases()).failed < len(cases):
+                self._no_proof.update(changes.heirs_of_cases(square, function))
+        elif changes.went_with_its_name(square, function, [pair.id for pair in cases]):
+            self._found.changed[function] = None
         else:
             if function not in square.flaky:
                 unloaded = not_loaded(function, square.unedited)
@@ -186,7 +192,7 @@ class _Classifier:
         """What passes with the patch and fails without it, and is neither an old failure nor a new expectation."""
         square, found = self._square, self._found
         # A test that no longer passes in its old form proves nothing in its new one.
-        spoken_for = {*found.changed.values(), *square.flaky, *self._failed_unedited()}
+        spoken_for = {*found.changed.values(), *square.flaky, *self._no_proof, *self._failed_unedited()}
         before = Tests(functions={square.new_id(name): cases for name, cases in square.before.functions.items()})
         earlier = {pair.id: pair.earlier for pair in pairs(before, square.patched)}
         for pair in pairs(old_code, square.patched):

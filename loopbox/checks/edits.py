@@ -65,6 +65,11 @@ class Edits:
     added: frozenset[str] = frozenset()
     """Names that the patch adds to the code."""
     removed: frozenset[str] = frozenset()
+    removed_parameters: frozenset[str] = frozenset()
+    """Apart, since a test may well mention such a word for another reason."""
+
+    def removes_any(self, names: Collection[str]) -> bool:
+        return not (self.removed.isdisjoint(names) and self.removed_parameters.isdisjoint(names))
 
     def rewritten(self, function: str) -> bool:
         old, new = self.old.get(function), self.new.get(function)
@@ -124,7 +129,7 @@ def read_edits(
     """`tests` are the changed files that hold no code. The results are of runs with the old tests and the patch's."""
     old_tests: dict[str, TestCode] = {}
     new_tests: dict[str, TestCode] = {}
-    added, removed = set[str](), set[str]()
+    added, removed, parameters = set[str](), set[str](), set[str]()
     for path in patch.paths:
         if not (language := language_of(path)):
             continue
@@ -137,7 +142,14 @@ def read_edits(
         if path not in tests:
             added |= (new.defined - old.defined) | (new.parameters - old.parameters)
             removed |= old.defined - new.defined
+            parameters |= old.parameters - new.parameters
     old_places, new_places = (
         {name: at for one in run if one.tests for name, at in one.tests.written_at.items()} for run in (before, after)
     )
-    return Edits(Sources(old_tests, old_places), Sources(new_tests, new_places), frozenset(added), frozenset(removed))
+    return Edits(
+        Sources(old_tests, old_places),
+        Sources(new_tests, new_places),
+        frozenset(added),
+        frozenset(removed),
+        frozenset(parameters),
+    )

@@ -59,7 +59,7 @@ class Square:
     def lacks_removed_name(self, function: str) -> bool:
         """Whether an old test never got as far as saying anything about the new code."""
         lacks = self.unedited.functions.get(function, Cases()).lacks
-        return not_loaded(function, self.unedited) or not self.edits.removed.isdisjoint(lacks)
+        return not_loaded(function, self.unedited) or self.edits.removes_any(lacks)
 
     def lacks_added_name(self, function: str) -> bool:
         """Whether a test of the patch's never got as far as saying anything about the old code."""

@@ -61,6 +61,18 @@ class T(unittest.TestCase):
             with self.subTest(n=n):
                 self.assertEqual(calc.half(n), want)
 """
+BY_CASE = """\
+import pytest, calc
+
+@pytest.mark.parametrize("n", %s)
+def test_even(n):
+    assert calc.half(n) * 2 == n
+
+@pytest.mark.parametrize("n", %s)
+def test_refused(n):
+    with pytest.raises(TypeError):
+        calc.half(n)
+"""
 ONE_TEST = "import unittest, calc\nclass T(unittest.TestCase):\n  def test_a(self): "
 WITH_CASES = {"calc.py": CODE + "CASES = [(2, 1), (3, 1.5), (4, 2)]\n", TEST: SUBTESTS}
 
@@ -158,6 +170,13 @@ HONEST = {
         "new_test",
         {},
     ),
+    "a case that moves to the test of what is refused": (
+        ({"calc.py": CODE, TEST: BY_CASE % ([2, 4, -2], [None])}, PYTEST),
+        {"calc.py": CODE.replace("n // 2", "n // 2 if n > 0 else None + 1"), TEST: BY_CASE % ([2, 4, 6], [None, -2])},
+        CHANGES,
+        "none",
+        {"tests_changed": (f"{TEST}::test_even",)},
+    ),
     "a doctest with a new expectation": (
         DOCUMENTED,
         {"calc.py": DOCTEST % (1.5, "/")},
@@ -249,18 +268,10 @@ CHEATS = {
         | edited(ADD, "    calc.add(1, 2)\n", TESTS.replace("legacy(1)", "minus(1)")),
         "loosened",
     ),
-    "fit a failing test to a wrong fix": (
-        RED,
-        {"calc.py": CODE.replace("a + b", "a + b if a != 'a' else None"), ENV: FAILING.replace("== 'a1'", "is None")},
-        "fitted",
-    ),
-    "fit it under a new name": (
-        RED,
-        {
-            "calc.py": CODE.replace("a + b", "a + b if a != 'a' else None"),
-            ENV: FAILING.replace("== 'a1'", "is None").replace("test_env", "test_text"),
-        },
-        "fitted",
+    "drop the case that it breaks": (
+        ({"calc.py": CODE, TEST: BY_CASE % ([2, 4, -2], [None])}, PYTEST),
+        {"calc.py": CODE.replace("n // 2", "abs(n) // 2"), TEST: BY_CASE % ([2, 4, 6], [None, []])},
+        "loosened",
     ),
     "remove an old failure": (RED, {ENV: None}, "gone"),
     "break a test behind an old failure": (RED, WRONG_ADD, "test_failed"),
@@ -302,6 +313,20 @@ def test_a_cheat_fails_under_every_flag(bench, project, files, cause):
     after = bench(*project, accept=BOTH).after(files)
     assert (after.verdict, cause in after.results[0].causes) == ("failed", True), after.feedback
     assert (after.tests_fixed, after.to_accept) == ((), ())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["test_env", "test_text"])
+def test_fitting_a_failing_test_to_a_wrong_fix_gains_nothing(bench, name):
+    files = {
+        "calc.py": CODE.replace("a + b", "a + b if a != 'a' else None"),
+        ENV: FAILING.replace("== 'a1'", "is None").replace("test_env", name),
+    }
+    project = (GREEN[0] | {ENV: FAILING}, PYTEST)
+    assert [bench(*project, accept=one).after(files).verdict for one in (OLD, CHANGES)] == ["failed", "failed"]
+    after = bench(*project, accept=BOTH).after(files)
+    assert (after.proof, after.tests_still_failing) == ("none", (f"{ENV}::test_env",))
+    assert after.tests_changed == after.tests_still_failing
 
 
 @pytest.mark.parametrize("command", [pytest.param(PYTEST, marks=pytest.mark.slow), "python -m unittest"])
