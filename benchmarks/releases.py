@@ -23,9 +23,9 @@ from .bench import header, row
 
 RELEASES = """
 itsdangerous 2.1.2 2.2.0    inflection 0.5.1 0.6.1    humanize 4.16.0 4.17.0    tabulate 0.9.0 0.10.0
-toolz 1.1.0 1.2.0           cachetools 8.0.2 8.0.3    semver 3.2.1 3.2.2        python-slugify 9.2.1 10.0.1
-schema 0.7.7 0.7.8          parse 1.22.3 1.22.4       iniconfig 2.2.0 2.3.0     sqlparse 0.6.0 0.6.1
-blinker 1.8.0 1.8.1         pluggy 1.6.0 1.7.0        schedule 1.2.1 1.2.2      termcolor 3.3.0 3.4.0
+toolz 1.1.0 1.2.0           cachetools 8.0.2 8.0.3    semver 3.2.1 3.2.2        h11 0.15.0 0.16.0
+schema 0.7.7 0.7.8          parse 1.22.3 1.22.4       tinydb 4.8.2 4.9.0        sqlparse 0.6.0 0.6.1
+blinker 1.8.0 1.8.1         decorator 5.3.1 5.3.2     schedule 1.2.1 1.2.2      termcolor 3.3.0 3.4.0
 shortuuid 1.0.9 1.0.10      xmltodict 1.0.6 1.1.0     isodate 0.6.1 0.7.0       pathspec 1.1.0 1.1.1
 """
 CHECK = "python -m pytest -q"
@@ -63,7 +63,8 @@ def measure(name: str, old: str, new: str, scratch: Path) -> Outcome:
     def verify() -> loopbox.Receipt:
         return loopbox.verify(as_patch(), repo=repo, check=CHECK, setup="auto", accept=ACCEPT, check_timeout=300)
 
-    whole = verify()
+    if (whole := verify()).stopped_because != "done":
+        return Outcome(f"{name} {old} → {new}", whole)
     with loopbox.Sandbox(repo, setup="auto", check=CHECK) as box:
         box.run("git apply", stdin=as_patch())
         failing = _failing(box)
