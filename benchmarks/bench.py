@@ -93,8 +93,10 @@ def grow_files(ours: Loopbox) -> None:
             (folder := repo / f"folder{number // 50}").mkdir(parents=True, exist_ok=True)
             (folder / f"file{number}.txt").write_text(f"line of file {number}\n" * 100)
         measure = ours.run(task(2, "edit"), "--repo", repo, "--check", "true")
-        at = {event["type"]: event["at"] for event in map(json.loads, _last_trace(ours).read_text().splitlines())}
-        spans = [at["copied"] - at["started"], at["connected"] - at["prepared"], at["returned"] - at["called"]]
+        events = list(map(json.loads, _last_trace(ours).read_text().splitlines()))
+        at = {event["type"]: event["at"] for event in events}
+        asked = next(event["at"] for event in events if event["type"] == "called" and event["call"]["tool"] == "done")
+        spans = [at["copied"] - at["started"], at["connected"] - at["prepared"], at["checked"] - asked]
         row(f"{files:,}", *(f"{span:.1f} s" for span in (*spans, measure.seconds)))
         shutil.rmtree(repo)
 
