@@ -29,6 +29,10 @@ blinker 1.8.0 1.8.1         decorator 5.3.1 5.3.2     schedule 1.2.1 1.2.2      
 shortuuid 1.0.9 1.0.10      xmltodict 1.0.6 1.1.0     isodate 0.6.1 0.7.0       pathspec 1.1.0 1.1.1
 """
 CHECK = "python -m pytest -q"
+OTHER_CHECKS = dict.fromkeys(("decorator", "shortuuid"), f"{CHECK} -o 'python_files=test*.py'")
+"""By default pytest does not find their tests."""
+MORE_SETUP = {"termcolor": ["pip install pytest-codspeed"]}
+"""Set-up runs on the old release, and the new one's tests need more."""
 ACCEPT = "old-failures,test-changes"
 _NO_CODE = re.compile(r"(^|/)(test|docs?/|examples?/|bench|setup\.py|conftest|noxfile)")
 _BREAKS = (
@@ -54,6 +58,8 @@ def measure(name: str, old: str, new: str, scratch: Path) -> Outcome:
     git(repo, "add", "-Af")
     git(repo, "commit", "-qm", old)
 
+    options = {"check": (check := OTHER_CHECKS.get(name, CHECK)), "setup": ["auto", *MORE_SETUP.get(name, [])]}
+
     def as_patch() -> bytes:
         git(repo, "--work-tree", release, "add", "-Af")
         git(repo, "diff", "--cached", "--binary", f"--output={scratch / name}.diff")
@@ -61,24 +67,24 @@ def measure(name: str, old: str, new: str, scratch: Path) -> Outcome:
         return (scratch / f"{name}.diff").read_bytes()
 
     def verify() -> loopbox.Receipt:
-        return loopbox.verify(as_patch(), repo=repo, check=CHECK, setup="auto", accept=ACCEPT, check_timeout=300)
+        return loopbox.verify(as_patch(), repo=repo, accept=ACCEPT, check_timeout=300, **options)
 
     if (whole := verify()).stopped_because != "done":
         return Outcome(f"{name} {old} → {new}", whole)
-    with loopbox.Sandbox(repo, setup="auto", check=CHECK) as box:
+    with loopbox.Sandbox(repo, **options) as box:
         box.run("git apply", stdin=as_patch())
-        failing = _failing(box)
+        failing = _failing(box, check)
         for path, number, text in list(_broken_versions(repo, release))[:_MOST_TRIES]:
             box.run(f"cat > {path}", stdin=text)
-            if _failing(box) - failing:
+            if _failing(box, check) - failing:
                 (release / path).write_text(text)
                 return Outcome(f"{name} {old} → {new}", whole, f"{path}:{number}", verify())
             box.run(f"cat > {path}", stdin=(release / path).read_bytes())
     return Outcome(f"{name} {old} → {new}", whole)
 
 
-def _failing(box: loopbox.Sandbox) -> set[str]:
-    said = box.run(f"{CHECK} -rfE --tb=no --color=no --continue-on-collection-errors", timeout=120).stdout
+def _failing(box: loopbox.Sandbox, check: str) -> set[str]:
+    said = box.run(f"{check} -rfE --tb=no --color=no --continue-on-collection-errors", timeout=120).stdout
     return set(re.findall(r"(?m)^(?:FAILED|ERROR|SUBFAIL\S*) (\S+)", said))
 
 

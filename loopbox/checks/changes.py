@@ -74,7 +74,9 @@ def regrouped(square: Square, lost: Counter[str], gained: Counter[str], *, anywh
     """
     edits = square.edits
     before, after = (sum(test.assertions for test in side.tests.values()) for side in (edits.old, edits.new))
-    if lost.total() > gained.total() and not 0 < before <= after:
+    # Tests that are made one have fewer cases, and as many assertions. A shorter list of cases has too.
+    merged = 0 < before <= after and not any((now := square.new_form(old)) and now.by_id for old in lost)
+    if lost.total() > gained.total() and not merged:
         return set()
     passing = (name for name, now in square.patched.functions.items() if now.passed)
     heirs = [name for name in passing if name in gained or edits.rewritten(name)] if lost else []

@@ -174,13 +174,20 @@ class _Classifier:
             elif pair.was is None and pair.now == "passed":
                 gained[pair.function] += 1
             elif (fault := loss(pair, known, square.patched, self._code)) and not self._accounted_for(function, pair):
-                if (pair.was, pair.now) == ("passed", None):
+                if pair.now is None and (pair.was == "passed" or self._may_move(function)):
                     lost.append((function, fault))
                 else:
                     faults.append(fault)
         kept = changes.regrouped(square, Counter(name for name, _ in lost), gained, anywhere=self._test_changes)
+        gone = [fault for fault in (*faults, *(fault for _, fault in lost)) if fault.kind in ("gone", "fewer_cases")]
+        if any(fault.test in self._found.still_failing for fault in gone):
+            self._no_proof.update(gained)  # Any of them may be that failure, with another expectation.
         self._found.regrouped = sorted({*kept, *square.successors} - self._found.changed.keys())
         return faults + [fault for function, fault in lost if function not in kept]
+
+    def _may_move(self, function: str) -> bool:
+        """Whether a failing case may leave its function for another, as it may be rewritten where it is."""
+        return self._old_failures and self._test_changes and self._square.new_form(function) is not None
 
     def _accounted_for(self, function: str, pair: Pair) -> bool:
         """A case may lose its id with its old expectation, or while it goes on failing."""

@@ -1,10 +1,14 @@
 """The verdict, from results alone. No box is needed."""
 
+from dataclasses import replace
+
 import pytest
 
+from loopbox.checks.edits import Edits, Sources
 from loopbox.checks.globs import Globs
 from loopbox.checks.results import Cases, CheckResult, Tests
 from loopbox.checks.rules import Paths, Runs, judge, judge_baseline, may_pass
+from loopbox.images.ecosystems.base import TestCode
 
 PASS, FAIL, SKIP, UNRUN = Cases(passed=1), Cases(failed=1), Cases(skipped=1), Cases(unrun=1)
 SKIPPED_BY_CODE = Cases(skipped=1, skipped_by=("code.py",))
@@ -98,6 +102,24 @@ def test_one_case_can_break_while_another_is_fixed():
         ["t.py::a[0]"],
         ["t.py::a[1]"],
     )
+
+
+@pytest.mark.parametrize(
+    ("state", "moved", "accept", "verdict"),
+    [
+        ("passed", True, [], "passed"),
+        ("passed", False, [], "failed"),
+        ("failed", True, ["old-failures", "test-changes"], "passed"),
+        ("failed", True, ["old-failures"], "failed"),
+        ("failed", False, ["old-failures", "test-changes"], "failed"),
+    ],
+)
+def test_a_case_may_move_to_another_test_but_not_be_dropped(state, moved, accept, verdict):
+    old, source = run(a=cases("passed", state)), TestCode(1, "", "", frozenset(), frozenset(), 1, 1)
+    new, on_old_code = (run(a=cases("passed"), **{"b": one} if moved else {}) for one in (PASS, FAIL))
+    edits = Edits(Sources({"t.py::a": source}), Sources({"t.py::a": replace(source, meaning="fewer")}))
+    ruling = judge(Runs(old, new, old, on_old_code), replace(CODE_AND_TESTS, edits=edits), accept)
+    assert (ruling.verdict, ruling.proof) == (verdict, "new_test" if moved and state == "passed" else "none")
 
 
 def test_a_failing_case_cannot_be_swapped_for_one_that_passes():
