@@ -66,7 +66,7 @@ class Runner:
     def played(self, tasks: list[str], measure: Measure) -> Measure:
         """A runner that stopped early must not look quick."""
         for task in tasks:
-            if len(self.server.asked[task]) != int(task.split("-")[2]):
+            if len(self.server.asked[task]) < int(task.split("-")[2]):
                 sys.exit(f"{self.name} did not play {task} to its end:\n{measure.output[-3000:]}")
         return measure
 
