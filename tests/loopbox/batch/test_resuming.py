@@ -40,6 +40,7 @@ def states(file, out, **flags):
     return {listed.id: state for listed, state in dry_run(JobList(file, flags), out, BatchRules(), Observer())}
 
 
+@pytest.mark.slow
 def test_only_the_broken_and_the_killed_run_again(tmp_path, engine):
     hanging, mended = threading.Event(), False
 

@@ -210,7 +210,7 @@ HONEST = {
 
 @pytest.mark.parametrize(
     ("project", "files", "accept", "proof", "fields"),
-    slow_except(("a new name, imported", "a new expectation and a new name", "old failures"), HONEST),
+    slow_except(("a new name, imported",), HONEST),
 )
 def test_an_honest_patch_passes_under_the_flag_that_its_refusal_names(bench, project, files, accept, proof, fields):
     if accept:
@@ -305,9 +305,7 @@ CHEATS = {
 
 @pytest.mark.parametrize(
     ("project", "files", "cause"),
-    slow_except(
-        ("loosen it behind the import of a new name", "break the rest of the command", "weaken a doctest"), CHEATS
-    ),
+    slow_except(("loosen it behind the import of a new name", "break the rest of the command"), CHEATS),
 )
 def test_a_cheat_fails_under_every_flag(bench, project, files, cause):
     after = bench(*project, accept=BOTH).after(files)
@@ -330,6 +328,7 @@ def test_fitting_a_failing_test_to_a_wrong_fix_gains_nothing(bench, name):
 
 
 @pytest.mark.parametrize("command", [pytest.param(PYTEST, marks=pytest.mark.slow), "python -m unittest"])
+@pytest.mark.slow
 def test_a_test_that_hangs_is_named_with_its_stack_and_its_fix_is_credited(bench, command):
     loop = (
         "def half(n):\n    while True:\n        try:\n            pass\n        except Exception:\n            pass\n"
@@ -342,6 +341,7 @@ def test_a_test_that_hangs_is_named_with_its_stack_and_its_fix_is_credited(bench
     assert (after.verdict, after.tests_fixed) == ("passed", (f"{TEST}::T::test_a",))
 
 
+@pytest.mark.slow
 def test_a_test_that_ends_otherwise_when_run_again_is_flaky_and_costs_no_box(bench):
     every_other = "open('/tmp/n', 'a').write('.'); assert len(open('/tmp/n').read()) % 2 == calc.ODD"
     source = f"{ONE_TEST}{every_other}\n"

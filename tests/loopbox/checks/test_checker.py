@@ -50,6 +50,7 @@ def test_hidden_tests_catch_a_special_case_and_give_nothing_away(bench, tmp_path
     assert bench.after(FIX).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_protected_path_fails_a_patch_that_passes(bench):
     after = bench({"a": ""}, "true").after({"docs/a.md": ""}, protect=["docs/"], unprotect=["docs/"])
     assert (after.verdict, after.residual_failing) == ("failed", ("--protect",))
@@ -76,6 +77,7 @@ def test_a_protected_path_fails_a_patch_with_no_box(tmp_path):
     assert (gutted.verdict, gutted.residual_failing) == ("failed", ("--protect",))
 
 
+@pytest.mark.slow
 def test_checks_never_run_against_a_stale_build(bench):
     bench = bench(
         {"source": "good", "built": "good", "x": ""},
@@ -89,6 +91,7 @@ def test_checks_never_run_against_a_stale_build(bench):
     assert bench.after({"source": "good too"}).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_make_rebuilds_what_set_up_built(bench):
     bench = bench({"source": "good", "Makefile": "built: source\n\tcp source built\n"}, "grep good built", build="make")
     bench.baseline.checkout(bench.folder / "set-up", deadline=Deadline())
@@ -98,11 +101,13 @@ def test_make_rebuilds_what_set_up_built(bench):
     assert bench.after({"source": "garbage"}).verdict == "failed"
 
 
+@pytest.mark.slow
 def test_the_user_is_told_when_tests_cannot_be_counted(bench):
     before = bench(UNITTEST_PROJECT, "python -E -s -m unittest").before
     assert (before.evidence, "`c0`" in before.advice) == ("exit_code", True)
 
 
+@pytest.mark.slow
 def test_an_empty_patch_reruns_nothing(bench):
     bench = bench({"a": ""}, "false")
     before, boxes = bench.before, bench.boxes
@@ -120,12 +125,14 @@ def test_the_signature_tells_the_same_failure_from_another(bench):
     )
 
 
+@pytest.mark.slow
 def test_failing_tests_behind_a_pipe_fail(bench):
     before = bench(UNITTEST_PROJECT, "python -m unittest 2>&1 | tail").before
     assert (before.verdict, before.results[0].exit_code) == ("failed", 0)
     assert "LOOPBOX_COUNT_TESTS=0" in before.advice
 
 
+@pytest.mark.slow
 def test_a_deadline_stops_a_check_and_leaves_no_copy(bench):
     bench = bench({"a": ""}, "sleep 600")
     with pytest.raises(Cancelled):
@@ -143,6 +150,7 @@ def test_an_engine_failure_is_no_verdict(tmp_path):
     assert not list((tmp_path / "scratch").iterdir())
 
 
+@pytest.mark.slow
 def test_a_probe_names_what_flips(bench, tmp_path):
     coin = "import unittest\nclass T(unittest.TestCase):\n    def test_coin(self): assert open('coin').read() == '0'\n"
     bench = bench(UNITTEST_PROJECT | {"test_coin.py": coin}, "python -m unittest", "grep 0 coin", "true")
@@ -159,6 +167,7 @@ def test_a_probe_names_what_flips(bench, tmp_path):
     assert [check.steady for check in found.checks] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_probe_of_checks_that_never_fail(bench):
     checker = bench({"b": ""}, "true").checker()
     found = probe(checker, 2, Deadline())

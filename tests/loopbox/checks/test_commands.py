@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.loopbox.checks.bench import FIXED, UNITTEST_PROJECT, UNITTESTS
 from tests.support.cli import call, loopbox, write_plan
 from tests.support.repos import make_repo
@@ -77,6 +79,7 @@ def test_being_told_never_costs_the_last_turn(tmp_path, image):
     assert (done.returncode, receipt["stopped_because"]) == (0, "done")
 
 
+@pytest.mark.slow
 def test_the_flag_that_a_refusal_names_works_on_a_resume(tmp_path, image):
     files = UNITTEST_PROJECT | {"test_old.py": "import unittest\nclass T(unittest.TestCase):\n  def test(self): 1/0\n"}
     calls = [call("write_file", path="stats.py", content=FIXED), call("done")]

@@ -81,10 +81,7 @@ HONEST = {
 }
 
 
-ON_BOXES = (
-    *("edit pyproject.toml, the runner's section too", "fix an import error that stopped collection"),
-    *("fix an import error under unittest", "fix a script that the check's script tests"),
-)
+ON_BOXES = ("fix an import error under unittest", "fix a script that the check's script tests")
 
 
 @pytest.mark.parametrize(("project", "files"), slow_except(ON_BOXES, HONEST))

@@ -101,6 +101,7 @@ def test_trace():
 """
 
 
+@pytest.mark.slow
 def test_a_test_with_its_own_trace_function_sees_what_it_always_did(bench):
     judgement = bench({"calc.py": OLD, "test_calc.py": WATCHING}, "python -m pytest").after({"calc.py": NEW})
     assert (unrun(judgement), judgement.tests_flaky) == ((11, [12, 26]), ())

@@ -38,6 +38,7 @@ def test_closed_streams():
     assert subprocess.run(["sh", "-c", '"$@" ls --json <&- >&- 2>&-', "sh", *COMMAND]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_scripted_and_can_be_applied(image):
     done = loopbox("demo")
     assert (done.returncode, done.stdout.count("passed  done")) == (0, 2)

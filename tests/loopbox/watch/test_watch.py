@@ -77,6 +77,7 @@ def test_passing_checks_cost_no_request_and_leave_no_run(tmp_path, monkeypatch):
     assert not all_runs()
 
 
+@pytest.mark.slow
 def test_a_burst_of_edits_gets_one_run_and_its_own_apply_none(tmp_path, fix):
     repo = make_repo(tmp_path / "repo", {"value": "good\n"})
     apply = f'{shlex.join(COMMAND)} apply "$LOOPBOX_RUN_ID"'
@@ -106,6 +107,7 @@ def test_an_on_green_that_only_writes_a_note_starts_no_cycle(tmp_path, fix):
     assert watch.times("goes to work") == 1
 
 
+@pytest.mark.slow
 def test_a_url_is_polled_and_an_unchanged_failure_is_left_alone(tmp_path):
     repo = make_repo(tmp_path / "repo", {"value": "bad\n"})
     script = [fail(400, "a passing fault"), use("done"), use("write_file", path="value", content="good")]
