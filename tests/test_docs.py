@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from loopbox.cli.main import COMMANDS
 from loopbox.cli.options import default_text
@@ -48,3 +49,19 @@ def test_links_and_named_tests_exist(page):
     ] == []
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert [name for name in re.findall(r"`(test_\w{15,})`", text) if f"def {name}(" not in tests] == []
+
+
+def test_the_example_workflow_verifies_the_commit_that_it_reports_on():
+    text = (ROOT / "docs/examples/verify.yml").read_text()
+    job = yaml.safe_load(text)["jobs"]["verify"]
+    actions = dict(step["uses"].split("@v") for step in job["steps"] if "uses" in step)
+    commands = "\n".join(step.get("run", "") for step in job["steps"])
+    variables = {f'"${name}"': value for name, value in job.get("env", {}).items()}
+    assert "pull/" not in commands
+    assert variables[re.search(r"--from (\S+)", commands)[1]] == "${{ github.event.pull_request.head.sha }}"
+    assert int(actions["actions/checkout"]) > 4
+    assert re.search(r"^#.*\brewrite\b", text, re.MULTILINE), "a pull request can change the workflow that judges it"
+
+
+def test_the_help_says_that_shell_init_runs_before_set_up():
+    assert "set-up" in SETTINGS["shell_init"].help

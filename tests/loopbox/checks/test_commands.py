@@ -53,9 +53,9 @@ def test_a_paths_own_name_protects_it(tmp_path, image):
     calls = [call("write_file", path=path, content="changed") for path in files]
     flags = ("--protect", tmp_path / "repo/calc.py", "--protect", "pages/[slug].tsx", "--stall-limit", 1)
     done, receipt = run(tmp_path, image, files, calls, *flags, "--protect", "to-come.py")
-    assert "to-come.py" in done.stderr
     assert (done.returncode, receipt["verdict"], receipt["checks"]["residual_failing"]) == (1, "failed", ["--protect"])
     assert all(path in receipt["checks"]["after"][0]["why"] for path in files)
+    assert "to-come.py" in done.stderr
 
 
 def test_a_protect_that_can_match_nothing_starts_no_run(tmp_path, image, home):

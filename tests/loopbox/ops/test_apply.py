@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 import pytest
 
@@ -16,6 +18,7 @@ from loopbox.ops.latest import latest_run_in
 from loopbox.record.applied import applies_of
 from loopbox.record.store import RunFolder
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
+from loopbox.workspaces.patch.transaction import STAGING
 from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
 from tests.loopbox.report.records import cli
 from tests.support.cli import call, loopbox, start, write_plan
@@ -58,12 +61,19 @@ def test_a_signal_while_the_files_go_in(tmp_path, number):
 
 
 def test_two_at_once_give_both_changes(tmp_path):
-    many = [f"f{n:02}" for n in range(40)]  # So that each is at work for long enough to meet the other.
-    repo = make_repo(tmp_path / "repo", dict.fromkeys(many, numbered()))
-    runs = [stored_run(repo, dict.fromkeys(many, text)) for text in (numbered(n2="one"), numbered(n18="two"))]
-    with start("apply", runs[0].path) as one, start("apply", runs[1].path) as two:
-        assert (one.wait(), two.wait()) == (0, 0)
-    assert files_in(repo) == dict.fromkeys(many, numbered(n2="one", n18="two"))
+    many = [f"f{n:03}" for n in range(300)]  # So that the first can be stopped between its reading and its writing.
+    repo, ones = make_repo(tmp_path / "repo", dict.fromkeys(many, numbered())), dict.fromkeys(many, numbered(n2="one"))
+    runs = [stored_run(repo, edits) for edits in (ones, {"f000": numbered(n18="two")})]
+    with start("apply", runs[0].path) as one:
+        while one.poll() is None and not any(repo.glob(f"{STAGING}*")):
+            pass
+        one.send_signal(signal.SIGSTOP)
+        with start("apply", runs[1].path) as two:
+            with suppress(TimeoutExpired):
+                two.wait(3)
+            one.send_signal(signal.SIGCONT)
+            assert (one.wait(), two.wait()) == (0, 0)
+    assert files_in(repo) == {**ones, "f000": numbered(n2="one", n18="two")}
 
 
 def test_what_git_could_not_give_back_is_named_and_kept(repo):

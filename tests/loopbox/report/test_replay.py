@@ -120,6 +120,9 @@ def test_approved_calls_run_again_but_hooks_do_not(tmp_path, image, monkeypatch)
         {"host_settings": True},
         {"runtime": "other"},
         {"image": "./Dockerfile"},
+        {"user": "root"},
+        {"writable_root": True},
+        {"setup": "true"},
     ],
     ids=min,
 )

@@ -1,5 +1,6 @@
 """Joined hunks must give what git gives for the hunks as they were."""
 
+import os
 import random
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 from loopbox.base.errors import InputError
 from loopbox.workspaces.patch.diffs import parse
 from loopbox.workspaces.patch.joining import joined
-from tests.workspaces.trees import plant
+from tests.workspaces.trees import apply_to, plant
 
 
 def lines(kind, count=2000):
@@ -57,3 +58,13 @@ def test_one_hunk_that_does_not_fit_refuses_them_all(tmp_path, record):
     data = diff(tmp_path, old, b"".join(changed(lines("distinct"), 0)))
     with pytest.raises(InputError):
         record(plant(tmp_path / "source", {"f": old.replace(b"line 1199\n", b"other\n")})).adopt(data)
+
+
+def test_many_hunks_take_no_quadratic_time(tmp_path, record):
+    old = [b"%050d\n" % n for n in range(200_000)]
+    new = b"".join(line if n % 10 else b"new\n" for n, line in enumerate(old))
+    source = plant(tmp_path / "source", {"f": b"".join(old)})
+    data, baseline, began = diff(tmp_path, b"".join(old), new), record(source), sum(os.times()[:4])
+    apply_to(source, baseline, baseline.adopt(data).data)
+    assert (source / "f").read_bytes() == new
+    assert sum(os.times()[:4]) - began < 10, "seconds of CPU, with git's"
