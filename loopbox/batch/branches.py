@@ -1,6 +1,5 @@
 """A batch's passed patches, each as a branch in its repository. No working tree is touched and nothing is pushed."""
 
-import hashlib
 import os
 from collections import Counter
 from contextlib import suppress
@@ -16,6 +15,7 @@ from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.report.results import JobResult, read_results
 from loopbox.workspaces.git import Git, users_environment
+from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import locate
@@ -132,7 +132,7 @@ def _repository_for(folder: Path, origin: Origin) -> Path:
 
 def _has_todays_patch(commit: list[str], run: RunFolder) -> bool:
     """`commit` has the lines of one that `apply` made for this run."""
-    digest = hashlib.sha256(run.patch()).hexdigest()
+    digest = Patch(run.patch()).digest
     if named := [line for line in commit if line.startswith(f"{PATCH_TRAILER}: ")]:
         return named[-1] == f"{PATCH_TRAILER}: {digest}"
     # Release 0.1 named no patch. It committed the one that the run had at the time.

@@ -1,6 +1,5 @@
 """What `gc` may remove: old runs, and what loopbox itself left behind. Live runs are never touched."""
 
-import hashlib
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from loopbox.record.applied import applied_folder, applies_of, read_applied
 from loopbox.record.store import RunFolder, all_runs, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
-from loopbox.workspaces.patch import listed
+from loopbox.workspaces.patch import Patch, listed
 
 _STARTING = 60
 """Seconds in which a run folder without a trace may be one that is being made."""
@@ -66,7 +65,7 @@ def _is_unapplied(run: RunFolder) -> bool:
         return False
     if receipt.verdict != "passed" or not (patch := run.patch()):
         return False
-    digest = hashlib.sha256(patch).hexdigest()
+    digest = Patch(patch).digest
     return not any(record.done and record.digest == digest for record in applies_of(receipt.id))
 
 

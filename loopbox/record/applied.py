@@ -4,7 +4,6 @@ These records are the user's, not the run's. They lie apart from the run folder,
 somebody, or go with its batch. One is a folder: `applied.json`, the patch as it was then, and `before/`.
 """
 
-import hashlib
 import json
 import re
 import time
@@ -15,6 +14,7 @@ from typing import Self
 
 from loopbox.base import folders
 from loopbox.base.tree import LINK, Blob, Tree
+from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.objects import TreeEntry
 
 from .ledger import PATCH_FILE
@@ -43,7 +43,7 @@ class Applied:
     @classmethod
     def new(cls, run: str, patch: bytes, folder: Path | str) -> Self:
         path = _records_of(run) / str(time.time_ns())
-        return cls(path, run, hashlib.sha256(patch).hexdigest(), str(folder), time.time())
+        return cls(path, run, Patch(patch).digest, str(folder), time.time())
 
     @property
     def before(self) -> Path:

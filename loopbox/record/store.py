@@ -3,7 +3,6 @@
 A folder is self-contained and may be moved. Whoever writes to one holds its lock, which dies with its holder.
 """
 
-import hashlib
 import json
 import os
 import secrets
@@ -19,6 +18,7 @@ from loopbox.base import folders
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import locate
 
@@ -248,4 +248,4 @@ def find_run(name: str) -> RunFolder:
 
 
 def was_edited(ledger: Ledger, patch: bytes) -> bool:
-    return hashlib.sha256(patch).hexdigest() != ledger.saved.patch if ledger.saved else bool(patch)
+    return Patch(patch).digest != ledger.saved.patch if ledger.saved else bool(patch)

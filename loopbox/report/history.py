@@ -4,7 +4,6 @@ A conversation only grows until it is compacted, undone or begun anew. So a page
 and all the pages of a run together take no more room than its trace.
 """
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,6 +17,7 @@ from loopbox.record.events import Entry, Saved
 from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
+from loopbox.workspaces.patch import Patch
 
 from .diff import FileDiff, file_diffs
 
@@ -113,7 +113,7 @@ def read_history(folder: RunFolder) -> History:
     receipt = folder.receipt() if folder.finished and not ledger.stop else ledger.receipt(folder.path)
     state = "ended" if ledger.stop else state
     patch = folder.patch() if reader.digest else b""
-    intact = not reader.digest or hashlib.sha256(patch).hexdigest() == reader.digest
+    intact = not reader.digest or Patch(patch).digest == reader.digest
     spans = ledger.saved.secret_spans if ledger.saved and intact else ()
     mask = None
     if spans or not holds_secret(receipt):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from loopbox.base.errors import InputError
-from loopbox.base.text import one_line
+from loopbox.base.text import some
 from loopbox.base.units import size_text
 
 MAX_PATCH_BYTES = 50 * 1024**2
@@ -49,9 +49,7 @@ def count_lines(data: bytes) -> tuple[int, int]:
 
 def listed(paths: Iterable[str]) -> str:
     """Paths for a message."""
-    names = sorted(set(paths))
-    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return ", ".join(one_line(name, 200) for name in names[:10]) + more
+    return some(sorted(set(paths)), 10)
 
 
 def too_large(limit: int, largest: Iterable[str] = ()) -> InputError:

@@ -4,7 +4,6 @@ Only the patch and the verdict decide. Output is full of times and addresses, so
 that did differ went its own way. The run's folder is only read, and the replay's own is apart from the runs.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from loopbox.runner.prepare import prepare
 from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.stage import Stage
 from loopbox.settings.config import Options
+from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.foreign import copy_recorded
 
 from .player import Difference, Played, Player, named
@@ -74,7 +74,7 @@ def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = F
 def _recorded_patch(folder: RunFolder, ledger: Ledger) -> bytes | None:
     if not (ledger.stop and ledger.saved and ledger.saved.patch):
         return None
-    if hashlib.sha256(data := folder.patch()).hexdigest() != ledger.saved.patch:
+    if Patch(data := folder.patch()).digest != ledger.saved.patch:
         raise InputError(f"The patch file in {folder.path} is not the one that the run saved. Restore it.")
     return data
 
