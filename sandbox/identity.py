@@ -28,17 +28,25 @@ class Accounts:
     passwd: str
     group: str
 
-    def identity(self, policy: Policy) -> Identity:
+    def identity(self, policy: Policy, *, shifts_uids: bool = False) -> Identity:
+        """An engine that `shifts_uids` knows only 65,536 of them, and mounts no folder that the caller's would suit."""
         if policy.installer:
             return Identity(0, 0)
         if policy.user is None:
-            return Identity(os.getuid(), os.getgid()) if os.getuid() else Identity(UNPRIVILEGED, UNPRIVILEGED)
+            uid, gid = os.getuid(), os.getgid()
+            usable = uid and not (shifts_uids and max(uid, gid) > UNPRIVILEGED)
+            return Identity(uid, gid) if usable else Identity(UNPRIVILEGED, UNPRIVILEGED)
         user, _, group = policy.user.partition(":")
         uid = _number(user, self.passwd, "user")
         if group:
             return Identity(uid, _number(group, self.group, "group"))
         own = [row[3] for row in _rows(self.passwd) if row[2] == str(uid) and row[3].isdecimal()]
         return Identity(uid, int(own[0]) if own else uid)
+
+    def home(self, identity: Identity) -> str | None:
+        """None if the image has no such user, or gives it no home of its own."""
+        homes = (row[5] for row in _rows(self.passwd) if row[2] == str(identity.uid) and row[5:])
+        return next((home for home in homes if home.strip("/") and home not in (HOME, "/nonexistent")), None)
 
     def additions(self, identity: Identity) -> dict[str, str]:
         """The files, by their name in /etc, that need a line for `identity`."""

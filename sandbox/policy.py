@@ -32,6 +32,15 @@ class Egress:
 
 
 @dataclass(frozen=True)
+class NamedVolume:
+    """One that outlives the box, such as a toolchain."""
+
+    name: str
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
 class Policy:
     image: str
     run_id: str
@@ -50,3 +59,6 @@ class Policy:
     shell_init: str | None = None
     """Shell code that runs before every command and check, such as `. /opt/env/bin/activate`."""
     runtime: str | None = None
+    volumes: tuple[NamedVolume, ...] = ()
+    path: tuple[str, ...] = ()
+    """Folders that lead the PATH of commands, but not that of the shell which supervises them."""

@@ -7,7 +7,7 @@ and every path is walked one folder at a time without following a link.
 import os
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +17,9 @@ from loopbox.base.tree import LINK, Blob, Tree
 from loopbox.sandbox.identity import Identity
 
 from .listing import FileState
+
+SetAside = Callable[[tuple[str, str]], None]
+"""Takes a link's target and its path."""
 
 _CHUNK = 1024**2
 _END = bytes(2 * tarfile.BLOCKSIZE)
@@ -32,14 +35,19 @@ def pack_files(files: dict[str, str]) -> Iterator[bytes]:
     yield _END
 
 
-def pack_folder(folder: Path, owner: Identity, deadline: Deadline) -> Iterator[bytes]:
-    """In pieces of about a megabyte, whatever the size of the files."""
+def pack_folder(
+    folder: Path, owner: Identity, deadline: Deadline, set_aside: SetAside = lambda link: None
+) -> Iterator[bytes]:
+    """In pieces of about a megabyte, whatever the size of the files.
+
+    An engine refuses an archive with a link that climbs out of it, so those are handed to `set_aside` instead.
+    """
     piece = bytearray()
     root = os.path.realpath(folder)
     try:
         for path, folders, files, descriptor in os.fwalk(root):
             for name in (*folders, *files):
-                for block in _pack(os.path.join(path, name)[len(root) + 1 :], name, descriptor, owner):
+                for block in _pack(os.path.join(path, name)[len(root) + 1 :], name, descriptor, owner, set_aside):
                     piece += block
                     if len(piece) >= _CHUNK:
                         deadline.check()
@@ -50,7 +58,7 @@ def pack_folder(folder: Path, owner: Identity, deadline: Deadline) -> Iterator[b
     yield bytes(piece) + _END
 
 
-def _pack(path: str, name: str, folder: int, owner: Identity) -> Iterator[bytes]:
+def _pack(path: str, name: str, folder: int, owner: Identity, set_aside: SetAside) -> Iterator[bytes]:
     found = os.lstat(name, dir_fd=folder)
     member = tarfile.TarInfo(path)
     member.mode, member.mtime = found.st_mode & 0o777, int(found.st_mtime)
@@ -59,6 +67,9 @@ def _pack(path: str, name: str, folder: int, owner: Identity) -> Iterator[bytes]
         member.type = tarfile.DIRTYPE
     elif stat.S_ISLNK(found.st_mode):
         member.type, member.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=folder)
+        if os.path.normpath(f"./{os.path.dirname(path)}/{member.linkname}").partition("/")[0] == "..":
+            set_aside((member.linkname, f"./{path}"))
+            return
     elif stat.S_ISREG(found.st_mode):
         # With its fraction, so that `make` sees a patched source as newer than what was built from it.
         member.size, member.mtime = found.st_size, found.st_mtime

@@ -2,13 +2,13 @@
 
 import json
 import posixpath
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import docker
-from docker.errors import APIError
 from docker.utils import parse_repository_tag
 
 from loopbox.base.deadline import Deadline
@@ -25,6 +25,17 @@ from .stream import ask, endpoint
 
 MARKER = "/dev/loopbox-marker"
 INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
+# The image's home is read-only, so the box has its own, with a link to each thing that the image keeps there.
+_LINK_HOME = f"""\
+for lb_folder in . .cache .config .local; do
+    [ -d "$lb_home/$lb_folder" ] && mkdir -p {HOME}/$lb_folder
+done
+for lb_folder in . .cache .config .local; do
+    for lb_entry in "$lb_home/$lb_folder"/* "$lb_home/$lb_folder"/.[!.]*; do
+        lb_link={HOME}/$lb_folder/${{lb_entry##*/}}
+        [ ! -e "$lb_entry" ] || [ -e "$lb_link" ] || ln -s "$lb_entry" "$lb_link"
+    done
+done"""
 
 
 @dataclass(frozen=True)
@@ -40,14 +51,17 @@ class Blueprint:
     """Zero if the engine would refuse a limit."""
     selinux: bool
     podman: bool = False
+    home: str | None = None
+    """The home folder that the image gives `identity`."""
 
 
 @dataclass(frozen=True)
 class Mount:
     source: str
-    """A path on the engine's host, or a container whose volumes to share."""
     target: str
     read_only: bool
+    kind: Literal["bind", "volume", "container"] = "bind"
+    """`source` is a path on the engine's host, a volume's name, or a container whose volumes to share."""
 
 
 class Carrier(Protocol):
@@ -62,7 +76,8 @@ class DockerBox(ShellBox):
 
     def __init__(self, blueprint: Blueprint, mounts: Sequence[Mount], volume: Carrier | None) -> None:
         super().__init__(blueprint.policy)
-        self._blueprint, self._mounts, self._volume = blueprint, mounts, volume
+        named = (Mount(one.name, one.target, not one.writable, "volume") for one in blueprint.policy.volumes)
+        self._blueprint, self._mounts, self._volume = blueprint, [*mounts, *named], volume
         self._held = ExitStack()
 
     @property
@@ -73,6 +88,8 @@ class DockerBox(ShellBox):
     def boot(self, deadline: Deadline) -> None:
         super().boot(deadline)
         assert self._channel
+        if self._blueprint.home and not self.policy.installer:
+            self._channel.send(f"lb_home={shlex.quote(self._blueprint.home)}\n{_LINK_HOME}")
         usable = f'[ -f {MARKER} ] && [ {"-r" if self.policy.read_only_workspace else "-w"} "$lb_workdir" ]'
         if self.mounted and self._channel.ask(usable, deadline):
             raise SandboxError("The engine cannot see the workspace's folder, or gives it to another user.")
@@ -100,9 +117,7 @@ class DockerBox(ShellBox):
 
         def request() -> None:
             # Not api.commit: a large layer takes longer than the client's timeout.
-            response = api.post(endpoint(api, "/commit"), params=query, json=config, timeout=None)
-            if not response.ok:
-                raise APIError("commit", response, response.text)
+            api.post(endpoint(api, "/commit"), params=query, json=config, timeout=None).raise_for_status()
 
         ask("save the image", request, deadline or Deadline())
         return tag
@@ -114,7 +129,7 @@ class DockerBox(ShellBox):
         self.disk = DiskMeter(
             self.container,
             str(self._blueprint.identity),
-            _other_volumes(self._blueprint),
+            _other_volumes(self._blueprint, self._mounts),
             self._volume.size if self._volume else None,
         )
         if policy.writable_root or policy.installer:
@@ -132,10 +147,12 @@ class DockerBox(ShellBox):
         return self.container.shell(str(self._blueprint.identity), deadline)
 
 
-def _other_volumes(blueprint: Blueprint) -> list[str]:
-    """Where a box has a volume besides its workspace: set-up's /tmp, and what the image declares."""
+def _other_volumes(blueprint: Blueprint, mounts: Sequence[Mount]) -> list[str]:
+    """Where a box can write to a volume besides its workspace. One under /tmp is shared, and no part of this run."""
     policy, declared = blueprint.policy, (blueprint.image.get("Config") or {}).get("Volumes") or {}
     paths = {posixpath.normpath(f"/{path.lstrip('/')}") for path in declared} - {policy.workdir}
+    writable = (mount.target for mount in mounts if mount.kind == "volume" and not mount.read_only)
+    paths |= {target for target in writable if not target.startswith("/tmp/")}
     return sorted(paths | {"/tmp"} if policy.installer else paths - {"/tmp", HOME})
 
 
@@ -159,7 +176,7 @@ def container_config(blueprint: Blueprint, mounts: Sequence[Mount]) -> Config:
         config["User"] = str(LIFELINE_UID - 1)
     config["Hostname"] = HOSTNAME
     # Loopback stays. Skipping the engine's network set-up halves the start, but /etc/hosts is then ours to bring.
-    config["NetworkDisabled"] = any(mount.target == "/etc/hosts" for mount in mounts)
+    config["NetworkDisabled"] = policy.network == "none" and not policy.installer
     # Docker may give a tmpfs the mode of the folder beneath it, so it gets an owner too. Podman takes no owner.
     owner = "notmpcopyup" if blueprint.podman else f"uid={identity.uid},gid={identity.gid}"
     tmpfs = f"rw,exec,nosuid,nodev,size={scratch_size(policy)},{owner}"
@@ -188,14 +205,15 @@ def container_config(blueprint: Blueprint, mounts: Sequence[Mount]) -> Config:
         host["Tmpfs"] |= {"/tmp": f"{tmpfs},mode=1777", HOME: private}
     for mount in mounts:
         access = "ro" if mount.read_only else "rw"
-        if not mount.source.startswith("/"):
+        spec = {"Type": mount.kind, "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+        if mount.kind == "volume":
+            host["Mounts"].append({**spec, "VolumeOptions": {"NoCopy": True}})
+        elif mount.kind == "container":
             # Not by name: this way, whichever container goes last takes the volumes with it.
             host["VolumesFrom"] = [f"{mount.source}:{access}"]
         elif blueprint.selinux:
             # Only this form relabels. Shared (z), as two boxes may have one workspace.
             host["Binds"].append(f"{mount.source}:{mount.target}:{access},z")
         else:
-            host["Mounts"].append(
-                {"Type": "bind", "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
-            )
+            host["Mounts"].append(spec)
     return config

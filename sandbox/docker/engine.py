@@ -29,7 +29,7 @@ from loopbox.sandbox.shell.channel import PATIENCE
 
 from .box import MARKER, Blueprint, DockerBox, Mount
 from .container import Config, Container, bare_config
-from .errors import engine_errors
+from .errors import engine_errors, likely_cause
 from .host import find_engine
 from .leftovers import Sweeper
 from .stream import ask, endpoint
@@ -83,8 +83,10 @@ class DockerEngine:
                     box = stack.enter_context(_mounted(blueprint, folder, etc, deadline))
             try:
                 box = box or stack.enter_context(_carried(blueprint, folder, etc, deadline))
-            except SandboxError:
+            except SandboxError as error:
                 self._require_shell(blueprint)
+                if cause := likely_cause(self.info, blueprint.image):
+                    raise SandboxError(f"{error}\n{cause}") from error
                 raise
             self._open_boxes.add(box)
             stack.callback(self._open_boxes.remove, box)
@@ -111,13 +113,14 @@ class DockerEngine:
             raise InputError("Podman's Docker API ignores --runtime. Set `runtime` in its containers.conf instead.")
         labels = self.labels(policy.run_id)
         accounts = self._accounts(image["Id"], labels)
-        identity = accounts.identity(policy)
+        identity = accounts.identity(policy, shifts_uids=self._shifts_uids)
         # Nothing is mounted in an installer's /etc: package managers replace those files.
         etc = {} if policy.installer else accounts.additions(identity)
         if policy.network == "none" and not policy.installer:
             etc["hosts"] = HOSTS
         cpus = 0 if info.get("CpuCfsQuota") is False else info["NCPU"]
-        return Blueprint(self.api, policy, image, identity, labels, cpus, selinux, podman), etc
+        home = None if (home := accounts.home(identity)) == policy.workdir else home
+        return Blueprint(self.api, policy, image, identity, labels, cpus, selinux, podman, home), etc
 
     def _require_shell(self, blueprint: Blueprint) -> None:
         """The commonest reason why a box does not start, and one that engines report in many obscure ways."""
@@ -135,9 +138,12 @@ class DockerEngine:
     def _has(self, feature: str) -> bool:
         return any(f"name={feature}" in option for option in self.info.get("SecurityOptions") or ())
 
+    @property
+    def _shifts_uids(self) -> bool:
+        return bool(self.info.get("Rootless") or self._has("rootless") or self._has("userns"))
+
     def _may_mount(self, identity: Identity) -> bool:
-        shifts_uids = self.info.get("Rootless") or self._has("rootless") or self._has("userns")
-        return not shifts_uids and os.getuid() in (0, identity.uid)
+        return not self._shifts_uids and os.getuid() in (0, identity.uid)
 
     def _accounts(self, image: str, labels: dict[str, str]) -> Accounts:
         """Reading them takes a container, so they are kept by the image's id."""

@@ -24,6 +24,7 @@ from loopbox.base.errors import SandboxError
 from loopbox.sandbox.shell.channel import PATIENCE
 
 from .errors import root_cause
+from .logins import tolerate_broken_helpers
 
 _FIRST_ANSWER = 15
 _CONNECTIONS = 64
@@ -121,6 +122,7 @@ def _client(address: Address) -> docker.APIClient:
             raise ValueError("what listens there is not a Docker engine") from None
         raise
     api.timeout = PATIENCE
+    tolerate_broken_helpers(api)
     return api
 
 

@@ -9,8 +9,6 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import docker
-import requests
-from docker.errors import create_api_error_from_http_exception
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.base.errors import SandboxError
@@ -41,10 +39,7 @@ class Hijacked:
         self.ended = False
         upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
         self._response = api.post(endpoint(api, path), json=body, headers=upgrade, stream=True, timeout=PATIENCE)
-        try:
-            self._response.raise_for_status()
-        except requests.HTTPError as error:
-            create_api_error_from_http_exception(error)
+        self._response.raise_for_status()
         raw: Any = self._response.raw
         reader = raw._fp.fp
         self._socket: socket.socket = reader.raw._sock

@@ -52,16 +52,19 @@ class Volume:
         """Copy the folder in. Returns the mounts that give it to a box."""
         api, policy = self._blueprint.api, self._blueprint.policy
         self._holder.start(deadline)
-        self._upload(policy.workdir, pack_folder(self._folder, self._blueprint.identity, deadline), deadline)
-        self._run(f"chown {self._blueprint.identity} . && chmod 755 .", lambda data: None, deadline)
+        owner, links = self._blueprint.identity, list[tuple[str, str]]()
+        self._upload(policy.workdir, pack_folder(self._folder, owner, deadline, links.append), deadline)
+        making = [f"ln -s -- {shlex.join(link)} && chown -h {owner} {shlex.quote(link[1])}" for link in links]
+        etc = [f"cp -a /etc/. {_ETC}"] if self._etc else []
+        for script in (*making, " && ".join([f"chown {owner} . && chmod 755 .", *etc])):
+            self._run(script, lambda data: None, deadline)
         self._known = self._list(deadline)
-        mounts = [Mount(self._holder.id, policy.workdir, policy.read_only_workspace)]
-        if self._etc:
+        mounts = [Mount(self._holder.id, policy.workdir, policy.read_only_workspace, "container")]
+        if self._etc:  # A volume cannot be mounted on a file, so the box gets a copy of the whole folder.
             self._upload(_ETC, pack_files(self._etc), deadline)
-            # A volume cannot be mounted on a file, but the engine knows where on its own disk the file is.
             state = ask("describe a container", lambda: api.inspect_container(self._holder.id), deadline)
-            (source,) = (mount["Source"] for mount in state["Mounts"] if mount["Destination"] == _ETC)
-            mounts += [Mount(f"{source}/{name}", f"/etc/{name}", True) for name in self._etc]
+            (name,) = (mount["Name"] for mount in state["Mounts"] if mount["Destination"] == _ETC)
+            mounts.append(Mount(name, "/etc", not policy.writable_root, "volume"))
         return mounts
 
     def sync(self, deadline: Deadline) -> None:

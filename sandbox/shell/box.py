@@ -32,8 +32,9 @@ _RESERVE = 8
 class ShellBox(ABC):
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
+        path = f'export PATH={shlex.quote(":".join(policy.path))}:"$PATH"\n' if policy.path else ""
         self._settings = (
-            f"lb_workdir={shlex.quote(policy.workdir)}\nlb_environment() {{\n{exports(variables(policy))}}}"
+            f"lb_workdir={shlex.quote(policy.workdir)}\nlb_environment() {{\n{exports(variables(policy))}{path}}}"
         )
         # Whatever the start-up code reads or prints must not mix with a command's own bytes.
         self._init = f"eval {shlex.quote(policy.shell_init)} </dev/null >/dev/null\n" if policy.shell_init else ""

@@ -158,3 +158,19 @@ def test_unpacking_writes_only_what_was_asked_for_and_follows_no_link(folder, tm
     assert not (folder / "link").is_symlink()
     assert (folder / "file").lstat().st_mode == stat.S_IFREG | 0o755
     assert fingerprint(outside) == before
+
+
+def test_a_link_that_climbs_out_is_carried_and_nothing_is_mounted_by_its_path(carrying, tmp_path):
+    folder = write_files(tmp_path / "workspace", {"sub/file": ""})
+    for name, target in {"LICENSE": "../LICENSE", "sub/it's": "../../x y"}.items():
+        (folder / name).symlink_to(target)
+    before = fingerprint(folder)
+    with carrying.open(folder) as box:
+        assert out(box, "readlink LICENSE; whoami; grep -c localhost /etc/hosts; ! touch /etc/new").split() == [
+            "../LICENSE",
+            "loopbox",
+            "2",
+        ]
+        mounts = carrying.engine.api.inspect_container(box.container.id)["Mounts"]
+        assert {mount["Type"] for mount in mounts} == {"volume"}
+    assert fingerprint(folder) == before

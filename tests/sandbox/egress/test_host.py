@@ -5,6 +5,7 @@ import pytest
 from loopbox.sandbox import egress
 from loopbox.sandbox.egress.host import CA_BUNDLE, HostSettings, index_rules, read_host
 from loopbox.sandbox.policy import Egress
+from tests.support.repos import write_files
 
 CERTIFICATE = b"-----BEGIN CERTIFICATE-----\nb3Vycw==\n-----END CERTIFICATE-----\n"
 
@@ -28,6 +29,22 @@ def test_indexes_come_from_files_as_people_save_them_and_variables_win(tmp_path,
     monkeypatch.setenv("npm_config_registry", "https://d.example/")
     places = [str(rule) for rule in index_rules(read_host(True).indexes)]
     assert places == ["a.example:443", "b.example:81", "c.example:443", "d.example:443"]
+
+
+def test_pip_and_uv_each_get_the_others_index_if_they_have_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("PIP_INDEX_URL", "https://a.example")
+    assert read_host(True).indexes["UV_DEFAULT_INDEX"] == "https://a.example"
+    write_files(
+        tmp_path, {"uv/uv.toml": '\ufeff[[index]]\r\nname = "our-own"\r\nurl = "https://b.example"\r\ndefault = true'}
+    )
+    monkeypatch.setenv("UV_INDEX_OUR_OWN_PASSWORD", "hunter/2")
+    assert read_host(True).indexes == {
+        "PIP_INDEX_URL": "https://a.example",
+        "UV_DEFAULT_INDEX": "https://:hunter%2F2@b.example",
+    }
+    monkeypatch.delenv("PIP_INDEX_URL")
+    assert read_host(True).public_indexes() == dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), "https://b.example")
 
 
 def test_a_box_gets_the_index_only_when_asked_and_never_a_login(monkeypatch):
