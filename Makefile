@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # The tests start hundreds of Pythons, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint format bench bench-releases soak
+.PHONY: demo test test-all lint format bench bench-auto bench-releases soak
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -32,6 +32,9 @@ format: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+bench-auto: .venv/dev
+	$(BIN)/python -m benchmarks.auto $(ARGS)
 
 bench-releases: .venv/dev
 	$(BIN)/python -m benchmarks.releases $(ARGS)

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from loopbox.base.deadline import Cancelled, Deadline, in_background
@@ -41,12 +42,13 @@ def discard(api: "APIClient", image: str) -> None:
         api.remove_image(image)
 
 
-def pull(api: "APIClient", reference: str, deadline: Deadline, progress: Progress) -> None:
+def pull(api: "APIClient", reference: str, deadline: Deadline, progress: Progress, platform: str | None = None) -> None:
     def show(event: Event) -> None:
         if event.get("status") == "Pull complete":
             progress(f"Pulled layer {event.get('id')}")
 
-    _follow(api, f"pull {reference}", lambda: api.pull(reference, stream=True, decode=True), show, deadline)
+    start = partial(api.pull, reference, stream=True, decode=True, platform=platform)
+    _follow(api, f"pull {reference}", start, show, deadline)
 
 
 def build(api: "APIClient", name: str, deadline: Deadline, progress: Progress, **options: Any) -> str:

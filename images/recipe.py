@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .ecosystems import toolchains
+from .ecosystems import shipped_images
 
 DEFAULT = "python"
 FROM_MIRROR = "loopbox.mirror"
@@ -14,7 +14,7 @@ FROM_MIRROR = "loopbox.mirror"
 
 
 def shipped_names() -> tuple[str, ...]:
-    return (DEFAULT, *toolchains())
+    return (DEFAULT, *shipped_images())
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Recipe:
     def dockerfile(self) -> str:
         if self.name == DEFAULT:
             return Path(__file__).with_name("python.Dockerfile").read_text()
-        toolchain, template = toolchains()[self.name], Path(__file__).with_name("toolchain.Dockerfile").read_text()
-        text = template.format(summary=toolchain.summary, packages=" ".join(toolchain.packages))
-        variables = " ".join(f"{name}={_word(value)}" for name, value in toolchain.variables.items())
+        image, template = shipped_images()[self.name], Path(__file__).with_name("language.Dockerfile").read_text()
+        text = template.format(summary=image.summary, packages=" ".join(image.packages))
+        variables = " ".join(f"{name}={_word(value)}" for name, value in image.variables.items())
         return f"{text}ENV {variables}\n" if variables else text
 
     @property

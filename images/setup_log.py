@@ -14,11 +14,14 @@ _LONGEST_LINE = 32_768
 
 
 class SetupLog:
-    def __init__(self, command: str, shell_init: str | None, mask: Masker, progress: Progress) -> None:
+    def __init__(
+        self, command: str, shell_init: str | None, mask: Masker, progress: Progress, doing: str = "Set-up"
+    ) -> None:
+        self.doing = doing
         self.refused: dict[str, str] = {}
         """Why the proxy refused a connection, by its host and port."""
         self._command, self._waiting_in, self._mask, self._progress = command, shell_init, mask, progress
-        self._lines: deque[bytes] = deque(maxlen=25)
+        self._lines: deque[bytes] = deque(maxlen=200)
         self._unfinished = b""
         self._shown = ""
 
@@ -36,10 +39,14 @@ class SetupLog:
     def status(self) -> str:
         if self._waiting_in:
             return f"Set-up is waiting in --shell-init, which runs before it: {one_line(self._mask(self._waiting_in))}"
-        return f"Set-up: {one_line(self._mask(readable(self._lines[-1]) if self._lines else self._command))}"
+        return f"{self.doing}: {one_line(self._mask(readable(self._lines[-1]) if self._lines else self._command))}"
 
     def tail(self) -> str:
-        return self._mask(readable(b"\n".join([*self._lines, self._unfinished])))[-2000:].strip()
+        return "\n".join(self.kept().split("\n")[-25:])[-2000:].strip()
+
+    def kept(self) -> str:
+        """More of the end than a person wants to read."""
+        return self._mask(readable(b"\n".join([*self._lines, self._unfinished])))[-100_000:].strip()
 
     def _show(self) -> None:
         if (status := self.status()) != self._shown:

@@ -5,6 +5,8 @@ what the patch lists as left out.
 """
 
 import copy
+import os
+import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
@@ -28,6 +30,7 @@ from .patch.placing import at_depth, placed
 from .patch.prose import Skipped
 from .source import Origin, Source, list_source
 from .source.commits import read_listed
+from .source.tags import VERSION_TAG
 from .source.uncommitted import uncommitted_paths
 from .store.checkout import write_workspace
 from .store.layers import Edits, Layers, overlay, undo
@@ -35,10 +38,15 @@ from .store.objects import Files, TreeEntry, folders_of, init_bare, write_commit
 from .store.scan import Mark, Scan
 from .store.snapshot import Snapshot, disk_errors
 
+_MOST_LINKS = 8
+
 
 class Baseline:
-    def __init__(self, git_dir: Path, made: Path | None = None, *, caches: Caches = NO_CACHES) -> None:
-        """`caches` matter to the patch of a workspace that something has run in."""
+    def __init__(
+        self, git_dir: Path, made: Path | None = None, *, caches: Caches = NO_CACHES, tag: str | None = None
+    ) -> None:
+        """`caches` matter to the patch of a workspace that something has run in. Each workspace's commit gets `tag`."""
+        self.tag = tag if tag and VERSION_TAG.fullmatch(tag) else None
         self._caches = caches
         self.git_dir = Path(git_dir).absolute()
         self._source = Snapshot.load(self.git_dir)
@@ -82,6 +90,9 @@ class Baseline:
     def paths(self) -> tuple[str, ...]:
         return tuple(sorted(self._layers.files))
 
+    def source_paths(self) -> Collection[str]:
+        return self._source.files.keys()
+
     def in_source(self, path: str) -> bool:
         """False for a file that set-up made."""
         return path in self._source.files
@@ -94,6 +105,19 @@ class Baseline:
                 entry = self._layers.with_setup(path, edits[path], Deadline())
             return self._layers.blob(entry).read() if entry else None
 
+    def file(self, path: str, patch: Patch | None = None, limit: int = MAX_PATCH_BYTES) -> bytes | None:
+        """Like `read`, for a file of the source, through links to other files of it. None too if it is over `limit`."""
+        edits = self._edits_of(patch, Deadline())
+        for _ in range(_MOST_LINKS):
+            entry = edits[path] if path in edits else self._source.files.get(path)
+            with disk_errors("read the baseline"):
+                if not entry or self._source.size(entry) > limit:
+                    break
+                if entry.mode != LINK:
+                    return self._bytes(entry)
+                path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(self._bytes(entry))))
+        return None
+
     def checkout(
         self, into: Path, patch: Patch | None = None, *, revert: Collection[str] = (), deadline: Deadline
     ) -> None:
@@ -102,7 +126,7 @@ class Baseline:
         with disk_errors("make a copy of the workspace"):
             wanted = undo(self._edits_of(patch, deadline), set(revert), layers.files)
             edits = {path: layers.with_setup(path, entry, deadline) for path, entry in wanted.items()}
-            marks = write_workspace(layers, edits, into, deadline)
+            marks = write_workspace(layers, edits, into, deadline, self.tag)
         self._marks = {tree: old for tree, old in self._marks.copy().items() if tree.exists()} | {into: marks}
 
     def patch(

@@ -24,6 +24,6 @@ jobs:
       - run: pipx install "$LOOPBOX_SOURCE"
         env:
           LOOPBOX_SOURCE: ${{ vars.LOOPBOX_SOURCE }}
-      - run: loopbox verify --from "$PROPOSED" --setup auto --check "python -m pytest -q"
+      - run: loopbox verify --from "$PROPOSED" --auto
       - if: ${{ !cancelled() }}
         run: loopbox report last --markdown >> "$GITHUB_STEP_SUMMARY"

@@ -7,7 +7,8 @@ from typing import TypeVar
 from loopbox.base.discovery import declared_in
 from loopbox.workspaces.ignore import Caches
 
-from .base import Ecosystem, Toolchain
+from .base import Ecosystem
+from .setups import ShippedImage
 
 _T = TypeVar("_T")
 
@@ -22,8 +23,8 @@ def gathered(field: Callable[[Ecosystem], Iterable[_T]]) -> tuple[_T, ...]:
     return tuple(item for ecosystem in all_ecosystems() for item in field(ecosystem))
 
 
-def toolchains() -> dict[str, Toolchain]:
-    return {each.toolchain.image: each.toolchain for each in all_ecosystems() if each.toolchain}
+def shipped_images() -> dict[str, ShippedImage]:
+    return {each.image.name: each.image for each in all_ecosystems() if each.image}
 
 
 def caches() -> Caches:

@@ -1,11 +1,11 @@
 """What a language's file can say. Only its name is needed. Paths are globs, as in .gitignore."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .project import Project
+from .setups import Found, Lack, LackKind, NewNeeds, Repair, Request, Setup, ShippedImage, Toolchain
 
 Keys = Sequence[tuple[str, ...]]
 """The ways to some values of a TOML or JSON file. In an INI file, a word of a section's header."""
@@ -13,37 +13,6 @@ Keys = Sequence[tuple[str, ...]]
 
 def words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What `--setup auto` makes of a project."""
-
-    command: str | None
-    build: str | None
-    why: str
-    """The files that it comes from."""
-    image: str | None = None
-    """A shipped image that it needs, other than its own language's."""
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    """A shipped image: the default one, and some of Debian's packages."""
-
-    image: str
-    """Its name for `--image`."""
-    summary: str
-    packages: tuple[str, ...]
-    programs: tuple[str, ...]
-    """A check or a set-up that lacks one of these is told to use the image."""
-    variables: Mapping[str, str] = field(default_factory=dict)
-    lacking: str | None = None
-    """A regular expression for other output that shows the need for it."""
-
-    def lacked_in(self, output: str) -> bool:
-        not_found = rf"\b({'|'.join(map(re.escape, self.programs))}): (command )?not found"
-        return any(re.search(sign, output) for sign in (not_found, self.lacking) if sign)
 
 
 @dataclass
@@ -126,18 +95,27 @@ class Ecosystem:
     name: str
 
     # Setting a project up.
-    detect: Callable[[Project, str], Setup | None] = lambda project, checks: None
-    """Given the checks' commands too. None if the project is not of this language."""
+    detect: Callable[[Project, Request], Setup | None] = lambda project, request: None
+    """None if the project is not of this language."""
     manifests: tuple[str, ...] = ()
     """What `detect` reads, in words."""
     programs: str | None = None
     """A regular expression. A check that names such a program says that this part of a mixed project matters."""
-    usual_check: str | None = None
-    toolchain: Toolchain | None = None
+    find_check: Callable[[Project], Found | None] = lambda project: None
+    image: ShippedImage | None = None
     """None if the default image will do, or none is shipped."""
+    toolchains: tuple[Toolchain, ...] = ()
+    """Only those that are more than a package of conda-forge's."""
     setup_variables: Mapping[str, str] = field(default_factory=dict)
-    missing_module: str | None = None
-    """A regular expression for a check's output. Its group is the module's name."""
+    setup_files: Mapping[str, Callable[[Project], str]] = field(default_factory=dict)
+    """By their path in the box. A set-up command gets each one that it names."""
+    versioned_by_tag: Callable[[Project], bool] = lambda project: False
+    lacks: Mapping[str, LackKind] = field(default_factory=dict)
+    """Regular expressions for a check's output. The group of each is the name of what is missing."""
+    repair: Callable[[Project, Lack], Repair | None] = lambda project, lack: None
+    """It is handed back to `detect`, in the request."""
+    new_needs: Callable[[Project, Project, Request], NewNeeds | None] = lambda old, new, request: None
+    """What a patch asks to have installed."""
 
     # What is no part of a project.
     caches: tuple[str, ...] = ()
@@ -200,3 +178,7 @@ class Ecosystem:
     """The functions that only assert, if nothing but they and what serves them differs in the two versions."""
     imports_beside: Callable[[bytes, Callable[[str], bool]], Collection[str] | None] = lambda source, wanted: None
     """The words of the imports that a file's tests use, of those tests that hold a wanted name or string."""
+
+
+def usual_check(manifest: str, command: str) -> Callable[[Project], Found | None]:
+    return lambda project: Found(command, manifest) if project.has(manifest) else None

@@ -1,15 +1,17 @@
 """C, C++ and the languages that are built beside them."""
 
-from .base import Ecosystem, Toolchain, words
+from .base import Ecosystem, words
+from .setups import ShippedImage
 
 C = Ecosystem(
     name="C and C++",
-    toolchain=Toolchain(
-        image="build",
+    image=ShippedImage(
+        name="build",
         summary="a C and C++ toolchain and Python's headers",
         packages=words("g++ gcc libc6-dev pkg-config python3-dev"),
         programs=words("cc gcc g++ c++ pkg-config"),
-        lacking=r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file",
+        lacking=r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file"
+        r"|No such file or directory: '[\w-]*(cc|g\+\+|c\+\+)'|Unknown compiler|No CMAKE_C\w*_COMPILER|linker `cc` not",
     ),
     program_files={"ctest": ("CMakeLists.txt",)},
     build_files=words("Makefile.am Makefile.in configure configure.ac CMakeLists.txt *.cmake meson.build"),

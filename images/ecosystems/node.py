@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from .base import Ecosystem, Keys, Reach, Setup, Tasks, Toolchain, words
+from .base import Ecosystem, Keys, Reach, Tasks, words
 from .project import Project
+from .setups import Found, Request, Setup, ShippedImage, Step
 
 
-def _detect(project: Project, checks: str) -> Setup | None:
+def _detect(project: Project, request: Request) -> Setup | None:
     package = project.json("package.json")
     if not package:
         return None
@@ -23,8 +24,13 @@ def _detect(project: Project, checks: str) -> Setup | None:
                 install = f"npm install --global --force {name}@{pinned[1] if pinned else version}"
                 tool, setup, why = name, f"{install} && {name} install --frozen-lockfile", lock
     if package["scripts"]["build"].text:
-        return Setup(f"{setup} && {tool} run build", f"{tool} run build", f"{why}, with its build script")
-    return Setup(setup, None, why)
+        return Setup([Step(f"{setup} && {tool} run build")], f"{why}, with its build script", f"{tool} run build")
+    return Setup([Step(setup)], why)
+
+
+def _find_check(project: Project) -> Found | None:
+    script = project.json("package.json")["scripts"]["test"].text
+    return Found("npm test", "package.json") if script and "no test specified" not in script else None
 
 
 def _scripts(arguments: Sequence[str], read: Callable[[str], str]) -> Tasks:
@@ -49,9 +55,9 @@ NODE = Ecosystem(
     detect=_detect,
     manifests=("package.json",),
     programs="node|node_modules|npm|npx|yarn|pnpm|jest|vitest|mocha|tsc|eslint",
-    usual_check="npm test",
-    toolchain=Toolchain(
-        image="node",
+    find_check=_find_check,
+    image=ShippedImage(
+        name="node",
         summary="Node.js and npm",
         packages=("nodejs", "npm"),
         programs=("node", "npm", "npx"),
@@ -59,7 +65,7 @@ NODE = Ecosystem(
     ),
     # npm's cache and logs hold the registry's URL, and /tmp is no part of the image.
     setup_variables={"NPM_CONFIG_CACHE": "/tmp/npm-cache"},
-    missing_module=r"Cannot find (?:module|package) '(@?\w[\w./@-]*)'",
+    lacks={r"Cannot find (?:module|package) '(@?\w[\w./@-]*)'": "module"},
     caches=words(".eslintcache .nyc_output/ .parcel-cache/"),
     installed=("node_modules/",),
     tests=words("__tests__/ __fixtures__/ __snapshots__/ __mocks__/ test-*.js *-test.js"),

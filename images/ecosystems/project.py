@@ -1,19 +1,23 @@
-"""A project's files as `--setup auto` reads them."""
+"""A project's files as `--auto` reads them."""
 
 import codecs
 import configparser
 import json
-from collections.abc import Callable
+import posixpath
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.base.toml import load_toml
-from loopbox.base.tree import Tree, read_inside
+from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.store.objects import folders_of
 
-_LIMIT = 4 * 1024**2
+_LIMIT = 32 * 1024**2
 
 
 @dataclass(frozen=True)
@@ -44,19 +48,47 @@ class Parsed:
     def texts(self) -> list[str]:
         return [item.text for item in self.items if item.text]
 
+    @property
+    def entries(self) -> list[tuple[str, "Parsed"]]:
+        return [(name, self[name]) for name in self.names]
 
-@dataclass(frozen=True)
+    @property
+    def lines(self) -> list[str]:
+        """Of a list, or of a text with an item on each line. Without comments."""
+        lines = self.texts or self.text.replace("\\\n", " ").split("\n")
+        return [bare for line in lines if (bare := re.sub(r"(^|\s)#.*", "", line).strip())]
+
+
 class Project:
-    root: Path
+    """Paths are from its top. Nothing outside it can be read."""
+
+    def __init__(self, paths: Collection[str], read: Callable[[str], bytes | None]) -> None:
+        self.paths, self.read = paths, read
+        self._parsed: dict[tuple[str, object], Parsed] = {}
+
+    @classmethod
+    def of(cls, baseline: Baseline, patch: Patch | None = None) -> Self:
+        """Its source, without what set-up made."""
+        status = {change.path: change.status for change in patch.changes} if patch else {}
+        paths = {path: None for path in (*baseline.source_paths(), *status) if status.get(path) != "deleted"}
+        return cls(paths, lambda path: baseline.file(path, patch, _LIMIT))
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return {".", *folders_of(self.paths)}
 
     def has(self, path: str) -> bool:
-        with Tree(self.root) as tree:
-            return tree.status(path) is not None
+        return path in self.paths or path in self.folders
+
+    def matching(self, pattern: str) -> list[str]:
+        """The files whose whole path a regular expression matches, the shallowest first."""
+        return sorted(filter(re.compile(pattern).fullmatch, self.paths), key=lambda path: (path.count("/"), path))
 
     def text(self, path: str) -> str:
-        data = read_inside(self.root, path, _LIMIT) or b""
+        """Requirements that PowerShell wrote are UTF-16. A stray byte can only be in a comment, so it is no fault."""
+        data = self.read(path) or b""
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+        return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 
     def toml(self, path: str) -> Parsed:
         return self._parse(path, load_toml)
@@ -68,13 +100,21 @@ class Project:
         return self._parse(path, _sections)
 
     def _parse(self, path: str, parse: Callable[[str], Any]) -> Parsed:
-        text = self.text(path)
-        try:
-            return Parsed(parse(text) if text.strip() else None)
-        except (ValueError, RecursionError, configparser.Error) as error:
-            raise InputError(
-                f"--setup auto cannot read {path}: {one_line(str(error), 200)}. Mend it, or give --setup CMD."
-            ) from None
+        if (path, parse) not in self._parsed:
+            text = self.text(path)
+            try:
+                self._parsed[path, parse] = Parsed(parse(text) if text.strip() else None)
+            except (ValueError, RecursionError, configparser.Error) as error:
+                raise InputError(
+                    f"--auto cannot read {one_line(path)}: {one_line(str(error), 200)}. "
+                    "Mend it, or give --setup CMD and --check CMD."
+                ) from None
+        return self._parsed[path, parse]
+
+
+def within(folder: str, path: str) -> str:
+    """From the project's top. It starts with `..` or `/` if it lies outside."""
+    return posixpath.normpath(posixpath.join(folder, path))
 
 
 def _sections(text: str) -> dict[str, dict[str, str]]:

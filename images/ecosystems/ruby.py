@@ -1,10 +1,10 @@
 """Ruby, with Bundler and Rake."""
 
-from .base import Ecosystem
+from .base import Ecosystem, usual_check
 
 RUBY = Ecosystem(
     name="Ruby",
-    usual_check="bundle exec rake",
+    find_check=usual_check("Rakefile", "bundle exec rake"),
     tests=("*_spec.rb",),
     runner_files=(".rspec",),
     program_files={"rake": ("Rakefile",)},

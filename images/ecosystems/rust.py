@@ -1,12 +1,12 @@
 """Rust, with Cargo."""
 
-from .base import Ecosystem
+from .base import Ecosystem, usual_check
 
 _TEST_KEYS = (("test",), ("package", "autotests"), ("lib", "test"), ("lib", "doctest"), ("lib", "harness"))
 
 RUST = Ecosystem(
     name="Rust",
-    usual_check="cargo test",
+    find_check=usual_check("Cargo.toml", "cargo test"),
     runner_files=("**/.cargo/config*", "nextest.toml"),
     shared_files={"cargo.toml": lambda reach: _TEST_KEYS},
     dependency_files=("Cargo.toml",),

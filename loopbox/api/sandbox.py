@@ -13,7 +13,7 @@ from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
 from loopbox.runner.session import Session
 from loopbox.sandbox.box import Output
-from loopbox.settings.config import load_job, make_job
+from loopbox.settings.config import layered, load_job, make_job
 
 _KEPT = 1024**2
 
@@ -35,7 +35,8 @@ class Sandbox:
     """
 
     def __init__(self, repo: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> None:
-        self._job, self._empty = load_job({"repo": repo, **options}, Path(config) if config else None), repo is None
+        file, self._empty = Path(config) if config else None, repo is None
+        self._job = make_job(layered(options, file)) if repo is None else load_job({"repo": repo, **options}, file)
         self._stack = ExitStack()
         self._open: tuple[Session, Callable[[str], str]] | None = None
 

@@ -1,6 +1,9 @@
 """The exception tree. Every message says what happened and what to do about it."""
 
+import re
 from typing import Literal
+
+from .text import one_line
 
 FailureKind = Literal[
     "transient", "busy", "silent", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "not_found", "rejected"
@@ -32,7 +35,17 @@ class SandboxError(LoopboxError):
 
 
 class SetupError(LoopboxError):
-    """An image could not be built, or the set-up command failed."""
+    """An image could not be built, or set-up failed. `output` is the end of what its command printed."""
+
+    def __init__(self, message: str, *, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+
+    @property
+    def gist(self) -> str:
+        """The first error in the output, on one line."""
+        errors = re.findall(r"(?im)^\W*(?:error|E):.*(?:\n.*)?", self.output)
+        return one_line(errors[0] if errors else self.output[-300:] or str(self), 300)
 
 
 class ModelError(LoopboxError):

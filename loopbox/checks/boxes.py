@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.errors import InputError, SandboxError, SetupError
 from loopbox.base.tree import git_mode, remove_tree, write_inside
 from loopbox.images.ecosystems import caches
 from loopbox.sandbox.box import Box
@@ -21,7 +21,7 @@ from loopbox.workspaces.patch import Patch
 
 from .execute import run_check
 from .reruns import Doubted, confirmed
-from .results import CheckResult, Mask, Tests
+from .results import Cause, CheckResult, Mask, Tests
 from .runners.base import Asked
 from .spec import Check, HiddenFile
 
@@ -50,6 +50,8 @@ class CheckBoxes:
     mask: Mask
     lone: Sequence[bool]
     """For each check, whether it is one command."""
+    boxes_for: Callable[[Patch, Deadline], OpenBox] | None = None
+    """Gives boxes that have a patch's new dependencies, or raises SetupError."""
 
     def run(self, version: Version, doubted: Doubted, deadline: Deadline, asked: Asked) -> list[CheckResult]:
         """One result for each check, in their order."""
@@ -58,6 +60,11 @@ class CheckBoxes:
         def is_own(path: str) -> bool:
             return status[path] != "deleted" if path in status else self.baseline.in_source(path)
 
+        try:
+            open_box = self.boxes_for(version.patch, deadline) if self.boxes_for and version.patch else self.open_box
+        except SetupError as error:
+            why = self.mask(f"the patch's new dependencies could not be installed: {error.gist}")
+            return [self._not_run(check, "dependencies", why, self.mask(str(error))) for check in self.checks]
         results: dict[int, CheckResult] = {}
         for files in dict.fromkeys(check.files for check in self.checks):
             group = {index: check for index, check in enumerate(self.checks) if check.files == files}
@@ -66,13 +73,24 @@ class CheckBoxes:
                 folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.scratch))
                 try:
                     tree = self._prepare(folder / "tree", version, files, deadline)
-                    with self.open_box(tree, deadline) as box:
+                    with open_box(tree, deadline) as box:
                         results |= self._in_box(box, group, doubted, asked, is_own, deadline)
                 finally:
                     remove_tree(folder)
             except OSError as error:
                 raise SandboxError(f"A copy for the checks could not be made: {error}. Is the disk full?") from error
         return [results[index] for index in range(len(self.checks))]
+
+    def _not_run(self, check: Check, cause: Cause, why: str, output: str) -> CheckResult:
+        return CheckResult(
+            id=self.mask(check.id),
+            passed=False,
+            exit_code=None,
+            output=output,
+            why=why,
+            causes=(cause,),
+            hidden=check.hidden,
+        )
 
     def _prepare(self, tree: Path, version: Version, files: Sequence[HiddenFile], deadline: Deadline) -> Path:
         self.baseline.checkout(tree, version.patch, revert=version.without, deadline=deadline)
@@ -93,16 +111,14 @@ class CheckBoxes:
         is_own: Callable[[str], bool],
         deadline: Deadline,
     ) -> dict[int, CheckResult]:
+        built = None
         if self.build:
             build = Check(id="build", cmd=self.build, timeout=self.build_timeout)
             built = run_check(box, build, self.mask, deadline, count=False)
             if not built.passed:
                 # What an earlier build left must not be tested in its place.
-                failure = {"exit_code": None, "why": f"the build failed: {built.why}", "causes": ("build",)}
-                return {
-                    index: built.model_copy(update={**failure, "id": self.mask(check.id), "hidden": check.hidden})
-                    for index, check in checks.items()
-                }
+                why = f"the build failed: {built.why}"
+                return {index: self._not_run(check, "build", why, built.output) for index, check in checks.items()}
 
         def run(check: Check, asked: Asked) -> CheckResult:
             # A command with `||` acts on its runner's failure, so it must go on seeing it.
@@ -118,7 +134,9 @@ class CheckBoxes:
         for index, result in results.items():
             if result.tests:
                 result = confirmed(result, doubted(index, result.tests), partial(rerun, checks[index]))
-                results[index] = result.model_copy(update={"lone": self.lone[index]})
+                results[index] = result.model_copy(
+                    update={"lone": self.lone[index], "built": built.output if built else ""}
+                )
         return results
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from loopbox.base.deadline import Deadline
+from loopbox.images.ecosystems.setups import NewNeeds
 from loopbox.sandbox.policy import Policy
 from loopbox.settings.values import Acceptable
 from loopbox.workspaces.baseline import Baseline
@@ -31,6 +33,12 @@ _FRESH_TRIES = 3
 _LEAST_PATIENCE = 5
 
 
+class Dependencies(Protocol):
+    def needs(self, patch: Patch) -> Sequence[NewNeeds]: ...
+
+    def boxes(self, patch: Patch, deadline: Deadline) -> OpenBox: ...
+
+
 class Checker:
     def __init__(
         self,
@@ -47,6 +55,7 @@ class Checker:
         workdir: str = Policy.workdir,
         build: str | None = None,
         mask: Mask = lambda text: text,
+        dependencies: Dependencies | None = None,
     ) -> None:
         """`roots` are the repository's absolute paths, with which a glob may begin. Boxes have it at `workdir`."""
         self._checks, self._baseline, self._accept, self._require_proof = tuple(checks), baseline, accept, require_proof
@@ -56,7 +65,9 @@ class Checker:
         self._unprotect = users_globs("unprotect", unprotect, files, roots)
         lone = [is_one_command(check, self._judges.read, workdir) for check in self._checks]
         longest = max((check.timeout for check in self._checks), default=0)
-        self._boxes = CheckBoxes(self._checks, baseline, open_box, scratch, build, longest, mask, lone)
+        boxes_for = dependencies.boxes if dependencies and "new-dependencies" in accept else None
+        self._boxes = CheckBoxes(self._checks, baseline, open_box, scratch, build, longest, mask, lone, boxes_for)
+        self._dependencies = dependencies
         self._wording = Wording(self._checks, mask, accept)
         self._keep_going, self._mask = "old-failures" in accept, mask
 
@@ -88,12 +99,15 @@ class Checker:
         touched = self._judges.touched(patch, seen_by_runners(results, patch), inline)
         judges = [judge for judge in touched if judge.path not in self._unprotect]
         runs = rules.Runs(earlier, patched)
-        if touched and rules.may_pass(earlier, patched):
+        may_pass = rules.may_pass(earlier, patched)
+        if touched and may_pass:
             runs = self._with_other_judges(runs, patch, touched, judges, deadline)
         paths = self._paths(patch, touched, judges, runs)
         ruling = rules.judge(runs, paths, self._accept, require_proof=self._require_proof)
         judgement = self._wording.of_patch(ruling, judges, paths.edits)
-        if not rules.may_pass(earlier, patched):  # Lines that a failure kept from running are no news.
+        if self._dependencies and (needs := self._dependencies.needs(patch)):
+            judgement = self._wording.with_dependencies(judgement, needs)
+        if not may_pass:  # Lines that a failure kept from running are no news.
             return judgement
         count, notes = unrun_lines(self._code(changed, touched), watched, self._mask)
         return judgement.model_copy(update={"lines_unrun": count, "notes": (*judgement.notes, *notes)})

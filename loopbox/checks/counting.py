@@ -11,6 +11,7 @@ from .results import Cases, Mask, State, Tests
 from .runners.base import Case, Report
 
 _RANK = {outcome: rank for rank, outcome in enumerate((*get_args(State), "not_loaded"))}
+_MOST_COMPLAINTS = 500
 _VOLATILE = re.compile(r"\b0x[0-9a-f]{8,}|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/tmp/[\w./-]+")
 """What differs in a case's id from one run to the next."""
 
@@ -62,5 +63,7 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
         judges=in_order(file for report in started.values() for file in report.judges),
         inline=in_order(file for report in started.values() for file in report.inline),
         stacks=stacks,
+        skips=in_order(text for report in started.values() for text in report.skips)[:_MOST_COMPLAINTS],
+        errors=in_order(text for report in started.values() for text in report.errors)[:_MOST_COMPLAINTS],
         written_at={clean(name): clean(cases[0].written_at) for name, cases in records.items() if cases[0].written_at},
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .notes import Review
 
@@ -47,7 +47,7 @@ FaultKind = Literal[
 """What can be wrong with a check's tests."""
 Cause = (
     Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build"]
-    | Literal["stale_copy", "stale_build", "protected", "no_proof"]
+    | Literal["stale_copy", "stale_build", "protected", "no_proof", "dependencies"]
     | FaultKind
 )
 
@@ -118,6 +118,9 @@ class Tests(_Value):
     """Where the source is of each function that is inherited or imported."""
     flaky: tuple[str, ...] = ()
     """Functions that ended otherwise when they were run again."""
+    skips: tuple[str, ...] = Field(default=(), exclude=True)
+    errors: tuple[str, ...] = Field(default=(), exclude=True)
+    """The reasons for skips, and the errors that may tell of something missing. For repair, and not kept."""
 
     @property
     def counted(self) -> bool:
@@ -148,6 +151,8 @@ class CheckResult(_Value):
     """It is one command, so nothing of it is left unrun when tests fail."""
     ran: dict[str, frozenset[int] | None] | None = None
     """The lines of changed files that ran, or None where that was not seen. A judgement does not keep them."""
+    built: str = Field(default="", exclude=True)
+    """The output of the build before it, which may have left an optional part out. For repair, and not kept."""
 
 
 class Judgement(_Value):

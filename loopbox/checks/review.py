@@ -69,10 +69,14 @@ def review(
     checks: Sequence[Check],
     *,
     stale_build: bool = False,
+    new_dependencies: bool = False,
     before: Judgement | None = None,
     workdir: str = Policy.workdir,
 ) -> tuple[Review, ...]:
-    """A note on what each file is, and notes on its lines. `stale_build`: there is a set-up but no `--build`."""
+    """A note on what each file is, and notes on its lines.
+
+    `stale_build`: there is a set-up but no `--build`. `new_dependencies`: the patch's are installed all the same.
+    """
     if not patch.changes:
         return ()
     results = before.results if before else ()
@@ -83,7 +87,7 @@ def review(
     targets = targets_of(patch, baseline, known, results, [path for path in judges if judges[path] == TEST])
     dependencies = ("*.lock", *gathered(lambda ecosystem: ecosystem.dependency_files))
     not_rebuilt = gathered(lambda one: one.compiled if known.reach.programs.isdisjoint(one.builders) else ())
-    built_from = (*dependencies, "*.proto", *not_rebuilt) if stale_build else ()
+    built_from = (*(() if new_dependencies else dependencies), "*.proto", *not_rebuilt) if stale_build else ()
     sensitive: dict[_Reason, tuple[str, ...]] = {
         **_SENSITIVE,
         ("build", "build configuration"): (*_BUILD_FILES, *gathered(lambda ecosystem: ecosystem.build_files)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import get_args
 
-from loopbox.settings.values import Acceptable
+from loopbox.settings.values import Acceptable, OfTests
 
 from . import compare
 from .classes import Classes, classify
@@ -18,7 +18,7 @@ from .edits import Edits
 from .results import Cases, CheckResult, Proof, Tests, Verdict
 from .square import Square
 
-_KINDS: tuple[Acceptable, ...] = get_args(Acceptable)
+_KINDS: tuple[Acceptable, ...] = get_args(OfTests)
 _FAILING = ("test_failed", "hung", "crashed", "not_loaded")
 _SIGNALLED = 126
 """From this exit code up, the runner did not end by itself."""
@@ -107,7 +107,7 @@ def judge(runs: Runs, paths: Paths, accept: Collection[Acceptable] = (), *, requ
         return ruling
     if "old-failures" not in accept and any(map(_stopped_short, runs.patched)):
         paths = replace(paths, judges=frozenset())  # Only a run that gets past the failures can tell more.
-    wider = (kinds for size in (1, 2) for kinds in combinations(_KINDS, size) if set(kinds) > set(accept))
+    wider = (kinds for size in (1, 2) for kinds in combinations(_KINDS, size) if set(kinds) > set(_KINDS) & set(accept))
     for kinds in wider if runs.patched else ():
         hoped = _Judge(runs, paths, kinds, hoping="old-failures" not in accept).ruling()
         if hoped.verdict == "passed" and not (require_proof and hoped.proof == "none"):

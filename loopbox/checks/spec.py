@@ -15,6 +15,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
 from loopbox.base.units import Seconds
 from loopbox.settings import documents
+from loopbox.settings.job import AUTO
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -95,6 +96,19 @@ def load_checks(commands: Sequence[str], file: Path | None, timeout: float = DEF
             raise InputError(f"--check {one_line(command)!r}: {documents.explain(error)}") from None
         checks[check.id] = check
     return tuple(checks.values())
+
+
+def with_found(checks: Sequence[Check], command: str | None) -> tuple[Check, ...]:
+    """With `command` in the place of `auto`, unless it is None or is there already."""
+    known = any(check.command == command for check in checks)
+    taken, found = {check.id: check for check in checks}, []
+    for check in checks:
+        if check.cmd != AUTO:
+            found.append(check)
+        elif command and not (known and check.id == AUTO):
+            name = _free_id(command, taken) if check.id == AUTO else check.id
+            found.append(check.model_copy(update={"cmd": command, "id": name}))
+    return tuple(found)
 
 
 def hidden_paths(checks: Sequence[Check], file: Path | None) -> tuple[Path, ...]:

@@ -6,6 +6,8 @@ from itertools import islice
 from typing import get_args
 
 from loopbox.base.text import count, cut, encodable, some
+from loopbox.images.ecosystems.setups import NewNeeds
+from loopbox.settings.values import Acceptable
 from loopbox.workspaces.patch import listed
 
 from . import compare, feedback
@@ -113,13 +115,40 @@ class Wording:
         about = {"proof": ruling.proof, "own_tests_ran": ruling.own_tests_ran, "to_accept": ruling.to_accept}
         return judgement.model_copy(update={**about, **self._classes(ruling), "notes": self._notes(ruling, edits)})
 
+    def with_dependencies(self, judgement: Judgement, needs: Sequence[NewNeeds]) -> Judgement:
+        """For a patch that changes the dependency lists."""
+        accepted = "new-dependencies" in self.accept
+        how = "accepted" if accepted else "not installed"
+        notes = [
+            Review(
+                path=encodable(self.mask(path)),
+                kind="dependencies",
+                why=self.mask(f"new dependencies, {how}: {some(lines, 20)}"),
+            )
+            for one in needs
+            for path, lines in one.added.items()
+        ]
+        update: dict[str, object] = {"notes": (*judgement.notes, *notes)}
+        if not accepted:
+            flag = self._flag(*judgement.to_accept, "new-dependencies")
+            advice = f"The patch's dependency lists were not installed. To check it with them, pass {flag}"
+            update["advice"] = "\n".join(filter(None, [judgement.advice, advice]))
+            if judgement.verdict == "failed":
+                update["feedback"] = (
+                    f"{judgement.feedback}\nNew dependencies are not installed: only the user can allow that."
+                )
+        return judgement.model_copy(update=update)
+
+    def _flag(self, *more: str) -> str:
+        return f"--accept {','.join(kind for kind in get_args(Acceptable) if kind in (*self.accept, *more))}"
+
     def _on_accepting(self, ruling: Ruling) -> list[str]:
         if ruling.to_accept:
             facts = {
                 "old-failures": "tests that fail before the patch still fail",
                 "test-changes": "it changes what tests expect",
             }
-            flag = f"--accept {','.join(ruling.to_accept)}"
+            flag = self._flag(*ruling.to_accept)
             because = " and ".join(facts[kind] for kind in ruling.to_accept if kind not in self.accept)
             return [f"As far as the checks ran, it fails only because {because}. To allow that, pass {flag}"]
         stuck = [

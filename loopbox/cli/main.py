@@ -18,7 +18,7 @@ GROUPS = {
     "Read and use the result": ("ls", "show", "diff", "apply", "resume"),
     "See inside a run": ("report", "replay", "stats", "export"),
     "Steer it, or let it wake": ("chat", "watch", "schedule"),
-    "Set up and tidy": ("doctor", "probe", "gc"),
+    "Set up and tidy": ("init", "doctor", "probe", "gc"),
 }
 COMMANDS = {name: group for group, names in GROUPS.items() for name in names}
 
@@ -34,7 +34,7 @@ def _root(
 ) -> None:
     """Run a coding agent in a throwaway container and get back a patch, with evidence.
 
-    Example: loopbox run "Fix the failing test" --check "pytest -q"
+    Example: loopbox run "Fix the failing test" --auto
     """
 
 

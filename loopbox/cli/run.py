@@ -15,7 +15,7 @@ def command(
 ) -> None:
     """Have a model work on a task in a box, and check its patch.
 
-    Example: loopbox run "Fix the failing test" --repo . --check "pytest -q"
+    Example: loopbox run "Fix the failing test" --auto
     """
     from loopbox.runner.lifecycle import run_job
     from loopbox.settings.config import load_job

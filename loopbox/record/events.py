@@ -69,10 +69,18 @@ class Copied:
 
 
 @dataclass(frozen=True)
+class FoundCheck:
+    """What `--check auto` stands for from here on. None drops it."""
+
+    command: str | None
+
+
+@dataclass(frozen=True)
 class Prepared:
     image: str
     setup: str | None = None
     build: str | None = None
+    toolchains: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -139,6 +147,7 @@ RunEvent = (
     Started
     | Resumed
     | Copied
+    | FoundCheck
     | Prepared
     | Connected
     | Busy
@@ -157,6 +166,7 @@ TAGS: dict[type[Event], str] = {
     Started: "started",
     Resumed: "resumed",
     Copied: "copied",
+    FoundCheck: "found_check",
     Prepared: "prepared",
     Connected: "connected",
     Busy: "busy",

@@ -10,6 +10,7 @@ from loopbox.agent.events import Called, Opened, Returned
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.agent.transcript import Transcript, clipped
 from loopbox.checks.results import Judgement, Verdict
+from loopbox.checks.spec import with_found
 from loopbox.settings.job import Settings, having
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.source import Origin
@@ -20,6 +21,7 @@ from .events import (
     Connected,
     Copied,
     Entry,
+    FoundCheck,
     OnGreenStarted,
     Prepared,
     Resumed,
@@ -44,6 +46,7 @@ class Ledger:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.origin: Origin | None = None
+        self.found_check: str | None = None
         self.prepared: Prepared | None = None
         self.connected: Connected | None = None
         self.before: Judgement | None = None
@@ -71,6 +74,9 @@ class Ledger:
                 self.started, self.started_at = event, entry.at
             case Resumed():
                 self._resume(event)
+            case FoundCheck(command):
+                inputs = replace(self.started.inputs, checks=with_found(self.started.inputs.checks, command))
+                self.started, self.found_check = replace(self.started, inputs=inputs), command
             case Called(turn, call):
                 self.steps.append(Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=False))
                 self.saved = self.saved and replace(self.saved, patch="")  # No verdict holds until it is saved anew.

@@ -108,6 +108,7 @@ def _facts(history: History) -> list[tuple[str, str]]:
         "Commit": origin and origin.commit,
         "Engine": job.get("engine"),
         "Image": prepared and prepared.image,
+        "Toolchains": prepared and ", ".join(prepared.toolchains),
         "Set-up": prepared and prepared.setup,
         "Build": prepared and prepared.build,
         "Network": network,

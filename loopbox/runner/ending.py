@@ -13,7 +13,6 @@ from loopbox.checks.notes import HOLDS_SECRET
 from loopbox.checks.review import in_binary_file, review
 from loopbox.record.events import Saved, Stopped
 from loopbox.record.receipt import Receipt
-from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.patch import Patch
 
 from .failures import named_stop
@@ -72,9 +71,14 @@ def _judge_last(stage: Stage, patch: Patch, stop: Stop) -> None:
 
 def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
     stale_build = bool(stage.prepared.setup and not stage.prepared.build)
-    workdir = run.job.repo_in_image or Policy.workdir
     notes = review(
-        patch, stage.baseline, run.inputs.checks, stale_build=stale_build, before=run.ledger.before, workdir=workdir
+        patch,
+        stage.baseline,
+        run.inputs.checks,
+        stale_build=stale_build,
+        new_dependencies="new-dependencies" in run.job.accept,
+        before=run.ledger.before,
+        workdir=run.job.workdir,
     )
     secrets = Masker(run.secrets.values())
     if (spans := secrets.spans(patch.data)) or (run.secrets and in_binary_file(secrets, patch, stage.baseline)):

@@ -42,8 +42,15 @@ class FinishLine:
         """The checks on the baseline. They run once in a run, however often it is resumed."""
         if self._ledger.before:
             return self._ledger.before
+        return self.begin_with(self.try_baseline(deadline))
+
+    def try_baseline(self, deadline: Deadline) -> Judgement:
+        """The same, but not recorded."""
         self._announce("running the checks on the baseline")
-        self._emit(Checked(None, judgement := self.checker.before(deadline)))
+        return self.checker.before(deadline)
+
+    def begin_with(self, judgement: Judgement) -> Judgement:
+        self._emit(Checked(None, judgement))
         if advice := self._advise(judgement):
             self._emit(Remark(advice))
         return judgement

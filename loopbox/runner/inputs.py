@@ -20,7 +20,7 @@ from .secrets import secret_values
 
 def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_at_source: bool = True) -> Inputs:
     if kind == "run" and not job.task.strip():
-        raise InputError('The task is empty. Say what to do, as in: loopbox run "Fix the failing test" --check pytest')
+        raise InputError('The task is empty. Say what to do, as in: loopbox run "Fix the failing test" --auto')
     inputs = Inputs(_checks(job), _plan(job), _instructions(job))
     if look_at_source and not job.repo_in_image:
         check_source(source_of(job, inputs))
@@ -73,11 +73,15 @@ def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
 
         for rule in job.allow_host:
             parse_rule(rule)
+    if job.toolchain:
+        from loopbox.images.toolchains import parse_toolchains
+
+        parse_toolchains(job.toolchain)
     check_globs("protect", job.protect)
     check_globs("unprotect", job.unprotect)
     for name in ("skip_if_passing", "check_after_edit", "require_proof", "audit"):
         if getattr(job, name) and not inputs.checks:
-            raise InputError(f"--{name.replace('_', '-')} needs checks. Add --check or --checks-file.")
+            raise InputError(f"--{name.replace('_', '-')} needs checks. Add --auto, --check or --checks-file.")
     if needs_model and inputs.plan is None and not job.generate:
         endpoint.check_endpoint(endpoint_of(job))
 

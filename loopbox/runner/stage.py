@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from loopbox.base.deadline import Deadline, in_background
+from loopbox.checks.results import Judgement
 from loopbox.record.events import Prepared
 from loopbox.workspaces.baseline import Baseline
 
@@ -26,13 +27,15 @@ class Stage:
     quota: DiskQuota
     deadline: Deadline
     """Ends at `max_seconds`."""
+    require_runnable: Callable[[Judgement], None]
+    """Given the checks on the baseline, raises SetupError if no patch could make them pass."""
 
     @contextmanager
     def session_after_first_checks(self) -> Iterator[Session]:
         """The box opens while the checks run on the baseline."""
         opening = in_background(lambda: self.open_session(self.deadline))
         try:
-            self.finish.before(self.deadline)
+            self.require_runnable(self.finish.before(self.deadline))
         except BaseException:
             if not opening.exception():  # It obeys the deadline, and must not be left to open a box unseen.
                 opening.result().close()

@@ -43,7 +43,7 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
     if data is not None and not as_written(data).strip():
         raise InputError("The patch is empty. Check the command that made it.")
     if not (job.check or job.checks_file):
-        raise InputError("There is nothing to verify the patch with. Add --check or --checks-file.")
+        raise InputError("There is nothing to verify the patch with. Add --auto, --check or --checks-file.")
 
     if ref:
         check_branch(Source(job.repo), ref)

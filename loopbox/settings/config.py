@@ -16,7 +16,8 @@ from loopbox.base.urls import without_login
 from loopbox.workspaces.source import is_url
 
 from . import documents
-from .job import SETTINGS, Job, Settings, having
+from .job import AUTO, SETTINGS, Job, Settings, having
+from .remembered import remembered_for
 from .traits import Trait
 from .values import Hooks, Prices, as_pairs
 
@@ -34,14 +35,18 @@ _AGENTS = {"plan", "generate"}
 
 
 def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
-    return make_job(layered(flags, config))
+    """With what `loopbox init` remembers of its repository."""
+    options = layered(flags, config)
+    if known := remembered_for(options.get("repo")):
+        options = {**layered(flags, config, known[1]), "repo": known[0]}
+    return make_job(options)
 
 
-def layered(flags: Mapping[str, Any], config: Path | None = None) -> Options:
+def layered(flags: Mapping[str, Any], config: Path | None = None, remembered: Path | None = None) -> Options:
     """Every setting that the user gave anywhere: in flags, variables, `config` or their own config file."""
     from .sources import read_layers  # pydantic-settings is slow to import, and many commands read no settings.
 
-    return read_layers(normalised(flags, Path.cwd()), config)
+    return read_layers(normalised(flags, Path.cwd()), config, remembered)
 
 
 def resume_changes(flags: Mapping[str, Any], config: Path | None = None) -> Options:
@@ -53,7 +58,9 @@ def resume_changes(flags: Mapping[str, Any], config: Path | None = None) -> Opti
 
 
 def make_job(options: Mapping[str, Any], where: str = "") -> Job:
-    return validated(Job, options if "repo" in options else {"repo": os.getcwd(), **options}, where)
+    job = validated(Job, options if "repo" in options else {"repo": os.getcwd(), **options}, where)
+    lacking = [name for name in ("setup", "check") if job.auto and AUTO not in getattr(job, name)]
+    return job.model_copy(update={name: (AUTO, *getattr(job, name)) for name in lacking}) if lacking else job
 
 
 def validated(model: type[S], options: Mapping[str, Any], where: str = "") -> S:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from loopbox.base.config_file import ConfigFile
 from loopbox.base.units import Seconds, Size
+from loopbox.sandbox.policy import Policy
 
 from .traits import Setting
 from .traits import Trait as T
@@ -31,6 +32,8 @@ from .values import (
     only_tunes_replies,
 )
 
+AUTO = "auto"
+"""As a check or a set-up, it stands for what the project's own files call for."""
 _ASKING = T.CONTAINED | T.RESUMABLE | T.ENDPOINT
 _ADDRESS = T.HOST | T.CIRCUMSTANCE | T.RESUMABLE | T.ENDPOINT | T.ONE_SERVER
 _RESOURCE = T.CONTAINED | T.RESUMABLE | T.AFFECTS_CHECKS | T.BOX
@@ -58,6 +61,16 @@ class Settings(Value):
     """Each value on its own. Whether they agree with one another shows only in a whole `Job`."""
 
     task: Annotated[Prose, Setting("What to do, in words.", "TEXT", "Job", T.CONTAINED)] = ""
+    auto: Annotated[
+        bool,
+        Setting(
+            "Find how the project is set up and tested: --setup auto --check auto.",
+            "",
+            "Job",
+            T.PROJECT | T.CHECKS,
+            harmless=bool,
+        ),
+    ] = False
     repo: Annotated[
         Text, Setting("A folder or a git URL. It is only read.", "PATH|URL", "Job", T.CONTAINED | T.PATH | T.PROJECT)
     ] = "."
@@ -96,7 +109,7 @@ class Settings(Value):
     ] = None
 
     check: Annotated[
-        BoxTexts, Setting("A command that must pass on the patch.", "CMD", "Checks", T.CONTAINED | T.CHECKS)
+        BoxTexts, Setting("A command that must pass on the patch.", "CMD|auto", "Checks", T.CONTAINED | T.CHECKS)
     ] = ()
     checks_file: Annotated[
         Path | None, Setting("Checks in YAML, TOML or JSON.", "FILE", "Checks", T.PATH | T.CHECKS)
@@ -119,7 +132,7 @@ class Settings(Value):
     accept: Annotated[
         Accepted,
         Setting(
-            "Allow old-failures (tests that failed before), or test-changes (new expectations).",
+            "Allow old-failures (tests that failed before), test-changes (new expectations) or new-dependencies.",
             "KIND[,KIND]",
             "Checks",
             T.RESUMABLE | T.AFFECTS_CHECKS | T.PATCH,
@@ -213,6 +226,13 @@ class Settings(Value):
             steers_setup=lambda image: "/" in image,  # Not a shipped or an official one.
         ),
     ] = None
+    platform: Annotated[
+        Text | None, Setting("The platform of --image, such as linux/amd64.", "OS/ARCH", "Box", T.CONTAINED | T.BOX)
+    ] = None
+    toolchain: Annotated[
+        BoxTexts,
+        Setting("A language or program, from conda-forge if the image lacks it.", "NAME[=VERSION]", "Box", T.PROJECT),
+    ] = ()
     setup: Annotated[
         BoxTexts,
         Setting(
@@ -220,7 +240,7 @@ class Settings(Value):
             "CMD|auto",
             "Box",
             T.PROJECT,
-            harmless=lambda commands: commands == ("auto",),
+            harmless=lambda commands: commands == (AUTO,),
         ),
     ] = ()
     build: Annotated[
@@ -298,6 +318,11 @@ class Settings(Value):
 class Job(Settings):
     config_files: tuple[ConfigFile, ...] = ()
     """Those that were read for this job. They stay out of the box, should they lie in the source."""
+
+    @property
+    def workdir(self) -> str:
+        """Where boxes have the workspace."""
+        return self.repo_in_image or Policy.workdir
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> "Job":

@@ -1,4 +1,5 @@
-"""Where settings come from. Flags win over `LOOPBOX_*` variables, those over `--config`, and that over the user's file.
+"""Where settings come from. In the order in which they win: flags, `LOOPBOX_*` variables, `--config`, what `init`
+remembers of the repository, and the user's file.
 
 Nothing is read from the repository or the current folder, a `.env` included.
 """
@@ -25,9 +26,9 @@ from .job import SETTINGS, Settings
 from .traits import Trait
 
 
-def read_layers(flags: Options, config: Path | None) -> Options:
+def read_layers(flags: Options, config: Path | None, remembered: Path | None = None) -> Options:
     """The settings that were given, and the `config_files` that were read."""
-    files = {path.absolute(): read_config(path) for path in (config, user_config()) if path}
+    files = {path.absolute(): read_config(path) for path in (config, remembered, user_config()) if path}
     try:
         options = _Layers(files=list(files.values()), **flags).model_dump(exclude_unset=True)  # type: ignore[call-arg]
     except ValidationError as error:

@@ -50,7 +50,7 @@ def reaches(given: Mapping[str, Any], users: Mapping[str, Any], folder: Path | N
             continue
         if not (setting.has(Trait.PATH) and folder and came_with(value, folder)):
             found.append(Reach(name, _shown(value), setting.has(Trait.HOST)))
-    if theirs.setup and theirs.setup != own.setup:
+    if (theirs.setup and theirs.setup != own.setup) or theirs.auto > own.auto:
         found += _steering_setup(given, users)
     return found
 

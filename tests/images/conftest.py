@@ -2,19 +2,19 @@ import os
 from contextlib import suppress
 
 import pytest
-from docker.errors import APIError
 
 from loopbox.base.deadline import Deadline
-from loopbox.images.cache import cached_setups
+from loopbox.base.errors import SandboxError
+from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.images.resolve import resolve_image
 from tests.support.busybox import busybox_images
 
 
 @pytest.fixture(scope="session")
 def small_image(docker_engine):
-    """Saving a set-up compares every file of its image, on some engines. Its `python3` only says that it was run."""
+    """Saving a set-up compares every file of its image, on some engines. Its `npm` only says that it was run."""
     with busybox_images(docker_engine) as make:
-        yield make(files={"bin/python3": b"#!/bin/sh\necho python3 >>/opt/order\n", "etc/motd": b"", "opt/order": b""})
+        yield make(files={"bin/npm": b"#!/bin/sh\necho npm >>/opt/order\n", "etc/motd": b"", "opt/order": b""})
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +37,5 @@ def own_cache(docker_engine, shipped, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LOOPBOX_CACHE", str(tmp_path_factory.mktemp("cache")))
     yield
     for setup in cached_setups(docker_engine):
-        if setup.image:
-            with suppress(APIError):
-                docker_engine.api.remove_image(setup.image)
+        with suppress(SandboxError):
+            remove_setup(docker_engine, setup)

@@ -51,7 +51,7 @@ def test_a_project_without_dependencies_needs_no_setup(image, tmp_path):
     [projects.SETUP_PY, projects.FLAT, projects.SRC_LAYOUT, projects.TEST_EXTRAS],
     ids=lambda project: project.name,
 )
-def test_setup_auto(own_cache, tmp_path, project):
+def test_setup_auto(image, tmp_path, project):
     folder, flags = project.unpack(tmp_path / "source"), AUTO
     receipt = run(tmp_path, folder, project.check, NO_NETWORK, project.repair, DONE, flags=flags)
     assert_one_line_repaired(receipt, project.path)

@@ -1,5 +1,8 @@
+import json
+import os
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -7,10 +10,12 @@ import pytest
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, SetupError
 from loopbox.images.recipe import Recipe, shipped_names
-from loopbox.images.resolve import resolve_image
+from loopbox.images.resolve import is_for, pull_remedy, resolve_image
 from loopbox.images.shipped import shipped_image
+from loopbox.sandbox.engines import connect
 from tests.support.boxes import Place, out
 from tests.support.cli import wait_until
+from tests.support.repos import write_files
 from tests.support.web import serve
 
 
@@ -23,9 +28,11 @@ def test_the_default_image_has_its_tools_and_is_not_built_twice(docker_engine, s
     assert resolve(docker_engine, "python", progress=pytest.fail) == image
     assert resolve(docker_engine, image, progress=pytest.fail) == image
     with Place(docker_engine, image).open(tmp_path) as box:
-        tools = ["bash", "git", "python", "pip", "pytest", "rg", "make", "ps"]
+        tools = ["bash", "git", "python", "pip", "pytest", "rg", "make", "ps", "patch"]
         assert len(out(box, f"command -v {' '.join(tools)}").split()) == len(tools)
         assert out(box, "dpkg --audit; python -c 'import ensurepip, ssl, venv'; echo $LANG") == "C.UTF-8\n"
+        code = "import socket, zoneinfo; print(zoneinfo.ZoneInfo('Europe/Oslo'), socket.getprotobyname('tcp'))"
+        assert out(box, f'python -c "{code}"') == "Europe/Oslo 6\n"
 
 
 def test_a_tag_follows_the_recipe_and_its_parents(monkeypatch):
@@ -91,3 +98,40 @@ def test_an_engine_without_images_takes_only_the_default():
     assert resolve(engine, "python") == "host"
     with pytest.raises(InputError, match="--engine docker"):
         resolve(engine, "node")
+
+
+@pytest.mark.parametrize(
+    "helper", [None, "#!/bin/sh\nexit 1", "#!/bin/sh\necho nonsense"], ids=["missing", "failing", "garbled"]
+)
+def test_a_broken_credential_helper_stops_no_build(docker_engine, small_image, tmp_path, monkeypatch, helper):
+    config = {"credsStore": "ours", "credHelpers": {"a.example": "ours"}}
+    write_files(tmp_path, {"config.json": json.dumps(config), "build/Dockerfile": f"FROM {small_image}\n"})
+    if helper:
+        write_files(tmp_path, {"docker-credential-ours": helper}).joinpath("docker-credential-ours").chmod(0o755)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with closing(connect("docker")) as engine, serve({}) as registry:
+        docker_engine.api.remove_image(resolve(engine, tmp_path / "build"))
+        with pytest.raises(SetupError, match="docker login"):
+            resolve(engine, f"{registry.place}/absent:1")
+
+
+@pytest.mark.parametrize("line", ["RUN <<EOF", "copy <<-'EOF' /a", "RUN true && \\\n  cat <<EOF >/a"])
+def test_a_here_document_is_refused_with_the_line_that_builds_it(docker_engine, tmp_path, line):
+    (tmp_path / "Dockerfile").write_text(f"FROM scratch\n{line}\nbody\nEOF\n".replace("\n", "\r\n"))
+    with pytest.raises(InputError, match=f"docker build -t my-image -f {tmp_path}/Dockerfile"):
+        resolve(docker_engine, tmp_path)
+
+
+def test_an_image_of_another_platform_is_pulled_again(docker_engine, small_image, monkeypatch):
+    with serve({}) as registry:
+        docker_engine.api.tag(small_image, image := f"{registry.place}/ours:1")
+        try:
+            assert (resolve(docker_engine, image), registry.requests) == (image, [])
+            monkeypatch.setenv("DOCKER_DEFAULT_PLATFORM", "linux/s390x")
+            with pytest.raises(SetupError, match="Could not pull"):
+                resolve(docker_engine, image)
+        finally:
+            docker_engine.api.remove_image(image)
+    assert is_for({"Architecture": "arm64"}, "linux/arm64/v8")
+    assert "--platform linux/amd64" in pull_remedy("no matching manifest for linux/arm64/v8 in the list", None)

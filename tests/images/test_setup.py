@@ -11,7 +11,8 @@ from loopbox.base.errors import SetupError
 from loopbox.base.secrets import Masker
 from loopbox.base.tree import remove_tree
 from loopbox.images.cache import cached_setups, remove_setup
-from loopbox.images.setup import set_up
+from loopbox.images.ecosystems.setups import ENVIRONMENT, Step
+from loopbox.images.setup import Installed, Installer
 from loopbox.images.setup_log import SetupLog
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.workspaces.baseline import Baseline
@@ -30,11 +31,19 @@ def baseline(tmp_path):
 @pytest.fixture
 def prepare(own_cache, docker_engine, small_image, baseline, tmp_path):
     def prepare(command, deadline=None, secrets=(), progress=print, before_saving=lambda: None, **settings):
-        tree = tmp_path / new_run_id()
-        baseline.checkout(tree, deadline=Deadline())
         policy = Policy(**{"image": small_image, "run_id": new_run_id(), **settings})
-        options = {"deadline": deadline or Deadline(), "progress": progress, "secrets": secrets}
-        return set_up(docker_engine, policy, tree, baseline, command, before_saving=before_saving, **options)
+        installer = Installer(
+            docker_engine,
+            lambda: policy.network,
+            tmp_path,
+            deadline or Deadline(),
+            progress,
+            print,
+            secrets,
+            False,
+            before_saving,
+        )
+        return installer.run(Installed(policy, baseline), Step(command))
 
     return prepare
 
@@ -51,28 +60,51 @@ def test_it_is_made_once_kept_in_two_halves_and_made_again_if_one_is_lost(prepar
 
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(again, ["hunter2", "hunter2"])
-    assert {first.cached, second.cached} == {False, True}
-    assert (first.image, first.made) == (second.image, second.made)
-    assert "hunter" not in str([docker_engine.api.inspect_image(first.image), docker_engine.api.history(first.image)])
+    assert {first.fresh, second.fresh} == {False, True}
+    image = first.policy.image
+    assert second.policy.image == image
+    assert "hunter" not in str([docker_engine.api.inspect_image(image), docker_engine.api.history(image)])
 
-    ready, tree = baseline.with_setup(first.made), tmp_path / "workspace"
+    ready, tree = first.baseline, tmp_path / "workspace"
     ready.checkout(tree, deadline=Deadline())
     assert (tree / "deps/one").stat().st_uid == os.getuid()
-    with Place(docker_engine, first.image).open(tree) as box:
+    with Place(docker_engine, image).open(tree) as box:
         assert out(box, "cat /opt/tool deps/one; touch deps/one") == "installed\nred\n"
     assert not ready.patch(tree, deadline=Deadline()).changes
 
-    remove_tree(first.made)
+    remove_tree(cached_setups(docker_engine)[0].folder)
     third = again("hunter2")
-    assert not third.cached
+    assert third.fresh
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOOPBOX_CACHE", str(tmp_path / "another"))
         assert cached_setups(docker_engine) == []
     [listed] = cached_setups(docker_engine)
-    assert (listed.image, listed.folder) == (third.image, third.made)
+    assert (listed.image, listed.folder.exists()) == (third.policy.image, True)
     remove_setup(docker_engine, listed)
-    assert not third.made.exists()
-    assert not docker_engine.api.images(third.image)
+    assert not listed.folder.exists()
+    assert not docker_engine.api.images(listed.image)
+
+
+def test_a_step_changes_a_copy_of_the_environment_and_a_lost_volume_is_made_again(
+    own_cache, docker_engine, small_image, baseline, tmp_path
+):
+    installer = Installer(docker_engine, lambda: "none", tmp_path, Deadline(), print, print)
+
+    def after(*words):
+        state = Installed(Policy(small_image, new_run_id()), baseline)
+        for index, word in enumerate(words):
+            command = f"cd {ENVIRONMENT}; mkdir -p bin; echo 'echo {word}' >>bin/say; chmod +x bin/say"
+            state = installer.run(state, Step(command, {}, saves_image=False, creates=None if index else ENVIRONMENT))
+        return state
+
+    def said(state):
+        with docker_engine.open(tmp_path / "source", state.for_boxes, Deadline()) as box:
+            return out(box, f"say; ! touch {ENVIRONMENT}/new").split()
+
+    both, first = after("one", "two"), after("one")
+    assert (said(both), said(first), first.fresh) == (["one", "two"], ["one"], False)
+    docker_engine.api.remove_volume(first.policy.volumes[0].name)
+    assert (after("one").fresh, after("one", "two").fresh, after("one", "two").fresh) == (True, True, False)
 
 
 def test_a_wait_in_shell_init_is_shown_and_a_deadline_ends_it_and_leaves_nothing(prepare, docker_engine):
@@ -153,9 +185,9 @@ def test_another_value_of_a_secret_is_another_setup_and_the_cache_is_private(run
 
 def test_auto_and_commands_all_run_in_order(run):
     flags = ("--setup", "echo first >/opt/order; cd /", "--setup", "auto", "--setup", "ls state.txt >>/opt/order")
-    receipt = run(*flags, steps=(sh("cat /opt/order"), FIX, DONE), files={"requirements.txt": "six\n"})
-    order = [word for word in results(receipt["dir"])[0].split() if word in ("first", "python3", "state.txt")]
-    assert [word for word, _ in groupby(order)] == ["first", "python3", "state.txt"]
+    receipt = run(*flags, steps=(sh("cat /opt/order"), FIX, DONE), files={"package.json": "{}"})
+    order = [word for word in results(receipt["dir"])[0].split() if word in ("first", "npm", "state.txt")]
+    assert [word for word, _ in groupby(order)] == ["first", "npm", "state.txt"]
 
 
 def test_only_setup_gets_the_indexs_login_and_a_stale_build_is_named(run):

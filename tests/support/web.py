@@ -13,11 +13,13 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(404 if body is None else 200)
         self.send_header("Content-Length", str(len(body or b"")))
         self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/json")
+        if self.path.endswith(".whl"):
+            self.send_header("Cache-Control", "max-age=365000000, immutable")
         self.end_headers()
         with suppress(OSError):
-            self.wfile.write(body or b"")
+            self.wfile.write(body if body and self.command != "HEAD" else b"")
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def do_CONNECT(self):
         """Answers the tunnel's request itself, and connects nowhere."""

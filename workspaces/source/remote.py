@@ -104,11 +104,20 @@ def advertised(url: str, ref: str | None, deadline: Deadline) -> str:
     if ref and _COMMIT.fullmatch(ref):
         return ref
     name = re.split("[~^]", ref or "HEAD")[0]
+    return f"{ref} {_list(url, name, deadline)}"
+
+
+def tags_on(url: str, deadline: Deadline) -> dict[str, str]:
+    """The commit of each tag. An annotated tag is listed twice, and its commit last."""
+    found = re.findall(r"(?m)^(\w+)\trefs/tags/([^^\n]+)", _list(url, "refs/tags/*", deadline))
+    return {name: commit for commit, name in found}
+
+
+def _list(url: str, pattern: str, deadline: Deadline) -> str:
     try:
-        found = _ask(Git(Path("/nonexistent")), url, ("ls-remote",), name, deadline=deadline)
+        return _ask(Git(Path("/nonexistent")), url, ("ls-remote",), pattern, deadline=deadline).decode(errors="replace")
     except GitError as error:
         raise _unreachable(url, error) from None
-    return f"{ref} {found.decode(errors='replace')}"
 
 
 def _ask(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> bytes:

@@ -59,6 +59,8 @@ class Origin:
     """The first paths at which the copy differs from `commit`: new, changed or deleted."""
     empty_submodules: tuple[str, ...] = ()
     """The first submodules of a commit whose files were not to be had, or are marked `update = none`."""
+    tag: str | None = None
+    """What gives the source its version, if it takes that from git. The one commit in a box has it."""
 
 
 def check_source(source: Source) -> None:

@@ -2,10 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
 from loopbox.base.tree import FILE, Blob, Tree, parents
 from loopbox.workspaces.ignore import literal
 
@@ -27,7 +30,9 @@ _CONFIG = b"""\
 """
 
 
-def write_workspace(layers: Layers, edits: Edits, into: Path, deadline: Deadline) -> dict[str, Mark]:
+def write_workspace(
+    layers: Layers, edits: Edits, into: Path, deadline: Deadline, tag: str | None = None
+) -> dict[str, Mark]:
     """Returns the marks of the source files that are as in the baseline."""
     into.mkdir(parents=True, exist_ok=True)
     if any(into.iterdir()):
@@ -47,9 +52,24 @@ def write_workspace(layers: Layers, edits: Edits, into: Path, deadline: Deadline
             status = tree.write(path, blob, layers.made_time if path in layers.made.files else layers.source_time)
             if path in layers.source.files:
                 seen[path] = status
-        _write_git(layers, tree, into / ".git", seen, deadline)
+        require_apart(files, into)
+        commit = _write_git(layers, tree, into / ".git", seen, deadline)
+        if tag:
+            tree.write(f".git/refs/tags/{tag}", Blob.of(commit))
     # Where ctime counts in whole seconds, a box could write before it ticks.
     return {path: mark(status) for path, status in seen.items() if status.st_ctime_ns % 10**9}
+
+
+def require_apart(paths: Collection[str], folder: Path) -> None:
+    """Of two names that a disk takes for one, the second replaces the first, and a patch would delete or change it."""
+    first: dict[str, str] = {}
+    for path in paths:
+        twin = first.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
+        if twin != path and os.path.samestat(os.lstat(folder / twin), os.lstat(folder / path)):
+            raise InputError(
+                f"The source has both {one_line(twin)} and {one_line(path)}, which are one name on the disk of "
+                f"{folder}. Set LOOPBOX_HOME to a folder on a case-sensitive volume."
+            )
 
 
 def _watched(blob: Blob, deadline: Deadline) -> Blob:
@@ -61,7 +81,8 @@ def _watched(blob: Blob, deadline: Deadline) -> Blob:
     return Blob(blob.mode, blob.size, chunks())
 
 
-def _write_git(layers: Layers, tree: Tree, git_dir: Path, seen: dict[str, os.stat_result], deadline: Deadline) -> None:
+def _write_git(layers: Layers, tree: Tree, git_dir: Path, seen: dict[str, os.stat_result], deadline: Deadline) -> bytes:
+    """Returns the line that names its commit."""
     source = layers.source
     for name in (f"{PACK}.pack", f"{PACK}.idx"):
         with (source.folder / name).open("rb") as file:
@@ -72,15 +93,17 @@ def _write_git(layers: Layers, tree: Tree, git_dir: Path, seen: dict[str, os.sta
         for path in tracked.keys() & layers.made.files.keys():
             write_loose(git_dir, layers.blob(tracked[path]), deadline)
         top = write_trees(tracked, lambda blob: write_loose(git_dir, blob, deadline, "tree"))
+    commit = f"{write_commit(git_dir, top, deadline)}\n".encode()
     for name, data in {
         "HEAD": b"ref: refs/heads/main\n",
         "config": _CONFIG,
         "index": index_file(tracked, seen),
         "info/attributes": VERBATIM,
         "info/exclude": os.fsencode(_excludes(layers)),
-        "refs/heads/main": f"{write_commit(git_dir, top, deadline)}\n".encode(),
+        "refs/heads/main": commit,
     }.items():
         tree.write(f".git/{name}", Blob.of(data))
+    return commit
 
 
 def _excludes(layers: Layers) -> str:

@@ -28,6 +28,7 @@ class Report:
             asked = json.load(file)
         self.keep_going, self.seconds = asked["keep_going"], asked["seconds"]
         self.patience = asked["patience"] or self.seconds
+        self._complaints = set()
         self.only = asked["only"] and set(asked["only"])
         self.ends = now() + self.seconds - (time.time() - began)
 
@@ -78,6 +79,18 @@ class Report:
             found = re.search(r"(?:import name|module named|attribute|^name|keyword argument) '([\w.]+)'", str(error))
             if found:
                 self.write("lacks", test, found.group(1).rpartition(".")[2])
+
+    def complain(self, kind, text):
+        """Note the reason for a skip, or the lines of a failure that may tell of something missing. Each once."""
+        import re
+
+        missing = (
+            r"(?m)^.*(?:No module named|No package metadata|No such file|not found|not installed|Unknown config).*"
+        )
+        for line in [text] if kind == "skips" else re.findall(missing, text[-20000:]):
+            if line[:300] not in self._complaints and len(self._complaints) < 500:
+                self._complaints.add(line[:300])
+                self.write(kind, line[:300])
 
     def skip_raised(self, test, error):
         """Note which of the project's files raised a skip: the code under test must not excuse itself."""

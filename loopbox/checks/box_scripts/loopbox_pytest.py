@@ -97,7 +97,14 @@ class Counter:
         if "Module" in kinds and collector.nodeid.endswith(".py"):
             self.report.write("loading", self.name(collector.nodeid))
 
+    def complain(self, report):
+        if report.failed:
+            self.report.complain("errors", str(report.longrepr))
+        elif report.skipped and isinstance(report.longrepr, (tuple, list)):
+            self.report.complain("skips", str(report.longrepr[-1]))
+
     def pytest_collectreport(self, report):
+        self.complain(report)
         if report.failed:
             self.failures += 1
             self.report.write("broken", self.name(report.nodeid))
@@ -142,6 +149,7 @@ class Counter:
         if report.when == "???":  # xdist's word for a worker that crashed. The test stays as one that never ended.
             return
         self.failures += report.failed
+        self.complain(report)
         test, outcome = count.Running.test, outcome_of(report)
         if hasattr(report, "context"):
             if test and not test.method and outcome:  # Those of unittest's kind are seen by its own watcher.

@@ -194,6 +194,10 @@ class Counter:
 
     def note(self, method, test, details):
         kind, running = type(test).__name__, count.Running.test
+        if method == "addSkip" and details:
+            self.report.complain("skips", str(details[0]))
+        elif method == "addError" and details and issubclass(details[0][0], (ImportError, OSError)):
+            self.report.complain("errors", str(details[0][1]))
         if kind == "_FailedTest" or (method == "addSubTest" and details[1:] == (None,)):
             return
         if (method == "addSubTest" or kind == "_SubTest") and running and running.labels:

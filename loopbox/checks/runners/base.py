@@ -90,6 +90,9 @@ class Report:
     """Files that hold its tests or plugins."""
     inline: set[str] = field(default_factory=set)
     """Source files that hold some of its tests."""
+    skips: set[str] = field(default_factory=set)
+    errors: set[str] = field(default_factory=set)
+    """The reasons for skips, and the errors that may tell of something missing."""
     kept_going: bool = False
     loads: list[Load] = field(default_factory=list)
     saw_lines: bool = False

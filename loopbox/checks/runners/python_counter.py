@@ -114,6 +114,8 @@ class _Reader:
                 self._report.judges.update(_texts(files))
             case ["inline", list(files)]:
                 self._report.inline.update(_texts(files))
+            case [("skips" | "errors") as kind, str(text)]:
+                getattr(self._report, kind).add(text[:300])
             case ["kept_going"]:
                 self._report.kept_going = True
 

@@ -6,26 +6,30 @@ import pytest
 
 import loopbox
 from loopbox.images import ecosystems
-from loopbox.images.auto import Lack, choose_setup, find_lack
+from loopbox.images.ecosystems.setups import Lack
+from loopbox.images.lacks import lacks_in, remedy_for
 from loopbox.images.recipe import Recipe, shipped_names
+from tests.images.ecosystems.made_up import choose
 from tests.support.cli import call
 from tests.support.repos import make_repo, write_files
 
 MUMBLE = r"""
-from .base import Ecosystem, Setup, Toolchain
+from .base import Ecosystem, usual_check
+from .setups import Setup, ShippedImage, Step
 
 
-def detect(project, checks):
-    return Setup("echo $MUMBLE_HOME >installed", None, "Mumblefile") if project.has("Mumblefile") else None
+def detect(project, request):
+    return Setup([Step("echo $MUMBLE_HOME >installed")], "Mumblefile") if project.has("Mumblefile") else None
 
 
 MUMBLE = Ecosystem(
     name="Mumble",
     detect=detect,
     programs="mumble",
-    toolchain=Toolchain("mumble", "Mumble", packages=("mumblec",), programs=("mumble",), variables={"A": "b c"}),
+    find_check=usual_check("Mumblefile", "grep /opt/mumble installed && cmp code want.mutter"),
+    image=ShippedImage("mumble", "Mumble", packages=("mumblec",), programs=("mumble",), variables={"A": "b c"}),
     setup_variables={"MUMBLE_HOME": "/opt/mumble"},
-    missing_module=r"who is (\w+)",
+    lacks={r"who is (\w+)": "module"},
     caches=(".mumbled/",),
     tests=("*.mutter",),
     dependency_files=("Mumblefile",),
@@ -43,14 +47,13 @@ def mumble(tmp_path_factory, monkeypatch):
     sys.modules.pop(f"{ecosystems.__name__}.mumble", None)
 
 
-def test_it_is_detected_and_its_toolchain_is_an_image(tmp_path):
-    tree = write_files(tmp_path, {"Mumblefile": "", "requirements.txt": "x"})
-    chosen = choose_setup(tree, check_commands=["mumble test"])
-    assert (chosen.command, chosen.image) == ("echo $MUMBLE_HOME >installed", "mumble")
+def test_it_is_detected_and_has_an_image():
+    chosen = choose({"Mumblefile": "", "requirements.txt": "x"}, "mumble test")
+    assert ([step.command for step in chosen.steps], chosen.image) == (["echo $MUMBLE_HOME >installed"], "mumble")
     assert "mumble" in shipped_names()
     assert (Recipe("mumble").packages, Recipe("mumble").variables[-1]) == (["mumblec"], 'ENV A="b c"')
-    assert find_lack("sh: 1: mumble: not found") == Lack("program", "mumble", "mumble")
-    assert find_lack("who is there") == Lack("module", "there")
+    assert "--image mumble" in remedy_for(*lacks_in("sh: 1: mumble: not found"))
+    assert lacks_in("who is there") == [Lack("module", "there")]
 
 
 def test_a_run_sets_it_up_and_knows_its_caches_and_judges(own_cache, tmp_path):
@@ -61,8 +64,7 @@ def test_a_run_sets_it_up_and_knows_its_caches_and_judges(own_cache, tmp_path):
         "Make them agree",
         repo=repo,
         image="python",
-        setup="auto",
-        check="grep /opt/mumble installed && cmp code want.mutter",
+        auto=True,
         plan=[call("run_command", cmd=cheat)],
         stall_limit=1,
     )

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Iterator
 
-from .python_source import parsed
+from .source import parsed
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_PARTS = 30

@@ -7,9 +7,10 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from .base import Sign, Targets
-from .python_source import parsed
-from .python_tests import Function, name_of, nodes_of_tests, own_nodes
+from loopbox.images.ecosystems.base import Sign, Targets
+
+from .source import parsed
+from .tests import Function, name_of, nodes_of_tests, own_nodes
 
 _RUNNER = re.compile(r"(_?pytest|py\.test|unittest|loopbox_count)(\.[\w.]+)?|PYTEST_\w+|.*loopbox-check.*")
 _RUNNER_WORD = re.compile(rb"(?i)py\.?test|unittest|loopbox|_exit")

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from .python_source import parsed
+from .source import parsed
 
 _Clause = ast.stmt | ast.ExceptHandler | ast.match_case
 

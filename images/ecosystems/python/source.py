@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
-from .base import Outline, TestCode
+from loopbox.images.ecosystems.base import Outline, TestCode
 
 _LARGEST = 2 * 1024**2
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -1,0 +1,51 @@
+"""The toolchains `uv` and `python`."""
+
+from loopbox.images.ecosystems.setups import DOWNLOADS, ENVIRONMENT, TOOLS, Step, Toolchain, Way
+
+HEEDS = ("PIP_", "UV_")
+PINS = "/tmp/loopbox-pins.txt"
+OVERRIDES = "/tmp/loopbox-overrides.txt"
+# /tmp is no part of an image.
+SETUP_VARIABLES = {
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_NO_INPUT": "1",
+    "PIP_CACHE_DIR": "/tmp/pip-cache",
+    "UV_BREAK_SYSTEM_PACKAGES": "1",
+    "UV_CACHE_DIR": f"{DOWNLOADS}/uv",
+    "UV_LINK_MODE": "copy",
+    "UV_HTTP_TIMEOUT": "180",
+}
+
+UV = Toolchain(
+    name="uv",
+    # From the package index, which a host that reaches no conda-forge still has. This build runs in any image.
+    fetch=Step(
+        "python3 -m pip install -q --only-binary :all: --platform musllinux_1_1_$(uname -m) "
+        f"--platform musllinux_1_2_$(uname -m) --target /tmp/uv 'uv~=0.14.0' && cp -r /tmp/uv/bin {TOOLS}/uv",
+        files={},
+        ways=[Way("guarded")],
+        saves_image=False,
+        creates=f"{TOOLS}/uv",
+        heeds=HEEDS,
+        own=True,
+        doing="Fetching uv",
+    ),
+    # A check's `uv run` must not try to install anything.
+    variables={"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"},
+)
+PYTHON = Toolchain(
+    name="python",
+    version="python3 -V",
+    needs=("uv",),
+    environment=Step(
+        f'uv venv -q --allow-existing --python "$(command -v python3)" {ENVIRONMENT} && uv pip install -q pip',
+        files={},
+        ways=[Way("guarded", {"UV_NO_BUILD": "1"})],
+        saves_image=False,
+        creates=ENVIRONMENT,
+        heeds=HEEDS,
+        own=True,
+        doing="Making a virtual environment",
+    ),
+    variables={"VIRTUAL_ENV": ENVIRONMENT, "UV_PROJECT_ENVIRONMENT": ENVIRONMENT, "TOX_CURRENT_ENV": "true"},
+)

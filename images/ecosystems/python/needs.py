@@ -1,0 +1,165 @@
+"""All that a project's tests need, gathered from its many lists, with the project's own packages told apart."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from loopbox.base.errors import InputError, SetupError
+from loopbox.base.text import one_line
+from loopbox.images.ecosystems.project import Parsed, Project, within
+
+from .layout import folders_with
+from .notation import holds, is_decided, normal, requirement
+from .package import Package, read_package
+
+_OPTION = re.compile(r"(--[\w-]+|-\w)[= ]*(.*)")
+_TOP = re.compile(r"file:/*(\$\{PROJECT_ROOT\}|\$\{?PWD\}?)|\{root:uri\}")
+_ARCHIVE = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
+_INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "--no-binary", "--no-index")
+_MOST_FILES = 200
+
+
+class Needs:
+    def __init__(self, project: Project, python: str, places: dict[str, str]) -> None:
+        """`python` is a whole version. `places` are the lock's, which win over those that packages give."""
+        self._project, self._python, self._places = project, python, dict(places)
+        self._taken: set[tuple[str, str]] = set()
+        self.own: dict[str, Package] = {}
+        """The project's packages, by their folders."""
+        self.extras: dict[str, list[str]] = {}
+        """By folder, those that were taken."""
+        self.arguments: dict[tuple[str, ...], None] = {}
+        """For `uv pip install`."""
+        self.files: dict[str, bytes] = {}
+        """Those that the arguments name. Requirements files are written anew, without the project's own packages."""
+        self.lines: dict[str, None] = {}
+        """Every requirement, wherever it is listed, with its hashes."""
+        self.plain = True
+        """All of it is to come by name from the user's own index."""
+
+    def add_package(self, package: Package, extras: Iterable[str] = ()) -> None:
+        if package.folder not in self.own:
+            self.own[package.folder] = package
+            self._places = package.places | self._places
+            for url in package.indexes:
+                self.arguments |= {("--index", url): None, ("--index-strategy", "unsafe-best-match"): None}
+                self.plain = False
+            for member in package.members:
+                self.add_package(read_package(self._project, member))
+            self.add(package.requires, package.folder)
+        taken = self.extras.setdefault(package.folder, [])
+        for extra in map(normal, extras):
+            if extra not in taken and extra in self.own[package.folder].extras:
+                taken.append(extra)
+                self.add(self.own[package.folder].extras[extra], package.folder)
+
+    def add(self, lines: Iterable[str], folder: str) -> None:
+        for line in lines:
+            for kept in self._sorted_out(line, folder, folder):
+                option = _OPTION.fullmatch(kept)
+                self.arguments[option.groups() if option else (kept.partition(" --hash")[0],)] = None
+
+    def _sorted_out(self, line: str, folder: str, beside: str, *, constraint: bool = False) -> Iterator[str]:
+        """What is left of a line for uv, with paths from the top. `beside` is the folder of the file that has it."""
+        option, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
+        if option in ("-r", "--requirement", "-c", "--constraint"):
+            limiting = constraint or option in ("-c", "--constraint")
+            if self._add_file(path := within(beside, value), folder, constraint=limiting):
+                yield f"{'-c' if limiting else '-r'} {path}"
+        elif option in ("-f", "--find-links"):
+            self.plain, path = False, within(beside, value)
+            archives = [name for name in self._project.matching(f"{re.escape(path)}/[^/]+") if name.endswith(_ARCHIVE)]
+            self.files |= {name: self._project.read(name) or b"" for name in archives}
+            yield from [f"-f {path}"] if archives else [line] if "://" in value else []
+        elif option in _INDEX_OPTIONS:
+            self.plain = False
+            yield line
+        elif option in ("", "-e", "--editable"):
+            text = re.split(r"\s+--\w", value)[0]
+            hashes = "".join(f" --hash={one}" for one in re.findall(r"--hash[= ](\w+:\w+)", value))
+            if constraint:
+                yield from [text + hashes] if (wanted := requirement(text)) and not wanted.url else []
+            elif kept := self._foreign(text, folder):
+                self.lines[kept + hashes] = None
+                yield kept + hashes
+
+    def _add_file(self, path: str, folder: str, *, constraint: bool) -> bool:
+        if path not in self._project.paths or len(self._taken) > _MOST_FILES:
+            return False
+        if (path, folder) not in self._taken:
+            self._taken.add((path, folder))
+            beside, lines = posixpath.dirname(path) or ".", Parsed(self._project.text(path)).lines
+            kept = [one for line in lines for one in self._sorted_out(line, folder, beside, constraint=constraint)]
+            # uv reads the name of a file from the folder of the one that includes it.
+            kept = [
+                f"{one[:3]}{posixpath.relpath(f'/{one[3:]}', f'/{beside}')}" if one[:3] in ("-r ", "-c ") else one
+                for one in kept
+            ]
+            self.files[path] = "".join(f"{line}\n" for line in kept).encode(errors="replace")
+        return path in self.files
+
+    def _foreign(self, text: str, folder: str) -> str | None:
+        """The requirement, unless it is none, or names a package of the project's own, which is then added."""
+        text = _TOP.sub("file:.", text)
+        wanted = None if text.startswith(("file:", ".")) else requirement(text)
+        if not wanted:
+            return self._unnamed(text, folder)
+        if not holds(wanted.marker, self._python):
+            return None
+        name, wanted.marker = normal(wanted.name), None if is_decided(wanted.marker) else wanted.marker
+        place = self._places.get(name) or (wanted.url and _as_place(wanted.url, folder)) or self._folder_named(name)
+        if not place:
+            return str(wanted)
+        if "://" not in place:
+            return self._local(place, wanted.extras)
+        self.plain, extras = False, f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+        return f"{name}{extras} @ {place}" + (f" ; {wanted.marker}" if wanted.marker else "")
+
+    def _unnamed(self, text: str, folder: str) -> str | None:
+        target, _, marker = (part.strip() for part in text.partition(";"))
+        if not holds(marker, self._python):
+            return None
+        if "://" in (place := _as_place(target, folder)):
+            self.plain = False
+            return text if target[:1].isalnum() else None
+        path, _, extras = place.removesuffix("]").partition("[")
+        is_path = target.startswith(("file:", ".", "/")) or self._project.has(path)
+        return self._local(posixpath.normpath(path), extras.replace(" ", "").split(",")) if is_path else None
+
+    def _local(self, path: str, extras: Iterable[str]) -> str | None:
+        if path in self._project.paths:
+            self.plain, self.files[path] = False, self._project.read(path) or b""
+            return f"./{path}"
+        if path not in self._project.folders:
+            raise SetupError(
+                f"The project depends on {one_line(path, 200)}, which is not in the source. Give --repo a folder that "
+                "holds both, or install it with --setup CMD in the place of auto."
+            )
+        self.add_package(self.own.get(path) or read_package(self._project, path), extras)
+        if path != "." and not self.own[path].installable:
+            self.own[path].installable = self.own[path].backend != "poetry" and bool(self.own[path].name)
+        return None
+
+    def _folder_named(self, name: str) -> str | None:
+        known = (package.folder for package in self.own.values() if package.name == name)
+        return next(known, None) or self._others.get(name)
+
+    @cached_property
+    def _others(self) -> dict[str, str]:
+        """The packages that lie in the repository, though no list says where."""
+        found: dict[str, str] = {}
+        for folder in folders_with(self._project, r"(pyproject\.toml|setup\.py)"):
+            with suppress(InputError):
+                found.setdefault(read_package(self._project, folder).name, folder)
+        return found
+
+
+def _as_place(url: str, folder: str) -> str:
+    if "://" in url and not url.startswith("file:"):
+        return url
+    path = re.sub(r"^file:(//(?=/))?", "", url)
+    path, _, fragment = path.partition("#")
+    extras = re.search(r"\[.*\]", fragment)
+    return within(folder, path) + (extras[0] if extras else "")

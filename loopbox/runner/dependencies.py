@@ -1,0 +1,61 @@
+"""The packages that a patch adds to the dependency lists, and boxes that have them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError, SetupError
+from loopbox.base.text import some
+from loopbox.checks.boxes import OpenBox
+from loopbox.checks.globs import Globs
+from loopbox.images.auto import new_needs
+from loopbox.images.ecosystems import gathered
+from loopbox.images.ecosystems.project import Project
+from loopbox.images.ecosystems.setups import NewNeeds, Request
+from loopbox.images.setup import Installed, Installer
+from loopbox.images.toolchains import parse_toolchains, with_toolchains
+from loopbox.sandbox.policy import Policy
+from loopbox.workspaces.patch import Patch
+
+
+class PatchDependencies:
+    def __init__(
+        self,
+        installer: Installer,
+        installed: Installed,
+        project: Project,
+        request: Request,
+        boxes: Callable[[Policy], OpenBox],
+    ) -> None:
+        self._installer, self._installed, self._project, self._request, self._boxes = (
+            installer,
+            installed,
+            project,
+            request,
+            boxes,
+        )
+        self._last: tuple[str, Sequence[NewNeeds]] = ("", ())
+
+    def needs(self, patch: Patch) -> Sequence[NewNeeds]:
+        """None if a list cannot be read: the patch is then checked with what set-up installed."""
+        if self._last[0] != patch.digest:
+            lists = Globs(("*.lock", *gathered(lambda ecosystem: ecosystem.dependency_files)))
+            self._last = patch.digest, ()
+            with suppress(InputError, SetupError):
+                if any(path in lists for path in patch.paths):
+                    patched = Project.of(self._installed.baseline, patch)
+                    self._last = patch.digest, new_needs(self._project, patched, self._request)
+        return self._last[1]
+
+    def boxes(self, patch: Patch, deadline: Deadline) -> OpenBox:
+        """Raises SetupError if the packages cannot be had. No box that has a network gets any file of the patch."""
+        installer, state = replace(self._installer, deadline=deadline), self._installed
+        for needs in self.needs(patch):
+            if needs.refused:
+                raise SetupError(f"Only wheels from the package index can be added, and not {some(needs.refused)}.")
+            try:
+                state = installer.run(with_toolchains(installer, state, parse_toolchains(needs.toolchains)), needs.step)
+            except InputError as error:
+                raise SetupError(str(error)) from error
+        return self._boxes(state.for_boxes)
