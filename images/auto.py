@@ -11,14 +11,12 @@ from .ecosystems.setups import Found, NewNeeds, Request, Setup, Step, Way
 
 
 def find_check(project: Project) -> Found | None:
-    """The test command of the first language that has one, or else make's."""
-    if found := next(filter(None, (ecosystem.find_check(project) for ecosystem in _in_order())), None):
-        return found
+    """The test command of the first language that has one, or else make's, or else a guess."""
+    found = list(filter(None, (ecosystem.find_check(project) for ecosystem in _in_order())))
     for name in ("GNUmakefile", "makefile", "Makefile"):
-        for target in ("test", "tests", "check"):
-            if re.search(rf"(?m)^{target}[ \t]*:(?!=)", project.text(name)):
-                return Found(f"make {target}", name)
-    return None
+        targets = re.findall(r"(?m)^(tests?|check)[ \t]*:(?!=)", project.text(name))
+        found += [Found(f"make {target}", name) for target in sorted(targets, reverse=True)]
+    return min(found, key=lambda one: one.guessed, default=None)
 
 
 def choose_setup(project: Project, request: Request) -> Setup:

@@ -31,7 +31,7 @@ from loopbox.workspaces.baseline import Baseline
 from . import cache
 from .docker import Progress, api_of, inspect
 from .ecosystems import gathered, shipped_images
-from .ecosystems.setups import DOWNLOADS, ENVIRONMENT, Step, Way
+from .ecosystems.setups import DOWNLOADS, ENVIRONMENT, TOOLS, Step, Way
 from .setup_log import SetupLog
 
 if TYPE_CHECKING:
@@ -170,12 +170,13 @@ class Installer:
         volumes += [NamedVolume(cache.downloads(self.api), DOWNLOADS, writable=True)] if sealed else []
 
         users = _bare(state.policy, step) if sealed else state.policy
-        host = read_host(way.access != "offline" and (self.host_settings or sealed))
+        host = HostSettings() if way.access == "offline" else read_host(self.host_settings or sealed)
         logins = passwords(" ".join([*host.indexes.values(), *host.proxies.values(), *users.env.values()]))
         mask = Masker([*logins, *(users.env.get(name, "") for name in self.secrets)])
         log = SetupLog("…" if step.own else step.command, users.shell_init, mask, self.progress, step.doing)
         network = "none" if way.access == "offline" else self.network()
-        policy = replace(users, volumes=tuple(volumes), network=network)
+        path = tuple(filter(_is_loopboxs, users.path)) if sealed else users.path
+        policy = replace(users, volumes=tuple(volumes), network=network, path=path)
         policy = _for_installing(policy, {**state.variables, **way.variables}, host, log, sealed)
 
         tree, making = Path(tempfile.mkdtemp(dir=self.scratch)), cache.begin(key)
@@ -221,6 +222,12 @@ def _bare(policy: Policy, step: Step) -> Policy:
     """Without the user's start-up code, and without their variables but those that the step heeds."""
     heeded = {name: value for name, value in policy.env.items() if name.startswith(step.heeds)}
     return replace(policy, env=heeded, shell_init=None)
+
+
+def _is_loopboxs(folder: str) -> bool:
+    """False for the programs of a toolchain that is just some package of conda-forge's."""
+    known = (f"{TOOLS}/{toolchain.name}" for toolchain in gathered(lambda ecosystem: ecosystem.toolchains))
+    return folder.removesuffix("/bin") in (ENVIRONMENT, *known)
 
 
 def _script(first: str, way: Way, command: str) -> str:

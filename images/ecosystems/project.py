@@ -2,6 +2,7 @@
 
 import codecs
 import configparser
+import io
 import json
 import posixpath
 import re
@@ -88,7 +89,7 @@ class Project:
         """Requirements that PowerShell wrote are UTF-16. A stray byte can only be in a comment, so it is no fault."""
         data = self.read(path) or b""
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-16" if wide else "utf-8-sig", "replace").read()
 
     def toml(self, path: str) -> Parsed:
         return self._parse(path, load_toml)
@@ -104,7 +105,7 @@ class Project:
             text = self.text(path)
             try:
                 self._parsed[path, parse] = Parsed(parse(text) if text.strip() else None)
-            except (ValueError, RecursionError, configparser.Error) as error:
+            except (ValueError, RecursionError, AttributeError, configparser.Error) as error:
                 raise InputError(
                     f"--auto cannot read {one_line(path)}: {one_line(str(error), 200)}. "
                     "Mend it, or give --setup CMD and --check CMD."

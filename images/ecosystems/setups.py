@@ -69,6 +69,8 @@ class Found(NamedTuple):
 
     command: str
     why: str
+    guessed: bool = False
+    """Only the names of some files speak for it, in a project that may be of another language."""
 
 
 LackKind = Literal["module", "program", "header", "option", "hint"]

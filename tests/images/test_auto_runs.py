@@ -83,6 +83,7 @@ def test_a_workspace_with_a_lock_is_repaired_and_its_next_commit_needs_no_networ
     assert second["checks"]["tests_failing"] == ["tests/test_app.py"]
 
 
+@slow
 def test_new_dependencies_are_installed_only_when_accepted(run, tmp_path):
     steps = (
         call("write_file", path="requirements.txt", content="lbx_dep==2\n"),
@@ -210,6 +211,7 @@ def test_an_image_of_the_users_keeps_what_it_has_and_commands_run_in_order(run, 
     assert run(app("import had"), "--image", tmp_path / "Dockerfile", "--check", "auto", *flags)["verdict"] == "passed"
 
 
+@slow
 def test_in_a_batch_only_the_job_that_cannot_be_set_up_fails(shipped, tmp_path):
     shipped("python")
     tests = {"test_a.py": "import os\ndef test_a(): assert os.path.exists('made')\n"}

@@ -84,7 +84,7 @@ PYTHON = Ecosystem(
         r"async def functions are not natively supported(?s:.{0,300}?)pytest-(asyncio)": "option",
     },
     repair=_later("repair", "repair"),
-    new_needs=_later("steps", "new_needs"),
+    new_needs=_later("changes", "new_needs"),
     caches=words(
         """__pycache__/ *.py[co] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ .coverage
         .ipynb_checkpoints/"""

@@ -1,34 +1,30 @@
 """Which of a project's lists its tests need."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from loopbox.images.ecosystems.project import Parsed, Project, within
 from loopbox.images.ecosystems.setups import Request
 
 from .interpreter import Python, choose_python
-from .layout import homes
+from .known import NOT_FOR_TESTS, PLUGINS, TEST_TOOLS
+from .layout import declares, homes
 from .locks import Pin, find_lock, read_pins
 from .needs import Needs
-from .notation import name_of, normal
+from .notation import name_of, normal, without_hashes
 from .package import Package, read_package
 from .tasks import read_tasks
 
 _FOR_TESTS = ("test", "tests", "testing", "pytest")
-_FOR_DEVELOPMENT = ("dev", "develop", "development")
+_FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "ci")
+_MAIN_FILES = ("requirements.txt", *(f"requirements/{name}.txt" for name in ("base", "main", "common", "prod")))
 _FILES = (
     *("requirements-{}.txt", "requirements_{}.txt", "requirements.{}.txt", "{}-requirements.txt"),
     *("{}_requirements.txt", "requirements/{}.txt", "{}/requirements.txt", "requirements/requirements-{}.txt"),
 )
-NOT_FOR_TESTS = re.compile(
-    r"(sphinx|mkdocs|jupyter|flake8|types|tox|pylint|myst|ipy).*|pre-commit.*|prek|twine|black|ruff|mypy|ty|isort"
-    r"|(based)?pyright|furo|nox|bump.*|towncrier|codecov|coveralls|hatch|poetry.*|pdm|uv|pip-tools|bandit|notebook"
-    r"|atheris|zensical"
-)
-"""Left out of a list for development. If a test fails without one, repair brings it."""
 _TOOLS = ("mypy", "ruff", "flake8", "pylint", "black", "coverage", "tox", "nox")
-PLUGINS = {"--cov": "pytest-cov", "-n": "pytest-xdist", "--numprocesses": "pytest-xdist", "--timeout": "pytest-timeout"}
 
 
 @dataclass(frozen=True)
@@ -43,33 +39,33 @@ class Choice:
 
 def choose(project: Project, request: Request) -> Choice | None:
     """None if the project declares nothing, and nothing is asked of it."""
-    packages = [read_package(project, folder) for folder in homes(project)]
-    first, lock = packages[0], find_lock(project, packages[0].folder)
-    asked = any(repair.kind == "package" for repair in request.repairs) or re.search(
-        r"\buv run|\btox\b", request.checks
-    )
-    if not (
-        lock or asked or any(one.source or _files(project, one) or read_tasks(project, one.folder) for one in packages)
-    ):
+    folders = homes(project)
+    asked = any(one.kind == "package" for one in request.repairs) or re.search(r"\buv run|\btox\b", request.checks)
+    if not (asked or declares(project, folders[0])):
         return None
-    pins = read_pins(project, lock)
-    python = _python(project, request, packages)
+    packages = [read_package(project, folder) for folder in folders]
+    pins, python = read_pins(project, folders), _python(project, request, packages)
     needs = Needs(project, python.version, {pin.name: pin.place for pin in pins if pin.place})
     sources = [source for package in packages for source in _take(project, package, needs)]
-    if lock and not first.source:
-        needs.add([pin.name for pin in pins if pin.suits(python.version)], first.folder)
     for package in packages:
         _for_checks(project, package, needs, request.checks)
+    for package in [*packages, *(needs.own[folder] for home in packages for folder in home.members)]:
         needs.add_package(package, [repair.name for repair in request.repairs if repair.kind == "extra"])
-    lists = declared(project) if request.repairs or re.search("|".join(_TOOLS), request.checks) else []
-    for name in (
-        *_tools(project, first, request.checks),
-        *(one.name for one in request.repairs if one.kind == "package"),
-    ):
-        if name not in {name_of(line.partition(" --")[0]) for line in needs.lines}:
-            versions = (line for one in lists for line in one.lines if name_of(line) == name and one.applies)
-            needs.add([next(versions, name)], first.folder)
-    return Choice(packages, python, needs, pins, list(dict.fromkeys(filter(None, [*sources, lock, python.why]))))
+    if not any(package.source for package in packages) and not needs.lines:  # A lock is all that it has.
+        needs.add([pin.name for pin in pins if pin.suits(python.version)], folders[0])
+    _add_tools(project, packages[0], needs, request)
+    return Choice(packages, python, needs, pins, list(dict.fromkeys(filter(None, [*sources, python.why]))))
+
+
+def _add_tools(project: Project, package: Package, needs: Needs, request: Request) -> None:
+    """And the packages of repairs. One that was remembered counts only while it is still declared."""
+    repairs = [repair.name for repair in request.repairs if repair.kind == "package"]
+    lines = [(line, one.applies) for one in declared(project) for line in one.lines]
+    known = {*TEST_TOOLS, *(name_of(line) for line, _ in lines)}
+    for name in (*_tools(project, package, request.checks), *filter(known.__contains__, repairs)):
+        if name not in {name_of(without_hashes(line)) for line in needs.lines}:
+            versions = (line for line, applies in lines if applies and name_of(line) == name and ";" not in line)
+            needs.add([next(versions, name)], package.folder)
 
 
 @dataclass(frozen=True)
@@ -83,6 +79,7 @@ class Declared:
     """False where versions may be meant for some other environment."""
 
 
+@lru_cache(2)
 def declared(project: Project) -> list[Declared]:
     """Every list, needed or not."""
     found = []
@@ -107,31 +104,36 @@ def _python(project: Project, request: Request, packages: Sequence[Package]) -> 
     return choose_python(project, packages[0].folder, required, in_image)
 
 
-def _files(
-    project: Project, package: Package, names: Sequence[str] = ("", *_FOR_TESTS, *_FOR_DEVELOPMENT)
-) -> list[str]:
-    """From the package's folder. The name "" stands for what the product itself needs."""
-    usual = ("requirements.txt", "requirements/base.txt", "requirements/main.txt", "requirements/prod.txt")
-    paths = [path for name in names for path in ([form.format(name) for form in _FILES] if name else usual)]
-    return [path for path in paths if project.text(within(package.folder, path)).strip()]
+def _files(project: Project, package: Package, names: Iterable[str]) -> list[str]:
+    """Those that exist, from the package's folder. A `.in` file stands in for one that was not compiled."""
+    spellings = ((name, name.removesuffix("txt") + "in") for name in names)
+    found = (next((one for one in both if project.text(within(package.folder, one)).strip()), "") for both in spellings)
+    return list(filter(None, found))
 
 
 def _take(project: Project, package: Package, needs: Needs) -> Iterator[str]:
     """Yields where it took them from. What is meant for development often holds much else, so it is the last resort."""
-    folder = package.folder
+    folder, lock = package.folder, find_lock(project, package.folder)
     needs.add_package(package)
     yield package.source
-    for path in _files(project, package, [""])[:1]:
+    # Beside a lock, such a file is an export of it, and often an old one.
+    for path in [] if lock and package.source else _files(project, package, _MAIN_FILES)[:1]:
         needs.add([f"-r {path}"], folder)
         yield within(folder, path)
     found = list(_named(project, package, needs, _FOR_TESTS))
     for task in read_tasks(project, folder):
-        if task.needs or task.extras or task.groups:
-            # Its constraints and options may be for another Python, or for an index that only its CI has.
-            needs.add([line for line in task.needs if not line.startswith("--")], folder)
+        # Its options may be for an index that only its CI has.
+        lines = [
+            line for line in task.needs if not line.startswith("--") and not NOT_FOR_TESTS.fullmatch(name_of(line))
+        ]
+        if lines or task.extras or task.groups:
+            needs.add(lines, folder)
             found += [task.source, *_named(project, package, needs, [*task.extras, *task.groups], files=False)]
             break
     yield from found or _named(project, package, needs, _FOR_DEVELOPMENT)
+    for member in (needs.own[path] for path in package.members):
+        yield from list(_named(project, member, needs, _FOR_TESTS)) or _named(project, member, needs, _FOR_DEVELOPMENT)
+    yield lock or ""
 
 
 def _named(
@@ -144,7 +146,7 @@ def _named(
             elif name in lists:
                 needs.add_package(package, [name]) if kind == "extra" else needs.add(lists[name], package.folder)
             yield from [f"the {kind} {name}"] if name in lists else []
-    for path in _files(project, package, names) if files else ():
+    for path in _files(project, package, (form.format(name) for name in names for form in _FILES)) if files else ():
         needs.add([f"-r {path}"], package.folder)
         yield within(package.folder, path)
 

@@ -5,6 +5,10 @@ from loopbox.images.ecosystems.setups import DOWNLOADS, ENVIRONMENT, TOOLS, Step
 HEEDS = ("PIP_", "UV_")
 PINS = "/tmp/loopbox-pins.txt"
 OVERRIDES = "/tmp/loopbox-overrides.txt"
+OWN_NAMES = "/tmp/loopbox-own.txt"
+"""Of the project's packages, which uv is told to leave out, whoever asks for them."""
+ONLY_AS_TOLD = {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
+THIS_PYTHON = '--python "$(command -v python3)"'
 # /tmp is no part of an image.
 SETUP_VARIABLES = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1",

@@ -56,12 +56,12 @@ class Script:
                 return _joined(of(left), of(right))
         return None
 
-    def items(self, nodes: Sequence[ast.AST], depth: int = 30) -> list[str]:
+    def items(self, nodes: Sequence[ast.AST], depth: int = 30, unknown: str | None = None) -> list[str]:
         found: list[Any] = []
         for node in nodes:
             starred = isinstance(node, ast.Starred)
             value = self.value(node.value if isinstance(node, ast.Starred) else node, depth)
-            found = (found + (value if starred and isinstance(value, list) else [value]))[:_MOST_ITEMS]
+            found = (found + (value if starred and isinstance(value, list) else [value or unknown]))[:_MOST_ITEMS]
         return [item for item in found if isinstance(item, str)]
 
     def _assign(self, statement: ast.stmt) -> None:

@@ -5,19 +5,29 @@ Only versions and hashes are taken, and not the addresses of an index's files, s
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from loopbox.base.errors import SetupError
+from loopbox.base.text import one_line
 from loopbox.images.ecosystems.project import Parsed, Project, within
 
 from .interpreter import MINORS
 from .notation import git_url, holds, normal, place_in, requirement, specifiers
 
-_NAMES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
+_NAMES = (
+    "uv.lock",
+    "poetry.lock",
+    "pdm.lock",
+    "pylock.toml",
+    "Pipfile.lock",
+    "requirements-dev.lock",
+    "requirements.lock",
+)
 _HASH = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -39,17 +49,36 @@ class Pin:
 
 
 def find_lock(project: Project, folder: str) -> str | None:
-    usual = [within(folder, name) for name in _NAMES]
+    """Of several, that of a tool which the project has settings for. The others may be leftovers."""
+    tools = project.toml(within(folder, "pyproject.toml"))["tool"]
+    usual = [within(folder, name) for name in sorted(_NAMES, key=lambda name: not tools[name.partition(".")[0]])]
     named = project.matching(re.escape(within(folder, "pylock.")) + r"[^./]+\.toml")
-    return next(filter(project.has, (*usual, *named)), None)
+    return next(filter(project.text, (*usual, *named)), None)
 
 
-def read_pins(project: Project, path: str | None) -> list[Pin]:
-    if not path:
-        return []
+def read_pins(project: Project, folders: Sequence[str]) -> list[Pin]:
+    """Of the locks in these folders, which must agree."""
+    pins: list[Pin] = []
+    for path in filter(None, (find_lock(project, folder) for folder in folders)):
+        known, more = {pin.name: pin for pin in pins if not pin.place}, _read(project, path)
+        versions = {(pin.name, pin.version) for pin in more}
+        for pin in (known[name] for name, _ in versions if name in known):
+            if (pin.name, pin.version) not in versions:
+                raise SetupError(
+                    f"{one_line(path)} and another lock hold {one_line(pin.name)} at different versions, so one "
+                    "environment cannot serve both. Give --repo one of those folders."
+                )
+        pins += more
+    return pins
+
+
+def _read(project: Project, path: str) -> list[Pin]:
     folder = within(path, "..")
     if path.endswith("Pipfile.lock"):
         return list(_of_pipenv(project.json(path), folder))
+    if "requirements" in path.rpartition("/")[2]:  # Rye's.
+        pinned = re.findall(r"(?m)^([\w.-]+)==([^\s;]+)(?: *; *([^\\\n]*))?", project.text(path))
+        return [Pin(normal(name), version, marker=marker) for name, version, marker in pinned]
     lock = project.toml(path)
     files = {normal(name.partition(" ")[0]): each for name, each in lock["metadata"]["files"].entries}
     return [_pin(entry, folder, files) for entry in (*lock["package"].items, *lock["packages"].items)]
@@ -62,13 +91,17 @@ def constraints(pins: list[Pin]) -> str:
         if pin.place is None or "://" in pin.place:
             by_name[pin.name].append(pin)
     lines = []
-    for each in by_name.values():
+    for name, each in by_name.items():
         if len({(pin.version, pin.place) for pin in each}) == 1:
             lines.append(_line(each[0], ""))
-            continue
-        for python in MINORS:
-            if suited := [pin for pin in each if pin.suits(f"{python}.99")]:
-                lines.append(_line(max(suited, key=_version), f" ; python_version == '{python}'"))
+        elif len({(pin.marker, pin.pythons) for pin in each}) == 1:  # They are for groups that exclude each other.
+            lowest, *_, highest = sorted(map(_version, each))
+            lines += [f"{name}>={lowest},<={highest}\n"] if requirement(name) else []
+        else:
+            suited = ((python, [pin for pin in each if pin.suits(f"{python}.99")]) for python in MINORS)
+            lines += [
+                _line(max(one, key=_version), f" ; python_version == '{python}'") for python, one in suited if one
+            ]
     return "".join(lines)
 
 

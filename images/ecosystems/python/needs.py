@@ -11,13 +11,15 @@ from loopbox.base.text import one_line
 from loopbox.images.ecosystems.project import Parsed, Project, within
 
 from .layout import folders_with
-from .notation import holds, is_decided, normal, requirement
+from .notation import holds, is_by_name, is_decided, is_public_index, normal, requirement
 from .package import Package, read_package
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[= ]*(.*)")
 _TOP = re.compile(r"file:/*(\$\{PROJECT_ROOT\}|\$\{?PWD\}?)|\{root:uri\}")
 _ARCHIVE = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
-_INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "--no-binary", "--no-index")
+_LOOKING_ELSEWHERE = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-binary", "--no-index")
+_BY_CONDA = re.compile(r" *@ *file:///\S*/work(/dist/\S+)?$")
+"""As `pip freeze` lists what conda installed."""
 _MOST_FILES = 200
 
 
@@ -36,6 +38,9 @@ class Needs:
         """Those that the arguments name. Requirements files are written anew, without the project's own packages."""
         self.lines: dict[str, None] = {}
         """Every requirement, wherever it is listed, with its hashes."""
+        self.constraints: dict[str, None] = {}
+        self.indexes: dict[str, None] = {}
+        """Those that the project names, and other places in which it has uv look."""
         self.plain = True
         """All of it is to come by name from the user's own index."""
 
@@ -44,8 +49,9 @@ class Needs:
             self.own[package.folder] = package
             self._places = package.places | self._places
             for url in package.indexes:
-                self.arguments |= {("--index", url): None, ("--index-strategy", "unsafe-best-match"): None}
-                self.plain = False
+                # The project's index comes first, so that no namesake in the user's can take a package's place.
+                self.arguments |= {("--index", url): None, ("--index-strategy", "unsafe-first-match"): None}
+                self.plain, self.indexes[url] = False, None
             for member in package.members:
                 self.add_package(read_package(self._project, member))
             self.add(package.requires, package.folder)
@@ -63,27 +69,37 @@ class Needs:
 
     def _sorted_out(self, line: str, folder: str, beside: str, *, constraint: bool = False) -> Iterator[str]:
         """What is left of a line for uv, with paths from the top. `beside` is the folder of the file that has it."""
+        line = " ".join(line.split())
         option, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
         if option in ("-r", "--requirement", "-c", "--constraint"):
+            self.plain &= bool(re.fullmatch(r"[\w./-]+", value))
             limiting = constraint or option in ("-c", "--constraint")
             if self._add_file(path := within(beside, value), folder, constraint=limiting):
                 yield f"{'-c' if limiting else '-r'} {path}"
-        elif option in ("-f", "--find-links"):
-            self.plain, path = False, within(beside, value)
-            archives = [name for name in self._project.matching(f"{re.escape(path)}/[^/]+") if name.endswith(_ARCHIVE)]
-            self.files |= {name: self._project.read(name) or b"" for name in archives}
-            yield from [f"-f {path}"] if archives else [line] if "://" in value else []
-        elif option in _INDEX_OPTIONS:
-            self.plain = False
-            yield line
+        elif option in _LOOKING_ELSEWHERE and not is_public_index(value):
+            yield from self._elsewhere(option, value, beside)
         elif option in ("", "-e", "--editable"):
             text = re.split(r"\s+--\w", value)[0]
             hashes = "".join(f" --hash={one}" for one in re.findall(r"--hash[= ](\w+:\w+)", value))
-            if constraint:
-                yield from [text + hashes] if (wanted := requirement(text)) and not wanted.url else []
-            elif kept := self._foreign(text, folder):
+            if constraint and is_by_name(text):
+                self.constraints[text + hashes] = None
+                yield text + hashes
+            elif not constraint and (kept := self._foreign(text, folder)):
                 self.lines[kept + hashes] = None
+                self.plain &= is_by_name(kept + hashes)
                 yield kept + hashes
+
+    def _elsewhere(self, option: str, value: str, beside: str) -> Iterator[str]:
+        self.plain = False
+        if "://" in value:
+            self.indexes[value] = None
+        elif option in ("-f", "--find-links"):
+            value = within(beside, value)
+            archives = [name for name in self._project.matching(f"{re.escape(value)}/[^/]+") if name.endswith(_ARCHIVE)]
+            self.files |= {name: self._project.read(name) or b"" for name in archives}
+            if not archives:
+                return
+        yield f"{option} {value}".strip()
 
     def _add_file(self, path: str, folder: str, *, constraint: bool) -> bool:
         if path not in self._project.paths or len(self._taken) > _MOST_FILES:
@@ -102,7 +118,7 @@ class Needs:
 
     def _foreign(self, text: str, folder: str) -> str | None:
         """The requirement, unless it is none, or names a package of the project's own, which is then added."""
-        text = _TOP.sub("file:.", text)
+        text = _BY_CONDA.sub("", _TOP.sub("file:.", text))
         wanted = None if text.startswith(("file:", ".")) else requirement(text)
         if not wanted:
             return self._unnamed(text, folder)
@@ -152,7 +168,7 @@ class Needs:
         found: dict[str, str] = {}
         for folder in folders_with(self._project, r"(pyproject\.toml|setup\.py)"):
             with suppress(InputError):
-                found.setdefault(read_package(self._project, folder).name, folder)
+                found.setdefault(read_package(self._project, folder).name or normal(posixpath.basename(folder)), folder)
         return found
 
 

@@ -1,7 +1,9 @@
 """Names, requirements and markers as the standards write them, and Poetry's and Pipenv's turned into those."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
@@ -26,14 +28,36 @@ def normal(name: str) -> str:
 def requirement(text: str) -> Requirement | None:
     """None for anything else, such as an option, a path or another tool's template."""
     with suppress(InvalidRequirement, RecursionError):
-        if len(text) < _LONGEST and "\0" not in text and "\n" not in text:
+        # The parser would decode an escape in a marker, and uv expand a variable, into more than was checked here.
+        if len(text) < _LONGEST and text.isprintable() and not re.search(r"\\|;.*\$", text):
             found = Requirement(text)
             return None if found.name.endswith((".whl", ".zip", ".tar.gz")) else found
     return None
 
 
+@lru_cache(10_000)
 def name_of(text: str) -> str:
     return normal(found.name) if (found := requirement(text)) else ""
+
+
+def is_by_name(line: str) -> bool:
+    """Whether a line asks an index for one package, perhaps with its hashes, and does nothing else."""
+    return bool((found := requirement(without_hashes(line))) and not found.url)
+
+
+def without_hashes(line: str) -> str:
+    return re.sub(r" --hash=\w+:\w+", "", line)
+
+
+def as_file(lines: Iterable[str]) -> str:
+    """Of requirements, and nothing that is none."""
+    return "".join(f"{line}\n" for line in lines if requirement(without_hashes(line)))
+
+
+def is_public_index(url: str) -> bool:
+    """That one is left to the user's settings, which may name a mirror of it."""
+    labels = re.split(r"[:/]", url.partition("://")[2])[0].split(".")
+    return labels[-2:-1] in (["pypi"], ["python"]) and labels[0] != "test"
 
 
 def holds(marker: Marker | str | None, python: str) -> bool:
@@ -84,6 +108,8 @@ def from_table(name: str, entry: Parsed) -> list[str]:
 
 def place_in(entry: Parsed, folder: str) -> str | None:
     """Where a table of uv's, Poetry's or Pipenv's says that a package is, if not in an index: a URL, or a path."""
+    here = (one for one in entry.items if holds(one["marker"].text or one["markers"].text, "3.12.0"))
+    entry = next((one for one in here if one["platform"].text in ("", "linux")), entry)
     if path := entry["path"].text:
         return within(folder, path)
     if url := entry["git"].text:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from loopbox.images.ecosystems.project import Parsed, Project, within
 
 from .literals import Script
-from .notation import from_table, normal, place_in, specifiers
+from .notation import from_table, is_public_index, normal, place_in, specifiers
 
 Lists = defaultdict[str, list[str]]
 _SETUPTOOLS = ["setuptools>=40.8.0"]
@@ -40,6 +40,7 @@ class Package:
     members: list[str] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
 
 
 def read_package(project: Project, folder: str) -> Package:
@@ -53,7 +54,7 @@ def read_package(project: Project, folder: str) -> Package:
     for name, group in tool["pdm"]["dev-dependencies"].entries:
         package.groups[normal(name)] += group.texts
     package.indexes += _other_indexes(tool["pdm"]["source"])
-    if pyproject["project"] or tool["poetry"] or tool["flit"] or package.groups.keys() - {"dev"}:
+    if pyproject["project"] or tool["poetry"] or tool["flit"] or tool["uv"] or tool["pdm"]:
         package.source = within(folder, "pyproject.toml")
     package.name, package.installable = normal(package.name), _is_installable(project, package, pyproject)
     return package
@@ -128,12 +129,12 @@ def _read_pipfile(project: Project, package: Package) -> None:
 def _read_uv(project: Project, package: Package, uv: Parsed) -> None:
     if uv["dev-dependencies"]:
         package.groups["dev"] += uv["dev-dependencies"].texts
-    package.overrides, package.indexes = (
-        uv["override-dependencies"].texts,
-        package.indexes + _other_indexes(uv["index"]),
+    package.overrides, package.constraints = (uv[f"{kind}-dependencies"].texts for kind in ("override", "constraint"))
+    package.indexes += _other_indexes(uv["index"]) + _other_indexes(
+        project.toml(within(package.folder, "uv.toml"))["index"]
     )
     for name, source in uv["sources"].entries:
-        if place := place_in((source.items or [source])[0], package.folder):
+        if place := place_in(source, package.folder):
             package.places[normal(name)] = place
     wanted, unwanted = (
         [within(package.folder, glob) for glob in uv["workspace"][key].texts] for key in ("members", "exclude")
@@ -162,7 +163,7 @@ def _is_installable(project: Project, package: Package, pyproject: Parsed) -> bo
 
 def _table(package: Package, table: Parsed) -> dict[str, list[str]]:
     for name, entry in table.entries:
-        if place := place_in((entry.items or [entry])[0], package.folder):
+        if place := place_in(entry, package.folder):
             package.places[normal(name)] = place
     return {normal(name): from_table(name, entry) for name, entry in table.entries if name != "python"}
 
@@ -172,9 +173,8 @@ def _is_optional(entry: Parsed) -> bool:
 
 
 def _other_indexes(sources: Parsed) -> list[str]:
-    """The usual index is left to the user's settings, which may name a mirror of it."""
-    urls = (source["url"].text for source in sources.items if source["name"].text.lower() != "pypi")
-    return [url for url in urls if url.startswith(("http://", "https://"))]
+    urls = (source["url"].text for source in sources.items)
+    return [url for url in urls if url.startswith(("http://", "https://")) and not is_public_index(url)]
 
 
 def _listed(value: Parsed) -> list[str]:

@@ -5,48 +5,10 @@ import re
 from loopbox.images.ecosystems.project import Project
 from loopbox.images.ecosystems.setups import Lack, Repair
 
-from .choice import NOT_FOR_TESTS, PLUGINS, declared
+from .choice import declared
+from .known import NOT_FOR_TESTS, PLUGINS, SPELLED_OTHERWISE, TEST_TOOLS, TOO_LARGE
 from .notation import name_of, normal
 
-_TEST_TOOLS = {
-    "pytest": "pytest py.test",
-    "pytest-cov": "--cov-report --cov-config --cov-branch --no-cov pytest_cov",
-    "pytest-xdist": "--dist xdist worker_id",
-    "pytest-timeout": "timeout",
-    "pytest-mock": "mocker pytest_mock",
-    "pytest-asyncio": "asyncio asyncio_mode --asyncio-mode pytest_asyncio event_loop",
-    "pytest-django": "django_db DJANGO_SETTINGS_MODULE --ds pytest_django",
-    "pytest-benchmark": "benchmark --benchmark-skip --benchmark-disable",
-    "pytest-httpserver": "httpserver pytest_httpserver",
-    "pytest-rerunfailures": "--reruns",
-    "pytest-subtests": "subtests",
-    "pytest-socket": "--disable-socket",
-    "hypothesis": "hypothesis",
-    "freezegun": "freezegun",
-    "mock": "mock",
-    "coverage": "coverage",
-    "setuptools": "setuptools distutils",
-    "setuptools<81": "pkg_resources",
-}
-"""Each with the modules, programs, fixtures, markers and options that it gives."""
-_SPELLED_OTHERWISE = {
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "crypto": "pycryptodome",
-    "cv2": "opencv-python opencv-python-headless",
-    "git": "gitpython",
-    "jose": "python-jose",
-    "openssl": "pyopenssl",
-    "pil": "pillow",
-    "rest-framework": "djangorestframework",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-}
-"""Only for finding a declared package. None is installed for being in here."""
-_TOO_LARGE = re.compile(
-    r"torch.*|tensorflow.*|tf-.*|jax.*|cupy.*|nvidia.*|pyspark|ray|pyqt.*|pyside.*|transformers|vllm"
-)
-"""To be installed for a test that only skips."""
 _CATCH_ALL = re.compile(r"all.*|full|complete|dev.*|docs?|lint.*")
 
 
@@ -62,15 +24,15 @@ def repair(project: Project, lack: Lack) -> Repair | None:
     having = [(one, name) for one in declared(project) for line in one.lines if (name := name_of(line)) in wanted]
     if lack.kind == "hint":
         having = [
-            (one, name) for one, name in having if not (_TOO_LARGE.fullmatch(name) or NOT_FOR_TESTS.fullmatch(name))
+            (one, name) for one, name in having if not (TOO_LARGE.fullmatch(name) or NOT_FOR_TESTS.fullmatch(name))
         ]
     extras = [one for one, _ in having if one.extra and not _CATCH_ALL.fullmatch(one.extra)]
-    extras = [one for one in extras if not any(_TOO_LARGE.fullmatch(name_of(line)) for line in one.lines)]
+    extras = [one for one in extras if not any(TOO_LARGE.fullmatch(name_of(line)) for line in one.lines)]
     if extras and lack.kind != "hint":
         return Repair("extra", str(min(extras, key=lambda one: len(one.lines)).extra))
     if having:
         return Repair("package", having[0][1])
-    known = (package for package, gives in _TEST_TOOLS.items() if lack.name in gives.split())
+    known = (package for package, gives in TEST_TOOLS.items() if lack.name in gives.split())
     package = None if lack.kind == "hint" else PLUGINS.get(lack.name) or next(known, None)
     return Repair("package", package) if package else None
 
@@ -81,4 +43,4 @@ def _spellings(lack: Lack) -> set[str]:
     if lack.kind == "option":
         return {f"pytest-{whole}", f"pytest-{whole.partition('-')[0]}", whole}
     forms = ("{}", "py{}", "python-{}", "{}-py", "{}-python", "{}py", "{}-binary", "django-{}")
-    return {whole, *(form.format(top) for form in forms), *_SPELLED_OTHERWISE.get(top, "").split()}
+    return {whole, *(form.format(top) for form in forms), *SPELLED_OTHERWISE.get(top, "").split()}

@@ -9,20 +9,17 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from loopbox.images.ecosystems.project import Project, within
-from loopbox.images.ecosystems.setups import ENVIRONMENT, NewNeeds, Request, Setup, Step, Way
+from loopbox.images.ecosystems.setups import ENVIRONMENT, Request, Setup, Step, Way
 
-from .choice import Choice, choose, declared
-from .environment import HEEDS, OVERRIDES, PINS
+from .choice import Choice, choose
+from .environment import HEEDS, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
 from .layout import homes
-from .locks import constraints, find_lock, read_pins
-from .notation import name_of, requirement
+from .locks import constraints, read_pins
+from .notation import as_file, is_by_name, name_of
 from .package import Package, read_package
 
-_OWN = "/tmp/loopbox-own.txt"
-_NEW = "/tmp/loopbox-new.txt"
 _BUILDERS = f"{ENVIRONMENT}/builders"
 """Where the build backends lie, apart from the project's dependencies, with which they might conflict."""
-_ONLY_AS_TOLD = {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
 _FOR_EDITABLE = {
     "hatchling": ["editables"],
     "pdm": ["editables"],
@@ -33,7 +30,6 @@ _FOR_EDITABLE = {
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
 # An optional extension may fail to compile without failing the build, so the old one must go first.
 _REMOVE_EXTENSIONS = "git ls-files -oz '*.cpython-*.so' '*.abi3.so' ':!*/site-packages/*' | xargs -0 rm -f"
-_THIS_PYTHON = '--python "$(command -v python3)"'
 # Boxes cannot write bytecode, so each command would compile all that it imports. With -I -S, no package's code runs.
 _BASE_PYTHON = 'base=$(readlink -f "$(command -v python3)")'
 _COMPILE = f""""$base" -I -S -m compileall -qq -j0 -x '/(pip|tests?|lexers)/' {ENVIRONMENT}/lib"""
@@ -52,9 +48,13 @@ def detect(project: Project, request: Request) -> Setup | None:
     for package in own:
         if package.folder in builds:  # It is built again before each check, in the same environment.
             choice.needs.add(_builders([package]), package.folder)
+    names = {package.name for package in choice.needs.own.values()}
+    builders = [
+        line for line in _builders(one for one in own if one.folder not in builds) if name_of(line) not in names
+    ]
     in_image = request.own_image and not choice.python.why and "python" not in request.toolchains
-    install = f"uv pip install {_THIS_PYTHON}" if in_image else "uv pip install"
-    steps = [_dependencies(choice, install, _builders(one for one in own if one.folder not in builds), in_image)]
+    install = f"uv pip install {THIS_PYTHON}" if in_image else "uv pip install"
+    steps = [_dependencies(choice, install, builders, in_image)]
     steps += [_launcher(name, in_image) for name in _LAUNCHERS if re.search(rf"\b{name} run\b", request.checks)]
     steps += [_own_packages(choice, own, install)] if own else []
     note = "" if not compiled else "; compiled code, rebuilt before the checks"
@@ -72,65 +72,24 @@ def detect(project: Project, request: Request) -> Setup | None:
 
 
 def pins_of(project: Project) -> str:
-    return constraints(read_pins(project, find_lock(project, homes(project)[0])))
+    folders = homes(project)
+    return constraints(read_pins(project, folders)) + as_file(read_package(project, folders[0]).constraints)
 
 
 def overrides_of(project: Project) -> str:
-    return _as_file(filter(requirement, read_package(project, homes(project)[0]).overrides))
-
-
-def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
-    before, after = choose(old, request), choose(new, request)
-    if not after:
-        return None
-    had = {str(requirement(line) or line) for one in declared(old) for line in one.lines}
-    own = {package.name for package in after.needs.own.values()}
-    added: dict[str, list[str]] = {}
-    for one in declared(new):
-        lines = [line for line in one.lines if str(requirement(line) or line) not in had and name_of(line) not in own]
-        if lines and one.applies:
-            added.setdefault(one.path, []).extend(lines)
-            after.needs.add([] if re.search(r"doc|lint", f"{one.path} {one.extra}") else lines, after.homes[0].folder)
-    pinned = {(pin.name, pin.version, pin.place) for pin in before.pins} if before else set()
-    moved = [pin for pin in after.pins if (pin.name, pin.version, pin.place) not in pinned and pin.name not in own]
-    if moved:
-        added[str(find_lock(new, after.homes[0].folder))] = [f"{pin.name}=={pin.version}" for pin in moved]
-    was, now = (list(choice.needs.lines) if choice else [] for choice in (before, after))
-    gone = sorted({_name(line) for line in was} - {_name(line) for line in now} - own - {""})
-    if not added and not gone and set(was) == set(now):
-        return None
-    by_name = [line for line in now if _is_by_name(line)]
-    refused = [line for line in now if line not in by_name and line not in was]
-    refused += [f"{pin.name} @ {pin.place}" for pin in moved if pin.place and "://" in pin.place]
-    pins = constraints([pin for pin in after.pins if not pin.place])
-    removing = f"uv pip uninstall {_THIS_PYTHON} {shlex.join(gone)} && " if gone else ""
-    step = Step(
-        f"{removing}uv pip install {_THIS_PYTHON} --no-build -c {PINS} --overrides {OVERRIDES} -r {_NEW}",
-        files={},
-        ways=[Way("guarded", {**_ONLY_AS_TOLD, "UV_EXCLUDE": _OWN})],
-        heeds=HEEDS,
-        extra_files={
-            PINS: pins,
-            OVERRIDES: _as_file(filter(_is_by_name, after.homes[0].overrides)),
-            _NEW: _as_file(by_name),
-            _OWN: _as_file(filter(requirement, sorted(own))),
-        },
-        saves_image=False,
-        doing="Installing the patch's dependencies",
-    )
-    return NewNeeds({path: list(dict.fromkeys(lines)) for path, lines in added.items()}, step, ["uv"], refused)
+    return as_file(read_package(project, homes(project)[0]).overrides)
 
 
 def _dependencies(choice: Choice, install: str, builders: Sequence[str], in_image: bool) -> Step:
     needs, overrides = choice.needs, choice.homes[0].overrides
     words = [*_limits(choice), *(word for argument in needs.arguments for word in argument)]
-    variables = {**_ONLY_AS_TOLD, "UV_EXCLUDE": _OWN}
+    variables = {**ONLY_AS_TOLD, "UV_EXCLUDE": OWN_NAMES}
     # First, since asking the environment's Python anything after an install would run the packages' start-up code.
     before = [f"UV_EXCLUDE=/dev/null {install} -q --target {_BUILDERS} {shlex.join(builders)}"] * bool(builders)
     around = {"before": "\n".join([_BASE_PYTHON, *before]), "after": "" if in_image else _COMPILE}
     variables |= {"UV_COMPILE_BYTECODE": "1"} if in_image else {}
     plain = (
-        needs.plain and all(map(_is_by_name, overrides)) and not any("://" in (pin.place or "") for pin in choice.pins)
+        needs.plain and all(map(is_by_name, overrides)) and not any("://" in (pin.place or "") for pin in choice.pins)
     )
     ways = [Way("guarded", {**variables, "UV_NO_BUILD": "1"}, **around)] * plain
     ways.append(
@@ -143,7 +102,7 @@ def _dependencies(choice: Choice, install: str, builders: Sequence[str], in_imag
         ways,
         saves_image=False,
         heeds=HEEDS,
-        extra_files={_OWN: _as_file(filter(requirement, names))},
+        extra_files={OWN_NAMES: as_file(names)},
         doing="Installing the dependencies",
     )
 
@@ -158,10 +117,12 @@ def _own_packages(choice: Choice, own: Sequence[Package], install: str) -> Step:
         words += ["-e", ("." if package.folder == "." else f"./{package.folder}") + (f"[{extras}]" if extras else "")]
     offline = Way(
         "offline",
-        {**_ONLY_AS_TOLD, "UV_OFFLINE": "1", "UV_NO_BUILD_ISOLATION": "1"},
+        {**ONLY_AS_TOLD, "UV_OFFLINE": "1", "UV_NO_BUILD_ISOLATION": "1"},
         f'export PYTHONPATH={_BUILDERS}${{PYTHONPATH:+:$PYTHONPATH}} PATH="$PATH:{_BUILDERS}/bin"',
     )
-    online = Way("online", _ONLY_AS_TOLD, why="The project did not build offline, so it is built again with a network.")
+    online = Way(
+        "online", {"UV_NO_CONFIG": "1"}, why="The project did not build offline, so it is built again with a network."
+    )
     return Step(
         f"{install} {shlex.join(words)}", None, [offline, online], saves_image=False, doing="Installing the project"
     )
@@ -171,16 +132,18 @@ def _launcher(name: str, in_image: bool) -> Step:
     """In an environment of its own, from which it runs commands in the project's."""
     folder = "/usr/local" if in_image else ENVIRONMENT
     command = f"UV_TOOL_DIR={folder}/tools UV_TOOL_BIN_DIR={folder}/bin uv tool install --compile-bytecode {name}"
-    return Step(command, {}, [Way("online", _ONLY_AS_TOLD)], saves_image=False, heeds=HEEDS, doing=f"Installing {name}")
+    return Step(command, {}, [Way("online", ONLY_AS_TOLD)], saves_image=False, heeds=HEEDS, doing=f"Installing {name}")
 
 
 def _limits(choice: Choice) -> list[str]:
-    return ["-c", PINS] * bool(choice.pins) + ["--overrides", OVERRIDES] * bool(choice.homes[0].overrides)
+    return ["-c", PINS] * bool(choice.pins or choice.homes[0].constraints) + ["--overrides", OVERRIDES] * bool(
+        choice.homes[0].overrides
+    )
 
 
 def _builders(packages: Iterable[Package]) -> list[str]:
     lines = (line for one in packages for line in (*one.build_requires, *_FOR_EDITABLE.get(one.backend, ())))
-    return list(dict.fromkeys(filter(_is_by_name, lines)))
+    return list(dict.fromkeys(filter(is_by_name, lines)))
 
 
 def _build(project: Project, package: Package) -> str | None:
@@ -195,15 +158,3 @@ def _build(project: Project, package: Package) -> str | None:
         return None
     runner = "setup.py" if project.has(script) else "-c 'import setuptools; setuptools.setup()'"
     return f"{_REMOVE_EXTENSIONS} && python3 {runner} -q build_ext --inplace --force"
-
-
-def _name(line: str) -> str:
-    return name_of(line.partition(" --hash")[0])
-
-
-def _is_by_name(line: str) -> bool:
-    return bool((found := requirement(line.partition(" --hash")[0])) and not found.url)
-
-
-def _as_file(lines: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)

@@ -61,18 +61,20 @@ def _tox_ini(ini: Parsed, source: str) -> Task:
             )
         return Parsed(_filled(text[:_LONGEST])).lines
 
-    def lines(*keys: str) -> list[str]:
-        sections = [*(f"testenv:{name}" for name in ("py", *_TEST_NAMES)), "testenv"]
-        given = next(filter(None, (expanded(section, key) for section in sections for key in keys)), [])
-        return [line for condition, line in map(_conditional, given) if _holds(condition)]
+    def lines(*keys: str, of_all: bool = False) -> list[str]:
+        """Those of the most general environment that has any. Others may be for a part of the tests."""
+        sections = ["testenv:py", "testenv", *(f"testenv:{name}" for name in _TEST_NAMES)]
+        given = list(filter(None, (expanded(section, key) for section in sections for key in keys)))
+        chosen = (line for each in given[: None if of_all else 1] for line in each)
+        return [line for condition, line in map(_conditional, chosen) if _holds(condition)]
 
     every = [line for section in ini.names if section.startswith("testenv") for line in expanded(section, "deps")]
     pairs = (line.partition("=") for line in lines("setenv", "set_env"))
     return Task(
         source,
-        needs=lines("deps"),
-        extras=re.findall(r"[\w.-]+", " ".join(lines("extras"))),
-        groups=re.findall(r"[\w.-]+", " ".join(lines("dependency_groups"))),
+        needs=lines("deps", of_all=True),
+        extras=re.findall(r"[\w.-]+", " ".join(lines("extras", of_all=True))),
+        groups=re.findall(r"[\w.-]+", " ".join(lines("dependency_groups", of_all=True))),
         commands=[line.lstrip("-! ") for line in lines("commands")],
         variables={name.strip(): value.strip() for name, _, value in pairs},
         cwd=next(iter(lines("changedir", "change_dir")), ""),
@@ -104,9 +106,8 @@ def _filled(text: str) -> str:
 
 def _tox_toml(tox: Parsed, source: str) -> Task:
     def setting(key: str) -> Parsed:
-        return next(
-            filter(None, (env[key] for env in (*(tox["env"][n] for n in _TEST_NAMES), tox["env_run_base"]))), Parsed()
-        )
+        environments = (tox["env_run_base"], *(tox["env"][name] for name in _TEST_NAMES))
+        return next(filter(None, (env[key] for env in environments)), Parsed())
 
     def words(command: Parsed) -> Iterator[str]:
         for word in command.items:
@@ -133,7 +134,7 @@ def _hatch(envs: Parsed, source: str) -> Task:
     return Task(
         source,
         needs=needs(env) or needs(envs["default"]),
-        extras=env["features"].texts,
+        extras=(env["features"] or envs["default"]["features"]).texts,
         groups=env["dependency-groups"].texts,
         commands=_script(env["scripts"], "run") or _script(envs["default"]["scripts"]),
         variables={name: value.text for name, value in env["env-vars"].entries},
@@ -155,11 +156,17 @@ def _nox(script: Script, source: str) -> Task:
                 case ast.Call(ast.Attribute(_, "install"), arguments):
                     (task.needs if is_test else task.more).extend(_as_lines(script.items(arguments)))
                 case ast.Call(ast.Attribute(_, "run"), arguments) if is_test:
-                    task.commands.append(shlex.join(script.items(arguments)))
+                    task.commands.append(shlex.join(script.items(_without_posargs(arguments), unknown="{}")))
                 case ast.Call(ast.Attribute(_, "dependency_groups"), arguments) if is_test:
                     task.groups += script.items(arguments)
     task.groups += [line.removeprefix("--group").lstrip("= ") for line in task.needs if line.startswith("--group")]
     return task
+
+
+def _without_posargs(arguments: list[ast.expr]) -> list[ast.expr]:
+    return [
+        one for one in arguments if not (isinstance(one, ast.Starred) and getattr(one.value, "attr", "") == "posargs")
+    ]
 
 
 def _as_lines(arguments: list[str]) -> Iterator[str]:

@@ -49,7 +49,12 @@ def test_other_languages_have_a_check_too():
 @pytest.mark.parametrize("text", ["[oops", "a = " + "[" * 100_000, "[" * 100_000, "a." * 20_000 + "a=1"], ids=range(4))
 def test_a_broken_file_is_named(name, text):
     with pytest.raises(InputError, match=f"cannot read {name}"):
-        choose({name: text})
+        choose({name: text, "setup.py": ""})
+
+
+def test_an_ini_file_that_lacks_an_equals_sign_is_named():
+    with pytest.raises(InputError, match=r"cannot read setup\.cfg"):
+        choose({"setup.cfg": "[options]\ninstall_requires\n    six\n"})
 
 
 def test_links_are_followed_only_within_the_source(tmp_path):

@@ -18,6 +18,7 @@ REACHING = {
     "network": "open",
     "allow_host": ["example.invalid"],
     "setup": ["pip install a"],
+    "toolchain": ["anything"],
     "include": [".env"],
     "accept": "old-failures",
     "unprotect": ["tests/"],
@@ -33,10 +34,14 @@ REACHING = {
 
 
 def test_whatever_is_not_declared_contained_needs_consent_unless_the_user_set_the_same():
-    assert {reach.what.partition(",")[0] for reach in reaches(REACHING, {})} == SETTINGS.keys() - set(
-        having(Trait.CONTAINED)
-    )
+    found = {reach.what.partition(",")[0] for reach in reaches(REACHING, {})}
+    assert found == SETTINGS.keys() - {*having(Trait.CONTAINED), "auto"}
     assert reaches(REACHING, REACHING) == []
+
+
+def test_auto_needs_consent_only_beside_what_would_steer_its_set_up():
+    assert reaches({"auto": True}, {}) == []
+    assert [reach.what.partition(",")[0] for reach in reaches({"auto": True, "env": {"A": "1"}}, {})] == ["env"]
 
 
 def test_a_setting_that_declares_no_trait_needs_consent(monkeypatch):

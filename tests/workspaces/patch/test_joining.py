@@ -1,12 +1,12 @@
 """Joined hunks must give what git gives for the hunks as they were."""
 
-import os
 import random
 import subprocess
 
 import pytest
 
 from loopbox.base.errors import InputError
+from loopbox.workspaces.git import Git
 from loopbox.workspaces.patch.diffs import parse
 from loopbox.workspaces.patch.joining import joined
 from tests.workspaces.trees import apply_to, plant
@@ -60,11 +60,16 @@ def test_one_hunk_that_does_not_fit_refuses_them_all(tmp_path, record):
         record(plant(tmp_path / "source", {"f": old.replace(b"line 1199\n", b"other\n")})).adopt(data)
 
 
-def test_many_hunks_take_no_quadratic_time(tmp_path, record):
-    old = [b"%050d\n" % n for n in range(200_000)]
-    new = b"".join(line if n % 10 else b"new\n" for n, line in enumerate(old))
-    source = plant(tmp_path / "source", {"f": b"".join(old)})
-    data, baseline, began = diff(tmp_path, b"".join(old), new), record(source), sum(os.times()[:4])
+def test_git_is_never_handed_many_hunks(tmp_path, record, monkeypatch):
+    """It moves the whole file for each, so 20,000 take half a minute."""
+    old, new = b"".join(lines("distinct")), b"".join(changed(lines("distinct"), 0))
+    source = plant(tmp_path / "source", {"f": old})
+    data, baseline, handed, write = diff(tmp_path, old, new), record(source), [], Git.write
+
+    def watched(git, output, *args, **options):
+        handed.append(options.get("stdin", b"").count(b"\n@@ "))
+        write(git, output, *args, **options)
+
+    monkeypatch.setattr(Git, "write", watched)
     apply_to(source, baseline, baseline.adopt(data).data)
-    assert (source / "f").read_bytes() == new
-    assert sum(os.times()[:4]) - began < 10, "seconds of CPU, with git's"
+    assert ((source / "f").read_bytes(), max(handed)) == (new, 1)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from loopbox.base.errors import SetupError
 from loopbox.images.ecosystems.python.environment import PINS
 from loopbox.images.ecosystems.python.notation import holds
 from loopbox.images.ecosystems.python.steps import pins_of
@@ -71,3 +72,28 @@ def test_a_package_from_git_is_held_at_its_commit(source):
 def test_a_lock_cannot_write_options():
     lock = '[[package]]\nname = "x"\nversion = "1\\n-e ."\n[[package]]\nname = "-i x"\nversion = "1"'
     assert pins_of(project_of({"uv.lock": lock})) == ""
+
+
+def test_of_two_locks_the_declared_tools_holds():
+    files = {"pyproject.toml": "[tool.poetry]", "uv.lock": "version = 1", "poetry.lock": LOCKS["poetry.lock"]}
+    assert pins_of(project_of(files)).startswith("six==1.15.0")
+
+
+def test_rye_and_uvs_own_constraints():
+    files = {
+        "pyproject.toml": '[tool.uv]\nconstraint-dependencies = ["y<2"]',
+        "requirements.lock": "-e file:.\nx==1\n  # via a",
+    }
+    assert pins_of(project_of(files)) == "x==1\ny<2\n"
+
+
+def test_the_locks_of_several_folders_all_hold_or_are_refused():
+    files = {"a/pyproject.toml": PACKAGE, "b/pyproject.toml": PACKAGE, "b/uv.lock": LOCKS["uv.lock"]}
+    assert pins_of(project_of(files)).startswith("six==1.15.0")
+    with pytest.raises(SetupError, match="--repo"):
+        choose({**files, "a/uv.lock": LOCKS["uv.lock"].replace("1.15", "1.16")})
+
+
+def test_versions_for_groups_that_exclude_each_other_leave_the_choice_to_the_group():
+    lock = "".join(f'[[package]]\nname = "x"\nversion = "{version}"\n' for version in (10, 9))
+    assert pins_of(project_of({"uv.lock": lock})) == "x>=9,<=10\n"

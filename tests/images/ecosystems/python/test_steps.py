@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from loopbox.base.errors import SetupError
 from loopbox.images.auto import find_check, new_needs
 from loopbox.images.ecosystems.project import Parsed
+from loopbox.images.ecosystems.python.environment import PINS
 from loopbox.images.ecosystems.python.notation import from_table
 from loopbox.images.ecosystems.setups import Repair, Request
 from tests.images.ecosystems.made_up import PACKAGE, choose, installs, project_of
@@ -90,6 +91,43 @@ LISTS = {
         ["c x", OWN],
     ),
     "hatch": ({"pyproject.toml": PACKAGE + '[tool.hatch.envs.default]\ndependencies = ["x"]'}, ["x", OWN]),
+    "a linter's settings above": (
+        {"pyproject.toml": "[tool.ruff]", "run.py": "", "api/pyproject.toml": LIBRARY},
+        ["deep", "--no-deps -e ./api"],
+    ),
+    "an old export of a lock": (
+        {"pyproject.toml": PACKAGE, "uv.lock": "version = 1", "requirements.txt": "x==0"},
+        ["", OWN],
+    ),
+    "a workspace with no package at its top": (
+        {
+            "pyproject.toml": '[tool.uv.workspace]\nmembers = ["lib"]',
+            "lib/pyproject.toml": LIBRARY + '[dependency-groups]\ndev = ["d"]',
+            "uv.lock": '[[package]]\nname = "pywin32"\nversion = "1"',
+        },
+        [f"-c {PINS} deep d", "--no-deps -e ./lib"],
+    ),
+    "old line ends": ({"setup.cfg": "[options]\rinstall_requires =\r  x\r"}, ["x"]),
+    "uncompiled": (
+        {"requirements.in": "x", "requirements/local.txt": "y"},
+        ["-r requirements.in -r requirements/local.txt"],
+    ),
+    "tox that calls Poetry": (
+        {"pyproject.toml": EXTRAS + 'dev = ["y"]', "tox.ini": "[testenv]\ndeps = poetry"},
+        ["y", OWN],
+    ),
+    "frozen under conda": ({"setup.cfg": "[options]\ninstall_requires = x @ file:///croot/x_1/work"}, ["x"]),
+    "another platform's wheel": (
+        {
+            "pyproject.toml": PACKAGE
+            + 'dependencies = ["x"]\n[[tool.uv.sources.x]]\nurl = "https://a.example"\nmarker = "os_name == \'nt\'"'
+        },
+        ["x", OWN],
+    ),
+    "its own index": (
+        {"Pipfile": '[[source]]\nname = "pypi"\nurl = "https://pypi.corp.example"\n[packages]\nx = "*"'},
+        ["--index https://pypi.corp.example --index-strategy unsafe-first-match x"],
+    ),
     "saved on Windows": (
         {"pyproject.toml": ("\ufeff" + PACKAGE).replace("\n", "\r\n"), "requirements.txt": "x\r\n".encode("utf-16")},
         ["-r requirements.txt", OWN],
@@ -129,6 +167,27 @@ def test_a_package_of_the_projects_is_editable_and_never_asked_of_an_index(files
     assert "lib" not in first.command + str(list(first.files.values()))
     assert "lib" in "".join(first.extra_files.values()).split(), "nor may another package bring it"
     assert (second.command, second.ways[0].access) == ("uv pip install --no-deps -e ./libs/lib", "offline")
+
+
+def test_a_package_whose_name_is_computed_is_known_by_its_folder():
+    chosen = choose({"requirements.txt": "six", "tools/six/setup.py": "setup(name=about['title'])"})
+    assert (chosen.steps[0].files, installs(chosen)[1]) == ({"requirements.txt": b""}, "-e ./tools/six")
+
+
+def test_a_remembered_repair_goes_with_its_declaration():
+    repairs = [Repair("package", "dropped"), Repair("package", "pytest-mock")]
+    assert installs(choose({"pyproject.toml": PACKAGE}, repairs=repairs))[0] == "pytest-mock"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [r'x; platform_machine != "\x22\n\x2di evil"', "x --hash=sha256:aa\x0b-i evil", 'x; platform_machine != "${evil}"'],
+)
+def test_no_line_can_smuggle_an_option_into_a_guarded_step(line):
+    step = choose({"requirements.txt": line}).steps[0]
+    overriding = tomli_w.dumps({"tool": {"uv": {"override-dependencies": [line]}}})
+    needs = needs_of({"requirements.txt": "y"}, {"requirements.txt": line, "pyproject.toml": overriding})
+    assert "evil" not in str(step) + str(needs.step)
 
 
 def test_a_path_that_is_not_in_the_source_is_named():
@@ -184,9 +243,9 @@ def test_what_the_checks_call_is_installed_at_the_projects_version():
 
 
 def test_a_requirement_stays_one_argument_and_is_never_an_option():
-    lines = ["x; echo $(y)", "--pre", "--python=./evil", "y; platform_machine != '$(z)'", 5]
+    lines = ["x; echo $(y)", "--pre", "--python=./evil", "y; platform_machine != '`z`'", 5]
     chosen = choose({"pyproject.toml": PACKAGE + tomli_w.dumps({"dependency-groups": {"test": lines}})})
-    assert shlex.split(chosen.steps[0].command)[3:] == ['y; platform_machine != "$(z)"', "pytest"]
+    assert shlex.split(chosen.steps[0].command)[3:] == ['y; platform_machine != "`z`"', "pytest"]
 
 
 @pytest.mark.parametrize(
@@ -268,10 +327,17 @@ def test_a_patch_cannot_add_what_is_not_in_the_index(line):
     assert needs_of({"requirements.txt": "y"}, {"requirements.txt": line, "x-1-py3-none-any.whl": ""}).refused
 
 
-def test_a_patch_cannot_name_an_index():
-    step = needs_of({"requirements.txt": "y"}, {"requirements.txt": "-i https://a.example\n--no-binary :all:\nx"}).step
-    assert "a.example" not in str(step)
-    assert "no-binary" not in str(step)
+def test_a_patch_cannot_name_an_index_and_the_projects_own_is_kept():
+    listed = "-i https://a.example\n--no-binary :all:\n"
+    assert needs_of({"requirements.txt": "y"}, {"requirements.txt": f"{listed}x"}).refused == ["https://a.example"]
+    needs = needs_of({"requirements.txt": f"{listed}y"}, {"requirements.txt": f"{listed}x"})
+    assert (needs.refused, "--index=https://a.example" in needs.step.command) == ([], True)
+    assert "no-binary" not in str(needs.step)
+
+
+def test_a_pin_that_moves_in_a_file_of_constraints_is_a_change():
+    needs = needs_of({"requirements.txt": "-c c.txt\nx", "c.txt": "x==1"}, {"c.txt": "x==2"})
+    assert (needs.added, needs.step.extra_files[PINS]) == ({"c.txt": ["x==2"]}, "x==2\n")
 
 
 keys = st.sampled_from(
