@@ -58,7 +58,7 @@ def detect(project: Project, request: Request) -> Setup | None:
     steps += [_launcher(name, in_image) for name in _LAUNCHERS if re.search(rf"\b{name} run\b", request.checks)]
     steps += [_own_packages(choice, own, install)] if own else []
     note = "" if not compiled else "; compiled code, rebuilt before the checks"
-    note = "; compiled code, which is not rebuilt unless you give --build" if compiled and not builds else note
+    note = "; compiled code, which is built only once" if compiled and not builds else note
     return Setup(
         steps,
         ", ".join(choice.sources or ["the checks"]) + note,
