@@ -60,6 +60,7 @@ class Situation:
     command_timeout: float
     checks: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
+    new_dependencies: bool = False
     read_only: bool = False
     attended: bool = False
     repository_notes: str = ""
@@ -78,6 +79,10 @@ def system(situation: Situation) -> str:
     ]
     if situation.checks:
         parts.append(_CHECKS.format(workdir=situation.workdir, checks="\n".join(f"- {c}" for c in situation.checks)))
+    if situation.new_dependencies:
+        parts.append(
+            "Packages that you add to the project's dependency lists are installed for the checks, but not here."
+        )
     if situation.protected:
         parts.append(f"Any change to these paths fails: {', '.join(situation.protected)}")
     if situation.repository_notes:

@@ -39,6 +39,7 @@ class Briefing:
             command_timeout=job.command_timeout,
             checks=tuple(checks[:10]),
             protected=self.protected,
+            new_dependencies="new-dependencies" in job.accept,
             read_only=job.read_only,
             attended=self.attended,
             repository_notes=fitted(self.mask(self.repository_notes), budget // 8),

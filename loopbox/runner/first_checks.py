@@ -1,6 +1,7 @@
 """What is said of the checks before any work: which they are, what they lack, and whether they could ever pass."""
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,14 +81,20 @@ class Diagnosis:
                 raise SetupError(
                     f"A check runs {program}, which is not in the image, and no patch can put it there. {remedy}"
                 )
-            if (
-                check.command == self.found
-                and result.tests
-                and not result.tests.counted
-                and result.exit_code == _NO_TESTS
-            ):
-                remedy = "Name the project's test command with --check CMD."
-                raise SetupError(f"`{check.command}` found no test. {remedy}\n{result.output[-1000:]}")
+            if check.command == self.found and self._never_reached_the_project(check, result):
+                remedy = "Name the project's test command with --check CMD, or edit the flags that --auto printed."
+                raise SetupError(f"`{check.command}` ran no test. {remedy}\n{result.output[-1500:]}")
+
+    def _never_reached_the_project(self, check: Check, result: CheckResult) -> bool:
+        """A runner that stopped in a file of the project's may have met the very fault to fix."""
+        if result.causes[:1] != ("exit_code",) or (
+            result.tests.counted if result.tests else "pytest" not in check.command
+        ):
+            return False
+        files = re.findall(r"[\w./-]+\.py\b", result.output)
+        return result.exit_code == _NO_TESTS or all(
+            file[0] == "/" and not file.startswith(self.job.workdir) for file in files
+        )
 
     def _missing_program(self, check: Check, result: CheckResult) -> str | None:
         """One that is looked for on PATH. A build, new dependencies or a PATH of the user's could still supply it."""

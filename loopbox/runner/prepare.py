@@ -8,46 +8,32 @@ import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
 from loopbox.base.tree import remove_tree
-from loopbox.checks.boxes import OpenBox
-from loopbox.checks.checker import Checker
 from loopbox.checks.globs import unmatched, users_globs
-from loopbox.checks.results import Judgement
-from loopbox.images.cache import key_of
-from loopbox.images.docker import api_of, inspect
 from loopbox.images.ecosystems import all_ecosystems, caches
 from loopbox.images.ecosystems.project import Project
-from loopbox.images.ecosystems.setups import Repair
 from loopbox.images.extract import extract_project, record_extracted
-from loopbox.images.resolve import HOST, resolve_image
-from loopbox.images.setup import Installed
+from loopbox.images.resolve import resolve_image
 from loopbox.record.events import Copied
-from loopbox.sandbox.box import Box, Engine
+from loopbox.sandbox.box import Engine
 from loopbox.sandbox.engines import connect
-from loopbox.sandbox.policy import Policy
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.source import Origin, Source
 from loopbox.workspaces.source.tags import version_tag
 
-from .dependencies import PatchDependencies
-from .environment import Plan, Provider
-from .finish import FinishLine
-from .first_checks import Diagnosis, settle_checks
-from .hidden import kept_checks
-from .hooks import HookRunner
+from .environment import Provider
+from .first_checks import settle_checks
 from .inputs import source_of
-from .repair import Repairer, Tried
 from .run import Caller, Run, new_run
-from .session import Session
 from .stage import Stage
-from .workspace import Workspace, scratch_name
+from .staging import roots_of, set_stage
+from .workspace import scratch_name
 
 
 @contextmanager
@@ -68,13 +54,12 @@ def prepare(run: Run) -> Iterator[Stage]:
         baseline = Baseline(run.folder.baseline, caches=caches(), tag=run.ledger.origin.tag)
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.
             files = baseline.paths()
-            if absent := unmatched(users_globs("protect", job.protect, files, _roots(run)), files):
+            if absent := unmatched(users_globs("protect", job.protect, files, roots_of(run)), files):
                 run.emit(Remark(f"--protect matches no file yet, so the patch may not add one: {listed(absent)}"))
         project = Project.of(baseline)
         settle_checks(run, project)
-        yield _set_up(
-            run, engine, Provider(run, engine, baseline.with_setup(shipped) if shipped else baseline, project)
-        )
+        baseline = baseline.with_setup(shipped) if shipped else baseline
+        yield set_stage(run, engine, Provider(run, engine, baseline, project))
 
 
 @contextmanager
@@ -94,93 +79,6 @@ def _copy_and_connect(run: Run) -> Engine:
     except BaseException:
         close_when_ready(connecting)
         raise
-
-
-def _set_up(run: Run, engine: Engine, provider: Provider) -> Stage:
-    job, first = run.job, provider.plan()
-    if first.why:
-        run.emit(Remark(f"--setup auto: {first.why}{first.flags}"))
-    provider.bare(first.image)  # Its first build is off the clock.
-    # A chat's clock runs for each instruction, and not while it waits for one.
-    deadline = Deadline(None if run.attended else job.max_seconds, run.stopper)
-    plans: dict[tuple[Repair, ...], Plan] = {(): first}
-    fresh = []
-
-    def stage_with(repairs: tuple[Repair, ...]) -> Stage:
-        plan = plans[repairs] = plans.get(repairs) or provider.plan(repairs)
-        installed = provider.install(plan, deadline)
-        fresh.append(installed.fresh)
-        return _stage(run, engine, provider, plan, installed, deadline)
-
-    def check(stage: Stage) -> Judgement | None:
-        return stage.finish.try_baseline(deadline) if run.inputs.checks else None
-
-    if first.why is None or not api_of(engine):
-        tried = Tried(stage_with(()), ())
-    else:
-        assert run.ledger.origin
-        key = key_of("repairs", run.ledger.origin.location, first.flags, first.request.checks)
-        repairer = Repairer(provider.project, stage_with, check, provider.installer.say, key, job.image is None)
-        tried = repairer.settle(checked=run.ledger.before is not None)
-    if tried.repairs:
-        run.emit(Remark(f"--setup auto, as repaired:{plans[tried.repairs].flags}"))
-    if tried.stage.prepared.setup or tried.stage.prepared.toolchains:
-        run.emit(Remark("Set-up is done, and cached." if any(fresh) else "Set-up came from the cache."))
-    run.emit(tried.stage.prepared)
-    if tried.before and not run.ledger.before:
-        tried.stage.finish.begin_with(tried.before)
-    return tried.stage
-
-
-def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
-    job, baseline, policy = run.job, installed.baseline, installed.for_boxes
-    prepared = plan.as_event(policy.image)
-
-    @contextmanager
-    def box_for_checks(policy: Policy, folder: Path, deadline: Deadline) -> Iterator[Box]:
-        with engine.open(folder, policy, deadline) as box:
-            yield box
-            run.quota.check()  # Checks that failed on a full disk have judged nothing.
-
-    def boxes(policy: Policy) -> OpenBox:
-        return partial(box_for_checks, policy)
-
-    def image_path() -> list[str]:
-        found = inspect(api, policy.image, deadline) if (api := api_of(engine)) else None
-        variables = dict(item.partition("=")[::2] for item in (found or {}).get("Config", {}).get("Env") or ())
-        return list(filter(None, variables.get("PATH", "").split(":")))
-
-    diagnosis = Diagnosis(
-        job, run.inputs.checks, run.ledger.found_check, bool(plan.steps), policy.image == HOST, image_path
-    )
-    checker = Checker(
-        kept_checks(run.inputs.checks, run.folder),
-        baseline,
-        boxes(policy),
-        run.folder.scratch,
-        protect=job.protect,
-        unprotect=job.unprotect,
-        accept=job.accept,
-        require_proof=job.require_proof,
-        roots=_roots(run),
-        workdir=policy.workdir,
-        build=prepared.build,
-        mask=run.mask,
-        dependencies=PatchDependencies(provider.installer, installed, provider.project, plan.request, boxes),
-    )
-    hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
-    finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
-    workspace = Workspace(run.folder, baseline, job.max_patch_size)
-    open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
-    return Stage(
-        prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, diagnosis.require_runnable
-    )
-
-
-def _roots(run: Run) -> tuple[str, ...]:
-    """Where the project lies, on the host and in the box. A glob may begin with either."""
-    assert run.ledger.origin
-    return run.ledger.origin.location, run.job.repo, run.job.workdir
 
 
 def _record(run: Run, source: Source) -> Origin:

@@ -96,6 +96,10 @@ def test_new_dependencies_are_installed_only_when_accepted(run, tmp_path):
         refused = run(repo, *flags, steps=steps, status=1, env=env)
         assert not asked_for(server)
         accepted = run(repo, *flags, "--accept", "new-dependencies", steps=steps, env=env)
+    assert ["dependency lists" in events(one["dir"], "opened")[0]["system"] for one in (refused, accepted)] == [
+        False,
+        True,
+    ]
     assert "--accept new-dependencies" in refused["checks"]["advice"]
     assert (refused["verdict"], accepted["verdict"], accepted["checks"]["proof"]) == ("failed", "passed", "fixed_test")
     assert any("lbx_dep==2" in note["why"] for note in accepted["review"] if note["kind"] == "dependencies")
@@ -266,6 +270,16 @@ def test_a_check_whose_program_is_missing_stops_before_the_model_unless_a_patch_
     )
     steps = (sh("echo true >new.sh; chmod +x new.sh"), DONE)
     assert run(repo, "--check", "./new.sh", "--unprotect", "new.sh", steps=steps)["verdict"] == "passed"
+
+
+@slow
+def test_a_runner_that_does_not_start_stops_the_run_unless_the_fault_is_in_the_project(run, tmp_path):
+    files = {"app.py": "syntax error", "conftest.py": "import app", "test_a.py": "def test_a(): pass"}
+    steps = (call("write_file", path="app.py", content=""), DONE)
+    assert run(files, "--auto", steps=steps)["verdict"] == "passed"
+    broken = make_repo(tmp_path / "broken", {**files, "app.py": "", "pytest.ini": "[pytest]\naddopts = --unheard-of"})
+    receipt = run(broken, "--auto", steps=steps, status=3)
+    assert (receipt["turns"], "--unheard-of" in receipt["refusal"]) == (0, True)
 
 
 def test_from_a_subfolder_the_repositorys_top_is_named(image, tmp_path):

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+from packaging.specifiers import Specifier
+
+from loopbox.base.errors import SetupError
 from loopbox.images.ecosystems.project import Parsed, Project, within
 from loopbox.images.ecosystems.setups import Request
 
@@ -13,7 +17,7 @@ from .known import NOT_FOR_TESTS, PLUGINS, TEST_TOOLS
 from .layout import declares, homes
 from .locks import Pin, find_lock, read_pins
 from .needs import Needs
-from .notation import name_of, normal, without_hashes
+from .notation import holds, name_of, normal, requirement, without_hashes
 from .package import Package, read_package
 from .tasks import read_tasks
 
@@ -44,7 +48,8 @@ def choose(project: Project, request: Request) -> Choice | None:
     if not (asked or declares(project, folders[0])):
         return None
     packages = [read_package(project, folder) for folder in folders]
-    pins, python = read_pins(project, folders), _python(project, request, packages)
+    pins = read_pins(project, folders)
+    python = _python(project, request, packages, pins)
     needs = Needs(project, python.version, {pin.name: pin.place for pin in pins if pin.place})
     sources = [source for package in packages for source in _take(project, package, needs)]
     for package in packages:
@@ -94,14 +99,33 @@ def declared(project: Project) -> list[Declared]:
     return found
 
 
-def _python(project: Project, request: Request, packages: Sequence[Package]) -> Python:
+def _python(project: Project, request: Request, packages: Sequence[Package], pins: Sequence[Pin]) -> Python:
     in_image = request.version_of("python")
     if named := re.search(r"3\.\d+", request.toolchains.get("python", "")):
         version = in_image if in_image and in_image.startswith(f"{named[0]}.") else f"{named[0]}.99"
         return Python(version, request.toolchains["python"])
     members = [read_package(project, folder) for package in packages for folder in package.members]
     required = [package.pythons for package in (*packages, *members)]
+    if _has_old_pytest(project, pins):
+        with suppress(SetupError):
+            python = choose_python(project, packages[0].folder, [*required, ["<3.10"]], in_image)
+            return python._replace(why=python.why.replace("requires-python", "its old pytest"))
     return choose_python(project, packages[0].folder, required, in_image)
+
+
+def _has_old_pytest(project: Project, pins: Sequence[Pin]) -> bool:
+    """Before 6.2.4, it crashes on Python 3.10 and later."""
+    locked = [f"pytest=={pin.version}" for pin in pins if pin.name == "pytest"]
+    listed = [line for one in declared(project) if one.applies for line in one.lines if name_of(line) == "pytest"]
+    wanted = [found for found in map(requirement, locked or listed) if found and holds(found.marker, "3.11.0")]
+
+    def is_old(bound: Specifier) -> bool:
+        return (
+            bound.operator in ("==", "<", "<=", "~=")
+            and re.match(r"[1-5]\b|6\.[01]\b|6\.2\.[0-3]", bound.version) is not None
+        )
+
+    return bool(wanted) and all(any(map(is_old, one.specifier)) for one in wanted)
 
 
 def _files(project: Project, package: Package, names: Iterable[str]) -> list[str]:

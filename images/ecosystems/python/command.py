@@ -72,7 +72,10 @@ def _by_file_names(project: Project, folder: str) -> Iterator[Found]:
         ignored = [f"--ignore={name}" for name in dict.fromkeys(strays.values())]
         named = ["-o", "python_files=test_*.py *_test.py tests.py"] if _under(project, folder, r".*/tests\.py") else []
         yield Found(shlex.join([*_PYTEST.split(), *ignored, *named]), within(folder, proper[0]))
-    if others := _under(project, folder, r"(.*/)?tests?\.py|tests?/(?!__init__|conftest)[^/]+\.py"):
+    for main in _under(project, folder, r"(\w+/)+tests?/__main__\.py"):
+        module = posixpath.dirname(main).removeprefix("src/").replace("/", ".")
+        yield Found(f"python -m {module}", within(folder, main))
+    if others := _under(project, folder, r"(.*/)?(tests?\.py|tests?/(?!__init__|conftest)[^/]+\.py)"):
         places = dict.fromkeys(path if re.search(r"\btests?\.py", path) else posixpath.dirname(path) for path in others)
         named = [] if all(place.endswith(".py") for place in places) else ["-o", "python_files=*.py"]
         yield Found(shlex.join([*_PYTEST.split(), *named, *places]), within(folder, others[0]))

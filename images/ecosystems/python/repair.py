@@ -43,4 +43,4 @@ def _spellings(lack: Lack) -> set[str]:
     if lack.kind == "option":
         return {f"pytest-{whole}", f"pytest-{whole.partition('-')[0]}", whole}
     forms = ("{}", "py{}", "python-{}", "{}-py", "{}-python", "{}py", "{}-binary", "django-{}")
-    return {whole, *(form.format(top) for form in forms), *SPELLED_OTHERWISE.get(top, "").split()}
+    return {whole, *(form.format(top) for form in forms if top != "test"), *SPELLED_OTHERWISE.get(top, "").split()}

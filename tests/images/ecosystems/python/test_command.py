@@ -76,6 +76,7 @@ def test_the_projects_own_command(files, command):
         (["go.mod", "hack/load_test.py"], "go test ./..."),
         (["go.mod", "setup.py", "test_a.py"], PYTEST),
         (["pkg/tests.py"], f"{PYTEST} pkg/tests.py"),
+        (["pkg/tests/__main__.py", "pkg/tests/smoke.py"], "python -m pkg.tests"),
         (["tests/parsing.py"], f"{PYTEST} -o 'python_files=*.py' tests"),
         (["api/requirements.txt", "api/test_a.py"], f"cd api && {PYTEST}"),
         (["go.mod", "main.go"], "go test ./..."),

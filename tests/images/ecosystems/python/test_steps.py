@@ -295,6 +295,9 @@ def test_an_image_of_the_users_keeps_its_packages_if_its_python_fits():
         (">=3.8", {".python-version": "3.11.7"}, "=3.11"),
         (">=3.8", {".python-version": "my-env"}, "=3.11"),
         (">=3.12", {".python-version": "3.9"}, "=3.12"),
+        (">=3.6", {"requirements-test.txt": "pytest==5.4.3"}, "=3.9"),
+        (">=3.6", {"requirements-test.txt": "pytest>=5"}, "=3.11"),
+        (">=3.10", {"requirements-test.txt": "pytest<6"}, "=3.11"),
         ("", {".tool-versions": "nodejs 20\npython 3.10.2 3.9.1\n"}, "=3.10"),
     ],
 )

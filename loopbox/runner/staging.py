@@ -1,0 +1,119 @@
+"""Have the set-up made, and repaired if it is `auto`'s, and put together the stage that stands on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from loopbox.agent.model import Remark
+from loopbox.base.deadline import Deadline
+from loopbox.checks.boxes import OpenBox
+from loopbox.checks.checker import Checker
+from loopbox.checks.results import Judgement
+from loopbox.images.cache import key_of
+from loopbox.images.docker import api_of, inspect
+from loopbox.images.ecosystems.setups import Repair
+from loopbox.images.resolve import HOST
+from loopbox.images.setup import Installed
+from loopbox.sandbox.box import Box, Engine
+from loopbox.sandbox.policy import Policy
+
+from .dependencies import PatchDependencies
+from .environment import Plan, Provider
+from .finish import FinishLine
+from .first_checks import Diagnosis
+from .hidden import kept_checks
+from .hooks import HookRunner
+from .repair import Repairer, Tried
+from .run import Run
+from .session import Session
+from .stage import Stage
+from .workspace import Workspace
+
+
+def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
+    job, first = run.job, provider.plan()
+    if first.why:
+        run.emit(Remark(f"--setup auto: {first.why}{first.flags}"))
+    provider.bare(first.image)  # Its first build is off the clock.
+    # A chat's clock runs for each instruction, and not while it waits for one.
+    deadline = Deadline(None if run.attended else job.max_seconds, run.stopper)
+    plans: dict[tuple[Repair, ...], Plan] = {(): first}
+    fresh = []
+
+    def stage_with(repairs: tuple[Repair, ...]) -> Stage:
+        plan = plans[repairs] = plans.get(repairs) or provider.plan(repairs)
+        installed = provider.install(plan, deadline)
+        fresh.append(installed.fresh)
+        return _stage(run, engine, provider, plan, installed, deadline)
+
+    def check(stage: Stage) -> Judgement | None:
+        return stage.finish.try_baseline(deadline) if run.inputs.checks else None
+
+    if first.why is None or not api_of(engine):
+        tried = Tried(stage_with(()), ())
+    else:
+        assert run.ledger.origin
+        key = key_of("repairs", run.ledger.origin.location, first.flags, first.request.checks)
+        repairer = Repairer(provider.project, stage_with, check, provider.installer.say, key, job.image is None)
+        tried = repairer.settle(checked=run.ledger.before is not None)
+    if tried.repairs:
+        run.emit(Remark(f"--setup auto, as repaired:{plans[tried.repairs].flags}"))
+    if tried.stage.prepared.setup or tried.stage.prepared.toolchains:
+        run.emit(Remark("Set-up is done, and cached." if any(fresh) else "Set-up came from the cache."))
+    run.emit(tried.stage.prepared)
+    if tried.before and not run.ledger.before:
+        tried.stage.finish.begin_with(tried.before)
+    return tried.stage
+
+
+def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
+    job, baseline, policy = run.job, installed.baseline, installed.for_boxes
+    prepared = plan.as_event(policy.image)
+
+    @contextmanager
+    def box_for_checks(policy: Policy, folder: Path, deadline: Deadline) -> Iterator[Box]:
+        with engine.open(folder, policy, deadline) as box:
+            yield box
+            run.quota.check()  # Checks that failed on a full disk have judged nothing.
+
+    def boxes(policy: Policy) -> OpenBox:
+        return partial(box_for_checks, policy)
+
+    def image_path() -> list[str]:
+        found = inspect(api, policy.image, deadline) if (api := api_of(engine)) else None
+        variables = dict(item.partition("=")[::2] for item in (found or {}).get("Config", {}).get("Env") or ())
+        return list(filter(None, variables.get("PATH", "").split(":")))
+
+    diagnosis = Diagnosis(
+        job, run.inputs.checks, run.ledger.found_check, bool(plan.steps), policy.image == HOST, image_path
+    )
+    checker = Checker(
+        kept_checks(run.inputs.checks, run.folder),
+        baseline,
+        boxes(policy),
+        run.folder.scratch,
+        protect=job.protect,
+        unprotect=job.unprotect,
+        accept=job.accept,
+        require_proof=job.require_proof,
+        roots=roots_of(run),
+        workdir=policy.workdir,
+        build=prepared.build,
+        mask=run.mask,
+        dependencies=PatchDependencies(provider.installer, installed, provider.project, plan.request, boxes),
+    )
+    hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
+    finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
+    workspace = Workspace(run.folder, baseline, job.max_patch_size)
+    open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
+    return Stage(
+        prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, diagnosis.require_runnable
+    )
+
+
+def roots_of(run: Run) -> tuple[str, ...]:
+    """Where the project lies, on the host and in the box. A glob may begin with either."""
+    assert run.ledger.origin
+    return run.ledger.origin.location, run.job.repo, run.job.workdir
