@@ -66,7 +66,7 @@ def measure(name: str, version: str, scratch: Path) -> Outcome:
         failed=sum(one["failed"] + one["unrun"] for one in cases),
         unloaded=sum(len(counted["uncollected"]) for counted in tests),
         red=after["verdict"] == "failed",
-        seconds=_setting_up(events) - sum(result["seconds"] for result in before),
+        seconds=_setting_up(events),
         note=" ".join(repairs),
     )
 
@@ -104,8 +104,9 @@ def _events(program: str, *arguments: object) -> list[dict[str, Any]]:
 
 
 def _setting_up(events: list[dict[str, Any]]) -> float:
-    at = {event["type"]: event["at"] for event in events}
-    return float(at["prepared"] - at["copied"])
+    """From the copy of the source until the checks on the baseline begin for the last time."""
+    at = {event.get("text") or event["type"]: event["at"] for event in events}
+    return float(at["running the checks on the baseline"] - at["copied"])
 
 
 def _plan(scratch: Path) -> Path:

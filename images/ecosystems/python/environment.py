@@ -9,6 +9,9 @@ OWN_NAMES = "/tmp/loopbox-own.txt"
 """Of the project's packages, which uv is told to leave out, whoever asks for them."""
 ONLY_AS_TOLD = {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
 THIS_PYTHON = '--python "$(command -v python3)"'
+# Boxes cannot write bytecode, so each command would compile all that it imports. With -I -S, no package's code runs.
+BASE_PYTHON = 'base=$(readlink -f "$(command -v python3)")'
+COMPILE = f""""$base" -I -S -m compileall -qq -j0 -x '/(pip|tests?|lexers)/' {ENVIRONMENT}/lib"""
 # /tmp is no part of an image.
 SETUP_VARIABLES = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
@@ -42,9 +45,9 @@ PYTHON = Toolchain(
     version="python3 -V",
     needs=("uv",),
     environment=Step(
-        f'uv venv -q --allow-existing --python "$(command -v python3)" {ENVIRONMENT} && uv pip install -q pip',
+        f'uv venv -q --allow-existing --python "$(command -v python3)" {ENVIRONMENT} && uv pip install -q pip pytest',
         files={},
-        ways=[Way("guarded", {"UV_NO_BUILD": "1"})],
+        ways=[Way("guarded", {"UV_NO_BUILD": "1"}, BASE_PYTHON, COMPILE)],
         saves_image=False,
         creates=ENVIRONMENT,
         heeds=HEEDS,

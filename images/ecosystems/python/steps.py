@@ -12,7 +12,7 @@ from loopbox.images.ecosystems.project import Project, within
 from loopbox.images.ecosystems.setups import ENVIRONMENT, Request, Setup, Step, Way
 
 from .choice import Choice, choose
-from .environment import HEEDS, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
+from .environment import BASE_PYTHON, COMPILE, HEEDS, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
 from .layout import homes
 from .locks import constraints, read_pins
 from .notation import as_file, is_by_name, name_of
@@ -30,9 +30,6 @@ _FOR_EDITABLE = {
 _COMPILES = re.compile(r"\b(\w*Extension\(|ext_modules|cffi_modules|cythonize)")
 # An optional extension may fail to compile without failing the build, so the old one must go first.
 _REMOVE_EXTENSIONS = "git ls-files -oz '*.cpython-*.so' '*.abi3.so' ':!*/site-packages/*' | xargs -0 rm -f"
-# Boxes cannot write bytecode, so each command would compile all that it imports. With -I -S, no package's code runs.
-_BASE_PYTHON = 'base=$(readlink -f "$(command -v python3)")'
-_COMPILE = f""""$base" -I -S -m compileall -qq -j0 -x '/(pip|tests?|lexers)/' {ENVIRONMENT}/lib"""
 _LAUNCHERS = ("poetry", "pdm", "pipenv")
 
 
@@ -86,7 +83,7 @@ def _dependencies(choice: Choice, install: str, builders: Sequence[str], in_imag
     variables = {**ONLY_AS_TOLD, "UV_EXCLUDE": OWN_NAMES}
     # First, since asking the environment's Python anything after an install would run the packages' start-up code.
     before = [f"UV_EXCLUDE=/dev/null {install} -q --target {_BUILDERS} {shlex.join(builders)}"] * bool(builders)
-    around = {"before": "\n".join([_BASE_PYTHON, *before]), "after": "" if in_image else _COMPILE}
+    around = {"before": "\n".join([BASE_PYTHON, *before]), "after": "" if in_image else COMPILE}
     variables |= {"UV_COMPILE_BYTECODE": "1"} if in_image else {}
     plain = (
         needs.plain and all(map(is_by_name, overrides)) and not any("://" in (pin.place or "") for pin in choice.pins)
