@@ -91,7 +91,7 @@ class Diagnosis:
             result.tests.counted if result.tests else "pytest" not in check.command
         ):
             return False
-        files = re.findall(r"[\w./-]+\.py\b", result.output)
+        files = re.findall(r"""[\w./-]+\.py(?=:\d|['"])""", result.output)
         return result.exit_code == _NO_TESTS or all(
             file[0] == "/" and not file.startswith(self.job.workdir) for file in files
         )
