@@ -111,7 +111,8 @@ class DockerBox(ShellBox):
             "Labels": {**(original.get("Labels") or {}), **dict.fromkeys(self._blueprint.labels, "")},
         }
         repository, version = parse_repository_tag(tag)
-        query = {"container": self.container.id, "repo": repository, "tag": version or "latest"}
+        # Not paused: an exec that starts just then, as the disk meter's may, can hang the engine's commit for good.
+        query = {"container": self.container.id, "repo": repository, "tag": version or "latest", "pause": "0"}
         if self._blueprint.podman:
             query["changes"] = _instructions(config)
 
