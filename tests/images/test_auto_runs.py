@@ -241,7 +241,7 @@ def test_in_a_batch_only_the_job_that_cannot_be_set_up_fails(shipped, tmp_path):
 def test_init_proves_remembers_and_shares(image, tmp_path):
     files = {"a.py": "A = 0\n", "tests/test_a.py": "import a\ndef test_a(): assert a.A\ndef test_b(): pass\n"}
     repo, other = (
-        make_repo(tmp_path / "repo", files),
+        make_repo(tmp_path / "repo", {**files, ".gitignore": "other/"}),
         make_repo(tmp_path / "repo/other", {"x/tests.py": "import absent"}),
     )
     plan = write_plan(tmp_path / "plan.json", call("write_file", path="a.py", content="A = 1\n"), DONE)
