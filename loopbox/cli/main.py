@@ -38,8 +38,8 @@ def _root(
     """
 
 
-def build(only: str | None = None) -> typer.Typer:
-    """With `only`, the other commands are not even imported."""
+def build(only: str | None = None, *, flags: bool = True) -> typer.Typer:
+    """With `only`, the other commands are not even imported. A mere list of them needs no `flags`, which are slow."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -53,14 +53,15 @@ def build(only: str | None = None) -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, rich_help_panel=group)
             else:
-                app.command(name, rich_help_panel=group)(command)
+                app.command(name, rich_help_panel=group, help=command.__doc__)(command if flags else lambda: None)
     return app
 
 
 def main() -> None:
     try:
         try:
-            build(sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None)(prog_name="loopbox")
+            only = sys.argv[1] if sys.argv[1:] and sys.argv[1] in COMMANDS else None
+            build(only, flags=sys.argv[1:] not in ([], ["-h"], ["--help"]))(prog_name="loopbox")
         finally:
             sys.stdout.flush()
     except LoopboxError as error:
