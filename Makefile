@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # The tests start hundreds of Pythons, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint format bench bench-auto bench-releases soak
+.PHONY: demo test test-all test-live lint format bench bench-auto bench-fixes bench-releases soak
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -19,6 +19,9 @@ test: .venv/dev
 # The slow tests each keep a core busy, or wait on a clock.
 test-all: test
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations 15 -m slow $(ARGS)
+
+test-live: .venv/dev
+	$(BIN)/pytest -q -m slow tests/live $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -35,6 +38,9 @@ bench: .venv/dev
 
 bench-auto: .venv/dev
 	$(BIN)/python -m benchmarks.auto $(ARGS)
+
+bench-fixes: .venv/dev
+	$(BIN)/python -m benchmarks.fixes $(ARGS)
 
 bench-releases: .venv/dev
 	$(BIN)/python -m benchmarks.releases $(ARGS)

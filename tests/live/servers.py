@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from tests.live.supplies import LLAMA_SERVER, OLLAMA, WEIGHTS, run
+from tests.live.supplies import LLAMA_SERVER, OLLAMA, TINY, run, weights
 from tests.support.cli import wait_until
 
 WINDOW = 1024
@@ -90,7 +90,7 @@ def serving(folder, command, health, env=None):
 def llama_cpp(folder, *, tools=True):
     """Yields the base URL. Without `tools` it has the model's own template, which knows of none."""
     port = free_port()
-    command = [LLAMA_SERVER, "-m", WEIGHTS, "--alias", NAME, "--host", "127.0.0.1", "--port", str(port)]
+    command = [LLAMA_SERVER, "-m", weights(TINY), "--alias", NAME, "--host", "127.0.0.1", "--port", str(port)]
     command += ["-c", str(WINDOW), "-np", "1", "-t", "1", "--temp", "0", "--offline"]
     if tools:
         (folder / "tools.jinja").write_text(JINJA)
@@ -99,15 +99,20 @@ def llama_cpp(folder, *, tools=True):
         yield f"http://127.0.0.1:{port}"
 
 
+def tiny_ollama(folder):
+    """It serves NAME, and NAME-plain with a template that has no tools."""
+    plain = f"FROM {weights(TINY)}\nPARAMETER num_thread 1\n"
+    recipes = {NAME: f'{plain}TEMPLATE """{GO_TEMPLATE}"""\n', f"{NAME}-plain": plain}
+    return ollama(folder, recipes, OLLAMA_CONTEXT_LENGTH=str(WINDOW))
+
+
 @contextmanager
-def ollama(folder):
-    """Yields the value for OLLAMA_HOST. It serves NAME, and NAME-plain with a template that has no tools."""
+def ollama(folder, recipes, **settings):
+    """Yields the value for OLLAMA_HOST. `recipes` has a Modelfile for each name."""
     host = f"127.0.0.1:{free_port()}"
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
-    env["OLLAMA_CONTEXT_LENGTH"] = str(WINDOW)
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", **settings}
     with serving(folder, [OLLAMA, "serve"], f"http://{host}/api/version", env):
-        plain = f"FROM {WEIGHTS}\nPARAMETER num_thread 1\n"
-        for name, recipe in ((NAME, f'{plain}TEMPLATE """{GO_TEMPLATE}"""\n'), (f"{NAME}-plain", plain)):
+        for name, recipe in recipes.items():
             (folder / "Modelfile").write_text(recipe)
             run(OLLAMA, "create", name, "-f", folder / "Modelfile", env=env)
         yield host

@@ -1,4 +1,4 @@
-"""The servers and the model that the live tests need, fetched once into .cache/live."""
+"""The servers and the models that the live tests need, fetched once into .cache/live."""
 
 import shutil
 import subprocess
@@ -15,16 +15,20 @@ HERE = Path(__file__).parent
 CACHE = HERE.parent.parent / ".cache" / "live"
 LLAMA_SERVER = CACHE / "llama.cpp" / "bin" / "llama-server"
 OLLAMA = CACHE / "ollama" / "bin" / "ollama"
-WEIGHTS = CACHE / "smol.gguf"
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
-def fetch():
+def weights(model):
+    return CACHE / f"{model.rpartition('/')[2]}.gguf"
+
+
+def fetch(model=TINY, servers=("llama.cpp", "ollama")):
     with locked(CACHE / "lock", Deadline(600)), ThreadPoolExecutor() as pool:
-        converting = pool.submit(convert)
+        converting = pool.submit(convert, model)
         # Apart, because Ollama crashes when it finds llama.cpp's build of their common library.
-        install("llama.cpp")
-        install("ollama")
+        for server in servers:
+            install(server)
         converting.result()
 
 
@@ -40,14 +44,14 @@ def install(package):
     (prefix / "complete").touch()
 
 
-def convert():
-    if WEIGHTS.exists():
+def convert(model):
+    if weights(model).exists():
         return
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         python = Path(scratch, "bin", "python")
         run(sys.executable, "-m", "venv", scratch)
         run(python, "-m", "pip", "install", "-q", "--no-compile", "gguf", "huggingface_hub", "ml_dtypes", "safetensors")
-        run(python, HERE / "convert.py", MODEL, WEIGHTS)
+        run(python, HERE / "convert.py", model, weights(model))
 
 
 def run(*command, env=None):

@@ -29,7 +29,7 @@ def urls(tmp_path_factory):
     with ExitStack() as stack:
         yield {
             "llama.cpp": stack.enter_context(servers.llama_cpp(tmp_path_factory.mktemp("llama"))),
-            "Ollama": "http://" + stack.enter_context(servers.ollama(tmp_path_factory.mktemp("ollama"))),
+            "Ollama": "http://" + stack.enter_context(servers.tiny_ollama(tmp_path_factory.mktemp("ollama"))),
         }
 
 

@@ -1,0 +1,1 @@
+"""Marks, pupils and the timetable of a school."""
