@@ -67,7 +67,10 @@ class Context:
         notes_room = min(_LONGEST_NOTES, int(room * 0.35))
         cut = compaction.choose_cut(messages, room - notes_room)
         notes, usage = self._summary(len(messages) - cut.kept, focus, notes_room, budget)
-        event = Compacted(notes.text, cut.kept, cut.clip, self._size(), usage, notes.gist or "")
+        # The model has not yet read these, so it cannot know what it is missing.
+        loses_news = self.transcript.results and (cut.clip or not cut.kept)
+        summary = f"{notes.text}\n\n{prompts.CLIPPED}".strip() if loses_news else notes.text
+        event = Compacted(summary, cut.kept, cut.clip, self._size(), usage, notes.gist or "")
         if sum(map(tokens.of_message, compacted(messages, event)[1:])) >= history and not usage:
             return False
         self.emit(event)

@@ -17,6 +17,8 @@ class Opened:
     system: str
     tools: tuple[ToolSpec, ...]
     task: str
+    same_attempt: bool = False
+    """It is no fresh start: its turns are counted with those before it."""
 
 
 @dataclass(frozen=True)

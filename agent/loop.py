@@ -25,17 +25,21 @@ class Loop:
     emit: Emit
     may_finish: Callable[[], Objection | None] = lambda: None
     news: Callable[[], Stop | Prompted | None] = lambda: None
+    may_be_half_done: Callable[[], bool] = lambda: False
+    """Whether the run so far leaves it open if a reply without a call is the answer, or announces a step."""
 
     def run(self) -> Stop:
-        reply = self.transcript.unfinished
-        while True:
-            if reply is None:
-                if stop := self.rules.before_turn():
-                    return stop
-                reply = self._plan()
-            if stop := self._act(reply) or self._observe():
+        while not (stop := self.turn()):
+            pass
+        return stop
+
+    def turn(self) -> Stop | None:
+        if (reply := self.transcript.unfinished) is None:
+            if stop := self.rules.before_turn():
                 return stop
-            reply = None
+            reply = self._plan()
+        stop = self._act(reply) or self._observe()
+        return stop and self.rules.with_answer(stop)
 
     def _plan(self) -> Reply:
         self._tell(self.rules.turns_low())
@@ -45,12 +49,15 @@ class Loop:
 
     def _act(self, reply: Reply) -> Stop | None:
         if reply.calls:
-            return Steps(self.transcript, self.tools, self.rules, self.emit, self.may_finish).run()
-        if reply.ending != "complete" or not reply.text.strip():
+            steps = Steps(self.transcript, self.tools, self.rules, self.emit, self.may_finish, waits_after_errors=True)
+            return steps.run()
+        if reply.ending != "complete" or not reply.text.strip() or reply.phase == "commentary":
             return self._tell(self.rules.on_unusable(reply))
-        if objection := self.may_finish():
+        objection = self.may_finish()
+        nudge = self.rules.doubt(reply.text) if reply.phase != "final_answer" and self.may_be_half_done() else None
+        if objection:
             return self._tell(objection.text) or objection.stop
-        return Stop("answered", reply.text.strip())
+        return self._tell(nudge) if nudge else Stop("answered", reply.text.strip())
 
     def _observe(self) -> Stop | None:
         return self._tell(self.news()) or self._tell(self.rules.after_turn())

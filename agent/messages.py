@@ -9,7 +9,7 @@ from loopbox.sandbox.box import Background
 @dataclass(frozen=True)
 class Call:
     id: str
-    """Unique in its conversation, and valid on every wire."""
+    """Unique in its conversation. The server's own, if it gave one."""
     tool: str
     args: dict[str, Any]
     problem: str | None = None
@@ -44,15 +44,21 @@ class Prompt:
     """Of notes that stand for earlier turns: the part that tells of those turns."""
 
 
+Ending = Literal["complete", "cut_off", "refused", "garbled"]
+"""A reply is `garbled` if it holds a call that neither the server nor loopbox could read."""
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     reasoning: str = ""
-    ending: Literal["complete", "cut_off", "refused"] = "complete"
+    ending: Ending = "complete"
     usage: Usage = field(default_factory=Usage)
     native: Native | None = None
     """Dropped when history is rewritten: thinking is bound to what came before it."""
+    phase: str | None = None
+    """What the model says its text is. With "commentary" it is no answer."""
 
 
 ResultKind = Literal["ran", "timed_out", "accepted", "objected", "error", "blocked", "half_done", "not_run"]
@@ -88,6 +94,15 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How a short reply is to be drawn. A wire sends what it can of this."""
+
+    temperature: float
+    cap: int | None = None
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Page:
     """All that a model is shown in one request.
 
@@ -98,3 +113,4 @@ class Page:
     system: str
     tools: tuple[ToolSpec, ...]
     messages: tuple[Message, ...]
+    sampling: Sampling | None = None

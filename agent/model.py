@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import ModelError
 
 from .messages import Page, Reply
+
+Size = Literal["small", "large"]
+"""A small model does better with one short question than with tools. A large one always keeps them."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Model(Protocol):
     @property
     def room(self) -> int | None:
         """Tokens that a page may take: the served window less the output cap. None while unknown."""
+
+    @property
+    def size(self) -> Size | None:
+        """None if the server does not tell."""
 
     def ask(self, page: Page, deadline: Deadline, listen: Listener) -> Reply:
         """One reply, after any retries. Raises Overflow, ModelError or Cancelled."""

@@ -39,7 +39,7 @@ def parse_plan(data: object, where: str = "The plan") -> tuple[Planned, ...]:
 
 class Plan:
     name = NAME
-    room = None
+    room = size = None
 
     def __init__(self, calls: Sequence[Planned], played: int = 0) -> None:
         self._calls, self._played = calls, played

@@ -9,12 +9,20 @@ from dataclasses import dataclass
 from loopbox.base.text import count
 
 ACCEPTED = "Accepted."
+GIVEN_UP = "The run is stopped, and the user has your reason."
 NO_PROOF = (
     "The checks pass, but nothing shows that your change does anything: no test fails without it and passes with it. "
     "If you can, add such a test. If the task needs none, call done again."
 )
 GO_ON = "The run was stopped and is now resumed. Go on with the task."
 EMPTY = "Your reply had no tool call and no answer. Call a tool to go on, or call done if the task is finished."
+NO_CALL = (
+    "Your reply had no tool call, so nothing was done. If there is more to do, do it now. "
+    "If you have finished, call done, with your whole answer as the summary."
+)
+GARBLED = "Your tool call could not be read, so it did not run. Send it again in the tools' format, with valid JSON."
+UNSEEN_ERROR = "Not run: another call of this reply failed. Read its result, and call done again when all is well."
+CLIPPED = "Your last results did not fit, so they were cut short or left out. Ask again, for less, if you need them."
 CUT_OFF = "Your reply was cut off at the output limit. Think less, and take a smaller step."
 REPEATING = (
     "Warning: you are repeating the same calls and getting the same results. Once more ends the run. "
@@ -42,7 +50,8 @@ _WORK = """\
 2. Reproduce the problem with a command where you can.
 3. Fix the cause with the smallest change that fits the code around it. Leave unrelated code alone.
 4. Run it again, and the related tests. Consider the edge cases.
-5. Delete your scratch files (or keep them in /tmp), then call done. Say honestly what you changed and what is left."""
+5. Delete your scratch files (or keep them in /tmp), then call done. Say honestly what you changed and what is left.
+If the task cannot be done honestly, call give_up and say why."""
 
 _LOOK = "The workspace is read-only. Search and read, then answer, or propose a plan that names files and changes."
 
@@ -86,7 +95,7 @@ def system(situation: Situation) -> str:
     if situation.protected:
         parts.append(f"Any change to these paths fails: {', '.join(situation.protected)}")
     if situation.repository_notes:
-        parts.append(f"The repository's AGENTS.md:\n<agents_md>\n{situation.repository_notes}\n</agents_md>")
+        parts.append(f"The repository's rules for agents:\n<agents_md>\n{situation.repository_notes}\n</agents_md>")
     if situation.user_rules:
         parts.append(f"The user's rules:\n{situation.user_rules}")
     return "\n\n".join(parts)

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopbox.base.text import count, one_line
@@ -22,6 +22,7 @@ Reason = Literal[
     "repeated_call",
     "tool_error",
     "stalled",
+    "gave_up",
     "max_iters",
     "model_error",
     "sandbox_error",
@@ -33,6 +34,15 @@ INFRASTRUCTURE: tuple[Reason, ...] = ("model_error", "sandbox_error", "setup_fai
 
 LONGEST_CYCLE = 4
 MAX_NUDGES = 3
+COLONS = (":", "\uff1a")
+"""A text that ends in one announces something, in any language."""
+_MORE_ROOM = "Raise --max-output-tokens, lower --effort, or try another model."
+_UNUSABLE = {
+    "complete": (prompts.EMPTY, "empty, or only reasoning or commentary", _MORE_ROOM),
+    "cut_off": (prompts.CUT_OFF, "cut off", _MORE_ROOM),
+    "garbled": (prompts.GARBLED, "calls that could not be read", "Try --tool-format text, or another model."),
+}
+"""By a reply's ending: what the model is told, and what the user is."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Stop:
 
 @dataclass(frozen=True)
 class Limits:
-    max_turns: int = 25
+    max_turns: int = 100
     max_tool_calls: int | None = None
     token_budget: int | None = None
     max_cost: float | None = None
@@ -75,7 +85,10 @@ class Rules:
         self._last: tuple[Call, ToolResult] | None = None
         self._spelling = ""
         self._errors = self._nudges = 0
-        self._warned = self._acted = False
+        self._warned = False
+        self._doubted = ""
+        self._turn: list[bool] = []
+        """Whether each call of this turn could run."""
 
     def before_turn(self) -> Stop | None:
         if self._transcript.turns >= self._limits.max_turns:
@@ -93,24 +106,20 @@ class Rules:
             return Stop("repeated_call", f"{_named(call)} repeats the call before it, so it did not run. Remove it.")
         return self._overspent()
 
-    def after_call(self, call: Call, result: ToolResult) -> Stop | None:
-        self._last, self._nudges, self._acted = (call, result), 0, True
-        self._errors = 0 if result.ok else self._errors + 1
+    def after_call(self, call: Call, result: ToolResult) -> None:
+        self._last, self._nudges, self._doubted = (call, result), 0, ""
+        self._turn.append(result.ok)
         self._steps.append(hash((self._spelling, result.text)))
-        if self._errors < self._limits.max_tool_errors:
-            return None
-        failure = f"{one_line(call.tool)} could not run: {one_line(result.text, 300)}"
-        if self._errors == 1:
-            return Stop("tool_error", f"{failure} (correct the call or the tool)")
-        remedy = "Try a stronger model, or raise --max-tool-errors."
-        return Stop("tool_error", f"{self._errors} calls in a row failed. {remedy} The last one, {failure}")
 
     def after_turn(self) -> Stop | str | None:
         """A stop, or a warning for the model. A streak of nothing but errors is left to `max_tool_errors`."""
-        most, acted, self._acted = self._limits.max_repeats, self._acted, False
-        if not acted:
+        most, turn, self._turn = self._limits.max_repeats, self._turn, []
+        if not turn or not self._last:
             return None
-        if not most or not self._last or self._errors > 1 or repeats(self._steps) < max(2, most):
+        self._errors = 0 if any(turn) else self._errors + 1
+        if self._errors >= self._limits.max_tool_errors:
+            return self._tool_error(*self._last)
+        if not most or self._errors > 1 or repeats(self._steps) < max(2, most):
             self._warned = False
             return None
         if not self._warned:
@@ -122,21 +131,39 @@ class Rules:
             "Resume with a hint, try a stronger model, or raise --max-repeats.",
         )
 
+    def doubt(self, text: str) -> str | None:
+        """A nudge for a plain reply that may only announce a step. The next one, with no call between, is an answer."""
+        doubted, self._doubted = self._doubted, self._doubted or text
+        return None if doubted or self._transcript.turns >= self._limits.max_turns else prompts.NO_CALL
+
+    def with_answer(self, stop: Stop) -> Stop:
+        """A reply that was doubted may have been the answer, and what followed it only says so."""
+        said = self._doubted.strip()
+        if stop.reason in FINISHED and len(said) > len(stop.text) and not said.endswith(COLONS):
+            return replace(stop, text=f"{said}\n\n{stop.text}".strip())
+        return stop
+
     def on_unusable(self, reply: Reply) -> Stop | str:
         """A stop, or a nudge, for a reply that is neither a call nor an answer."""
         if reply.ending == "refused":
             words = f" ({one_line(reply.text, 300)})" if reply.text.strip() else ""
             return Stop("model_error", f"The model refused{words}. Reword the task, or try another model.")
         self._nudges += 1
+        nudge, fault, remedy = _UNUSABLE[reply.ending]
         if self._nudges <= MAX_NUDGES:
-            return prompts.CUT_OFF if reply.ending == "cut_off" else prompts.EMPTY
-        fault = "cut off" if reply.ending == "cut_off" else "empty or only reasoning"
-        remedy = "Raise --max-output-tokens, lower --effort, or try another model."
+            return nudge
         return Stop("model_error", f"The model's replies were {fault}, after {MAX_NUDGES} nudges. {remedy}")
 
     def turns_low(self) -> str | None:
         left = self._limits.max_turns - self._transcript.turns
         return prompts.turns_low(left) if self._transcript.turns and left in (1, 3) else None
+
+    def _tool_error(self, call: Call, result: ToolResult) -> Stop:
+        failure = f"{one_line(call.tool)} could not run: {one_line(result.text, 300)}"
+        if self._errors == 1:
+            return Stop("tool_error", f"{failure} (correct the call or the tool)")
+        remedy = "Try a stronger model, or raise --max-tool-errors."
+        return Stop("tool_error", f"No call could run in {self._errors} turns in a row. {remedy} The last, {failure}")
 
     def _overspent(self) -> Stop | None:
         limits, usage = self._limits, self._transcript.usage

@@ -1,12 +1,14 @@
 """The conversation so far. Only events change it, so a resumed run sees exactly what the first one saw."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from loopbox.base.text import cut
 
 from .events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
-from .messages import Call, Message, Page, Prompt, Reply, Usage
+from .excerpts import shortened
+from .messages import Call, Message, Page, Prompt, Reply, ToolResult, Usage
 
 
 class Transcript:
@@ -44,13 +46,20 @@ class Transcript:
             return next(message for message in reversed(self.messages) if isinstance(message, Reply))
         return None
 
+    @property
+    def results(self) -> list[ToolResult]:
+        """Those that the model has not yet replied to."""
+        since = takewhile(lambda message: not isinstance(message, Reply), reversed(self.messages))
+        return [message for message in since if isinstance(message, ToolResult)]
+
     def apply(self, event: object) -> None:
         match event:
             case Opened():
                 self._marks = [(None, [], [])]
                 self.opened, self.messages, self.unanswered = event, [Prompt(event.task)], []
-                self.turns, self.counted, self.running = 0, None, None
-                self.conversations += 1
+                self.counted, self.running = None, None
+                self.turns = self.turns if event.same_attempt else 0
+                self.conversations += not event.same_attempt
             case Prompted(text, by):
                 if by == "user":
                     self._marks.append((self.opened, list(self.messages), list(self.instructions)))
@@ -67,8 +76,9 @@ class Transcript:
                 self.calls += 1
                 self.changing_calls += changes
             case Returned(_, result):
-                call = self.unanswered.pop(0)
-                if result.ok and call.tool in ("write_file", "edit_file"):
+                call = self.running or self.unanswered[0]
+                del self.unanswered[0]
+                if result.ok and call.tool in ("write_file", "edit_file", "insert_lines"):
                     self.touched[str(call.args.get("path"))] = None
                 self.messages.append(result)
                 self.running = None
@@ -102,6 +112,8 @@ def rewritten(message: Message, clip: int | None) -> Message:
     if isinstance(message, Reply):
         calls = tuple(replace(call, args=clipped(call.args, clip)) for call in message.calls)
         message = replace(message, calls=calls, reasoning="", native=None)
+    if isinstance(message, ToolResult) and clip is not None:
+        return replace(message, text=shortened(message.text, clip))
     return replace(message, text=clipped(message.text, clip))
 
 

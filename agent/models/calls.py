@@ -3,13 +3,14 @@
 import hashlib
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
-from loopbox.agent.messages import Call, Page, Reply
+from loopbox.agent.messages import Call, Ending, Message, Page, Reply, ToolResult
 from loopbox.base.text import encodable
 
 from .loose_json import Json, at, mapping, mappings
-from .wires.base import Ending, RawCall
+from .wires.base import RawCall
 
 CUT_OFF = (
     "This call was not run: your reply was cut off before its end. "
@@ -21,6 +22,9 @@ BROKEN = (
     "Send it again with valid JSON. If it was long, work in smaller steps."
 )
 _DEEPEST = 50
+ANTHROPIC_IDS = re.compile(r"[A-Za-z0-9_-]+")
+PLAINEST_IDS = re.compile(r"[A-Za-z0-9]{9}")
+"""All that Mistral's templates accept. Ids that loopbox makes are of this kind."""
 
 
 def to_calls(raw_calls: list[RawCall], ending: Ending, page: Page) -> tuple[Call, ...]:
@@ -53,12 +57,31 @@ def mended(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def with_ids(page: Page, valid: re.Pattern[str]) -> Page:
+    """For a server that did not make the ids, and is particular. An id is given the same new one each time."""
+
+    def fitting(given: str) -> str:
+        return given if valid.fullmatch(given) else _made_id(given)
+
+    def renamed(message: Message) -> Message:
+        if isinstance(message, ToolResult) and not valid.fullmatch(message.call_id):
+            return replace(message, call_id=fitting(message.call_id))
+        if isinstance(message, Reply) and not all(valid.fullmatch(call.id) for call in message.calls):
+            return replace(message, calls=tuple(replace(call, id=fitting(call.id)) for call in message.calls))
+        return message
+
+    return replace(page, messages=tuple(map(renamed, page.messages)))
+
+
 def _unique(given: str, taken: set[str], place: int) -> str:
-    """Made ids are nine letters and digits, which is all that Mistral's templates accept."""
-    candidate = given if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", given) else ""
+    candidate = given if re.fullmatch(r"[!-~]{1,40}", given) else ""
     while not candidate or candidate in taken:
-        candidate = hashlib.sha256(f"{place} {len(taken)} {candidate}".encode()).hexdigest()[:9]
+        candidate = _made_id(f"{place} {len(taken)} {candidate}")
     return candidate
+
+
+def _made_id(seed: str) -> str:
+    return hashlib.sha256(seed.encode()).hexdigest()[:9]
 
 
 def _arguments(given: Any, schema: Json) -> Json:

@@ -11,23 +11,28 @@ from typing import get_args
 
 from loopbox.agent import tokens
 from loopbox.agent.messages import Native, Page, Reply, ToolResult, Usage
-from loopbox.agent.model import Delta, Listener, Remark
+from loopbox.agent.model import Delta, Listener, Remark, Size
+from loopbox.agent.tools.dialects import FOREIGN_TOOLS
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
-from .calls import mended, to_calls
+from .calls import ANTHROPIC_IDS, PLAINEST_IDS, mended, to_calls, with_ids
 from .cost import find_pricing, no_price
 from .discovery import NO_ANSWER, Discovery
 from .endpoint import Endpoint, WireName, check_endpoint, find_route
 from .errors import OptionalPart, RequestFailure, explain
 from .http import Connection
 from .retry import Pause, with_retries
-from .text.finding import find_calls
+from .text.finding import find_calls, holds_call_markup
 from .text.format import as_text, thoughtless_as_text
 from .text.thinking import split_thinking, without_thinking
 from .window import LARGEST_CAP, TruncationWatch, output_cap, usual_window
 from .wires import load_wire
-from .wires.base import NO_REPLY, RawReply, RequestOptions, TokenCounts, send_encodable
+from .wires.base import NO_REPLY, RawReply, RequestOptions, TokenCounts, merged, send_encodable
+
+_SMALL, _LARGE = 4.5e9, 20e9
+"""Parameters. Between the two, a model shows by its replies which it is."""
+_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def connect(endpoint: Endpoint, deadline: Deadline, listen: Listener, pause: Pause | None = None) -> "RemoteModel":
@@ -71,7 +76,7 @@ class RemoteModel:
         """The server could not tell its window yet, and may once it has answered."""
         self._without: frozenset[str] = frozenset()
         self._stale: list[Native] = []
-        self._needs_thinking = False
+        self._needs_thinking = self._plainest_ids = False
         self._truncation = TruncationWatch()
         self._announce(listen)
 
@@ -91,11 +96,22 @@ class RemoteModel:
     def room(self) -> int | None:
         return self.window and self.window - (self.cap or 0)
 
+    @property
+    def size(self) -> Size | None:
+        parameters = self.server.parameters
+        if parameters and parameters < _SMALL:
+            return "small"
+        sold = self._connection.route.vendor or (self._pricing and not self._endpoint.prices)
+        return "large" if sold or (parameters or 0) > _LARGE else None
+
     def ask(self, page: Page, deadline: Deadline, listen: Listener) -> Reply:
         while True:
             try:
                 return with_retries(lambda: self._attempt(page, deadline, listen), deadline, listen, self._pause)
             except RequestFailure as failure:
+                if failure.kind == "bad_call":
+                    listen(Remark(f"The server could not read the model's call ({failure.text})."))
+                    return self._reply(RawReply("", "", [], "garbled", TokenCounts(), []), page, self._shown(page))
                 change = self._adjust(failure, page)
                 if change is None:
                     raise explain(failure, self._connection.route, self.server.kind) from None
@@ -130,12 +146,17 @@ class RemoteModel:
             if (found := discovery.server()).window:
                 self.server = found
         self._check_whole(shown, raw.counts.input)
+        caps = [value for name, value in merged(body, self._endpoint.extra_body).items() if name in _CAPS]
+        if raw.ending == "complete" and raw.counts.output and raw.counts.output in caps:
+            raw = replace(raw, ending="cut_off")  # vLLM says `tool_calls` of any reply in which it found a call.
         return self._reply(raw, page, shown)
 
     def _shown(self, page: Page) -> Page:
         # Servers refuse calls in the history of a request that declares no tools.
         if self.in_text or (not page.tools and any(isinstance(message, ToolResult) for message in page.messages)):
             return as_text(page)
+        if self._plainest_ids or self.wire == "anthropic":
+            page = with_ids(page, PLAINEST_IDS if self._plainest_ids else ANTHROPIC_IDS)
         if self._stale:
             kept = (
                 replace(m, native=None) if isinstance(m, Reply) and m.native in self._stale else m
@@ -152,7 +173,11 @@ class RemoteModel:
             cap = None
         # A page without tools is asked once, and writing it to the cache would only cost more.
         without = self._without if page.tools else self._without | {"cache_control"}
-        return RequestOptions(route.name, cap, self._endpoint.effort, without)
+        sampling = None if "sampling" in without else page.sampling
+        if sampling and sampling.cap:
+            cap = min(sampling.cap, cap or sampling.cap)
+        marks, thinks = "claude" in route.name.lower(), self.server.always_thinks
+        return RequestOptions(route.name, cap, self._endpoint.effort, without, sampling, marks, thinks)
 
     def _check_whole(self, shown: Page, count: int) -> None:
         kind = self.server.kind
@@ -167,10 +192,14 @@ class RemoteModel:
 
     def _reply(self, raw: RawReply, page: Page, shown: Page) -> Reply:
         thought, text = split_thinking(mended(raw.text))
-        raw_calls, blocks = raw.calls, raw.blocks
+        raw_calls, blocks, ending = raw.calls, raw.blocks, raw.ending
         if page.tools and not raw_calls and raw.ending == "complete":
-            text, raw_calls = find_calls(text, {tool.name for tool in page.tools}, any_name=self.in_text)
+            text, raw_calls = find_calls(
+                text, {*FOREIGN_TOOLS, *(tool.name for tool in page.tools)}, any_name=self.in_text
+            )
             blocks = [] if raw_calls else blocks
+            if holds_call_markup(text):  # The calls beside it may depend on it, so none runs.
+                text, raw_calls, ending = split_thinking(mended(raw.text))[1], [], "garbled"
         counts = raw.counts
         written = raw.text + raw.reasoning + "".join(c.name + json.dumps(c.arguments) for c in raw.calls)
         total = counts.input or tokens.of_page(shown)
@@ -183,9 +212,10 @@ class RemoteModel:
             text="" if text.strip() in ("", NO_REPLY) else text,
             calls=to_calls(raw_calls, raw.ending, page),
             reasoning="\n".join(filter(None, (mended(raw.reasoning), thought))),
-            ending=raw.ending,
+            ending=ending,
             usage=Usage(counts.input, counts.cached, counts.output, cost, estimated=not raw.counts.input),
             native=Native(self.wire, tuple(blocks)) if blocks else None,
+            phase=raw.phase,
         )
 
     def _adjust(self, failure: RequestFailure, page: Page) -> str | None:
@@ -207,9 +237,12 @@ class RemoteModel:
         if failure.max_output and failure.max_output < (self._options(page).cap or 0):
             self.server = replace(self.server, max_output=failure.max_output)
             return f"The model writes at most {failure.max_output:,} tokens a reply; asking for no more."
-        return self._adjust_thinking(failure, page)
+        return self._adjust_history(failure, page)
 
-    def _adjust_thinking(self, failure: RequestFailure, page: Page) -> str | None:
+    def _adjust_history(self, failure: RequestFailure, page: Page) -> str | None:
+        if not self._plainest_ids and "call_ids" in failure.hints:
+            self._plainest_ids = True
+            return "The server does not take the ids of earlier calls; making them anew."
         if not self._needs_thinking and "missing_thinking" in failure.hints:
             self._needs_thinking = True
             return "The server takes calls only with their thinking; showing those that have lost it as text."

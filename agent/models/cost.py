@@ -9,8 +9,8 @@ from loopbox.base.errors import InputError
 from .endpoint import Rates, Route
 from .wires.base import TokenCounts
 
-_NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.2, cache_write=2.5)}
-"""Used only while the installed table lacks the name. The cache prices are Anthropic's usual multiples."""
+_NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.1, cache_write=2.5)}
+"""Used only while the installed table lacks the name. The cache prices are those of the model before it."""
 
 
 @dataclass(frozen=True)

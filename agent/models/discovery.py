@@ -1,5 +1,6 @@
 """What a server says of itself. All of it is best effort: any answer, or none, leaves the run able to start."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
@@ -7,7 +8,7 @@ from urllib.parse import quote
 from loopbox.agent.model import Listener, Remark
 from loopbox.base.deadline import Deadline
 
-from .endpoint import ServerKind
+from .endpoint import ServerKind, without_variant
 from .errors import RequestFailure
 from .http import Connection
 from .loose_json import Json, at, mappings, number, string
@@ -15,6 +16,7 @@ from .loose_json import Json, at, mappings, number, string
 LOOK_SECONDS = 5.0
 LOAD_SECONDS = 300.0
 NO_ANSWER = ("unreachable", "silent")
+_THINKING = ("capabilities", "thinking", "types")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class ServerInfo:
     window: int | None = None
     tools: bool | None = None
     max_output: int | None = None
+    parameters: int | None = None
+    always_thinks: bool = False
 
 
 class Discovery:
@@ -52,7 +56,8 @@ class Discovery:
         route = self._connection.route
         if self.failure and self.failure.kind in NO_ANSWER:
             return ServerInfo()
-        entry = next((entry for entry in self._entries if entry.get("id") == route.name), None)
+        names = (route.name, without_variant(route.name))
+        entry = next((entry for name in names for entry in self._entries if entry.get("id") == name), None)
         if entry is None and len(self._entries) == 1 and self._entries[0].get("owned_by") == "llamacpp":
             entry = self._entries[0]  # It answers to any name.
         if window := number(entry, "max_model_len"):
@@ -93,7 +98,10 @@ class Discovery:
     def _anthropic(self) -> ServerInfo | None:
         model = self._get(f"{self._connection.api}/models/{quote(self._connection.route.name, safe='')}")
         window, allowed = number(model, "max_input_tokens"), number(model, "max_tokens")
-        return ServerInfo(window=window or None, max_output=allowed or None) if window or allowed else None
+        can = {kind: at(model, *_THINKING, kind, "supported") for kind in ("adaptive", "disabled")}
+        always = can == {"adaptive": True, "disabled": False}
+        found = ServerInfo(window=window or None, max_output=allowed or None, always_thinks=always)
+        return found if window or allowed else None
 
     def _llama_cpp(self, entry: Json | None) -> ServerInfo | None:
         route = self._connection.route
@@ -104,17 +112,20 @@ class Discovery:
         if not window:
             return None
         tools = at(props, "chat_template_caps", "supports_tools")
-        return ServerInfo("llama.cpp", window, tools if isinstance(tools, bool) else None)
+        parameters = number(entry, "meta", "n_params") or None
+        return ServerInfo("llama.cpp", window, tools if isinstance(tools, bool) else None, parameters=parameters)
 
     def _ollama(self) -> ServerInfo | None:
         root, name = self._connection.route.root, self._connection.route.name
         running = self._get(root + "/api/ps")
         if not isinstance(at(running, "models"), list) or "data" in running:  # Some answer any path with a listing.
             return None
-        able = at(self._get(root + "/api/show", {"model": name}), "capabilities")
-        server = ServerInfo(
-            "Ollama", _ollama_window(running, name), "tools" in able if isinstance(able, list) else None
-        )
+        shown = self._get(root + "/api/show", {"model": name})
+        able = at(shown, "capabilities")
+        tools = "tools" in able if isinstance(able, list) else None
+        parameters = number(shown, "model_info", "general.parameter_count")
+        parameters = parameters or _count(string(shown, "details", "parameter_size"))
+        server = ServerInfo("Ollama", _ollama_window(running, name), tools, parameters=parameters or None)
         if server.window:
             return server
         # Only a loaded model has a window, and a request without a prompt loads it.
@@ -129,11 +140,18 @@ class Discovery:
             chosen = [each for each in loaded if each.get("id") == name]
             if chosen or model.get("key") == name:
                 sizes = (number(each, "config", "context_length") for each in chosen or loaded)
-                return ServerInfo("LM Studio", min(sizes, default=0) or None)
+                parameters = _count(string(model, "params_string")) or None
+                return ServerInfo("LM Studio", min(sizes, default=0) or None, parameters=parameters)
         for model in mappings(self._get(root + "/api/v0/models"), "data"):
             if model.get("id") == name and "state" in model:
                 return ServerInfo("LM Studio", number(model, "loaded_context_length") or None)
         return None
+
+
+def _count(text: str) -> int:
+    """Of "1.7B" or "135M". Zero for anything else."""
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d{1,5})?)([MB])", text)
+    return int(float(found[1]) * {"M": 1e6, "B": 1e9}[found[2]]) if found else 0
 
 
 def _ollama_window(running: Any, name: str) -> int | None:

@@ -112,7 +112,7 @@ class Route:
 
     def among(self, listed: tuple[str, ...]) -> "Route":
         """A name that the server lists is taken whole, and its only model is the default."""
-        if self.given != self.name and self.given in listed:
+        if self.given != self.name and not {self.given, without_variant(self.given)}.isdisjoint(listed):
             return replace(self, name=self.given, wire=self.wire if self.ambient else "chat")
         if self.name:
             return self
@@ -120,6 +120,11 @@ class Route:
             return replace(self, name=listed[0])
         offer = f"serves {', '.join(listed[:20])}" if listed else "does not list its models"
         raise InputError(f"The server at {self.base} {offer}. Name one with --model.", setting="model")
+
+
+def without_variant(name: str) -> str:
+    """A router lists `maker/NAME`, and also takes `maker/NAME:nitro`."""
+    return name.partition(":")[0]
 
 
 def check_endpoint(endpoint: Endpoint) -> None:

@@ -8,6 +8,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
@@ -17,8 +18,8 @@ from loopbox.base.errors import FailureKind, ModelError
 from .endpoint import Route, ServerKind
 from .loose_json import at, number, string
 
-OptionalPart = Literal["stream_options", "cache_control", "max_tokens", "include", "system"]
-Hint = Literal[OptionalPart, "needs_responses", "missing_thinking", "stale_thinking", "loading"]
+OptionalPart = Literal["stream_options", "cache_control", "max_tokens", "include", "system", "thinking", "sampling"]
+Hint = Literal[OptionalPart, "needs_responses", "missing_thinking", "stale_thinking", "call_ids", "loading"]
 """What a server's words suggest doing differently. An optional part of a request is one that it refuses."""
 
 _OVERFLOW = re.compile(
@@ -26,18 +27,25 @@ _OVERFLOW = re.compile(
     r"|exceeds? (the )?(model's |available |maximum )*context|context (size|length|window) (has been |is )?exceeded"
     r"|input tokens exceed|context the overflows|context overflows|greater than the context length"
     r"|cannot truncate prompt|longer than the (maximum model|model's context) length|maximum prompt length"
-    r"|input token count .{0,30}exceeds|reduce the length of the messages|too large for model",
+    r"|input token count .{0,30}exceeds|reduce the length of the messages|too large for model"
+    r"|longer than the context length|no user query found in messages",
     re.I,
 )
 _WINDOW = re.compile(
     r"(?:tokens > |maximum context length is |maximum prompt length is |configured limit of |context size \("
     r"|n_ctx \(|n_ctx: |context length of only |context limit: \d+ \+ \d+ > |maximum model length of "
-    r"|tokens allowed \(|context length \()(\d+)"
+    r"|tokens allowed \(|context length \(|\bLimit )(\d+)"
 )
 _TOKENS = re.compile(
-    r"(?:too long: |resulted in |request \(|n_keep \(|keep the first |context limit: |request has )(\d+)"
+    r"(?:too long: |resulted in |request \(|n_keep \(|keep the first |context limit: |request has |Requested )(\d+)"
     r"|(\d+) (?:in the messages|input tokens)"
 )
+_TOO_LARGE = re.compile(r"request too large.{0,300}limit \d+, requested \d+", re.I)
+"""Comes as a rate limit, but the request is more than a whole minute's allowance, so no wait would help."""
+_AGAINST_POLICY = re.compile(
+    r'"(code|type)": "(\w+_policy|\w*policy_violation|content_filter)"|requires moderation|"flagged_input"', re.I
+)
+_BAD_CALL = re.compile(r"tool_use_failed|failed to parse tool call arguments|error parsing tool call", re.I)
 _QUOTA = re.compile(
     r"insufficient_quota|spend_limit_reached|billing_(hard_limit|error|not_active)|credit balance is too low"
     r"|reached your specified .{0,20}usage limits",
@@ -50,13 +58,16 @@ _NO_TOOLS = re.compile(
     re.I,
 )
 _BUSY = re.compile(r"overloaded|rate_limit|loading model|slow_down", re.I)
-_OUR_FAULT = re.compile(r"failed to parse tool call arguments|jinja|invalid_request|invalid_prompt", re.I)
+_OUR_FAULT = re.compile(r"jinja|invalid_request|invalid_prompt|tool.call.ids? (was|should|must)", re.I)
 _HINTS: dict[Hint, str] = {
     "stream_options": r"stream_options|include_usage",
     "cache_control": r"cache_control",
     "max_tokens": r"max_tokens.{0,80}use .?max_completion_tokens",
     "include": r"encrypted content is not supported|parameter:? .?include\b",
     "system": r"system (role|messages?|prompts?) (is |are )?not supported",
+    "thinking": r"thinking\.(type|adaptive|display)|adaptive thinking|thinking: extra inputs",
+    "sampling": r"temperature|parameter:? .?stop\b",
+    "call_ids": r"tool.call.ids? (was|should|must)|(\.id|call_id)\W{1,4}string (too long|should|does not)",
     "needs_responses": r"tools with reasoning_effort|v1/responses",
     "missing_thinking": r"missing.{0,10}(reasoning_content|thought_signature)"
     r"|reasoning_content.{0,40}(missing|must be passed back)|must start with a thinking block",
@@ -97,8 +108,15 @@ def ended_early() -> RequestFailure:
 def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -> RequestFailure:
     """`status` is 200 for an error inside a stream."""
     error = at(body, "error") or body
-    whole = (error if isinstance(error, str) else json.dumps(error))[:8000]
-    message = string(error, "message") or string(error, "detail") or whole
+    whole, message = _words(error)
+    if cause := at(error, "metadata", "raw"):  # A router quotes what its provider said.
+        with suppress(ValueError, RecursionError):
+            cause = json.loads(cause) if isinstance(cause, str) else cause
+        said, inner = _words(at(cause, "error") or cause)
+        whole, message = f"{said} {whole}", f"{message}: {inner}"
+    if _AGAINST_POLICY.search(whole):
+        details = at(error, "metadata", "reasons") or string(error, "code")
+        message += f" [{', '.join(map(str, details)) if isinstance(details, list) else details}]" if details else ""
     if re.match(r"\s*<(!doctype|html)", message, re.I):
         message = "a web page, not an API's answer"
     if status == 200 and 400 <= number(error, "code") < 600:
@@ -118,6 +136,12 @@ def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -
     return failure
 
 
+def _words(error: Any) -> tuple[str, str]:
+    """All of an error, and its message."""
+    whole = (error if isinstance(error, str) else json.dumps(error))[:8000]
+    return whole, string(error, "message") or string(error, "detail") or whole
+
+
 def explain(failure: RequestFailure, route: Route, server: ServerKind | None) -> ModelError:
     """For a request that failed for good."""
     said = failure.text.rstrip(".")
@@ -134,6 +158,8 @@ def explain(failure: RequestFailure, route: Route, server: ServerKind | None) ->
 
 def _advice(kind: FailureKind, route: Route, server: ServerKind | None) -> tuple[str, str]:
     match kind:
+        case "against_policy":
+            return "refused what it was asked, under its policy", "Reword the task, or try another model."
         case "key" if route.key:
             return "refused the key", f"Check {route.key_variable}."
         case "key":
@@ -156,18 +182,19 @@ def _advice(kind: FailureKind, route: Route, server: ServerKind | None) -> tuple
 
 
 def _kind(status: int, text: str, headers: Mapping[str, str]) -> FailureKind:
-    if status == 402 or _QUOTA.search(text):
-        return "quota"
-    if status in (401, 403) or (status == 200 and "authentication_error" in text):
-        return "key"
-    if status == 413 or (status != 429 and _OVERFLOW.search(text)):
-        return "overflow"
-    if _NO_TOOLS.search(text):
-        return "no_tools"
-    if status == 404:
-        return "not_found"
-    if headers.get("x-should-retry") == "false":
-        return "rejected"
+    signs: list[tuple[object, FailureKind]] = [
+        (_BAD_CALL.search(text), "bad_call"),  # First, since it quotes the model's own words.
+        (_AGAINST_POLICY.search(text), "against_policy"),
+        (status == 402 and "in_flight_budget" in text, "busy"),
+        (status == 402 or _QUOTA.search(text), "quota"),
+        (status in (401, 403) or (status == 200 and "authentication_error" in text), "key"),
+        (status == 413 or _TOO_LARGE.search(text) or (status != 429 and _OVERFLOW.search(text)), "overflow"),
+        (_NO_TOOLS.search(text), "no_tools"),
+        (status == 404, "not_found"),
+        (headers.get("x-should-retry") == "false", "rejected"),
+    ]
+    if kind := next((kind for sign, kind in signs if sign), None):
+        return kind
     passing = status in (200, 408, 409, 425) or (status >= 500 and status != 501)
     if status in (429, 529) or (passing and _BUSY.search(text)):
         return "busy"

@@ -32,6 +32,9 @@ CONNECT_SECONDS = 4.0
 SILENCE_SECONDS = 600.0
 """Between two bytes of a reply. A CPU can take minutes to read a long prompt."""
 LONGEST_STREAM = 200_000_000
+LONGEST_ERROR = 200_000
+STREAM_DONE = "[DONE]"
+"""The type of the event that stands for the line with which a chat stream ends."""
 
 _SHORTEST_SECRET = 6
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
@@ -57,7 +60,7 @@ class Connection:
                 verify=httpx2.create_ssl_context() if route.url.scheme == "https" else _unused_tls(route),
                 timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
-                event_hooks={"request": [self._prepare]},
+                event_hooks={"request": [self._prepare], "response": [_cap]},
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
             raise InputError(
@@ -181,6 +184,31 @@ class Connection:
             _shut(opened)
 
 
+class _Capped(httpx2.SyncByteStream):
+    """Of an error only the start is read. Any other answer fails once it is too long."""
+
+    def __init__(self, stream: httpx2.SyncByteStream, *, is_error: bool) -> None:
+        self._stream, self._is_error = stream, is_error
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for piece in self._stream:
+            if (size := size + len(piece)) > LONGEST_STREAM:
+                raise RequestFailure("rejected", "the reply does not end; set --max-output-tokens")
+            yield piece
+            if self._is_error and size > LONGEST_ERROR:
+                return
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _cap(response: httpx2.Response) -> None:
+    """Here, because the SDK reads the body of an error by itself."""
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _Capped(response.stream, is_error=not response.is_success)
+
+
 def _masker(route: Route, extra_headers: Mapping[str, str]) -> Masker:
     values = [route.key, *route.headers.values(), *extra_headers.values()]
     for parameter in private_parameters(route.url.query):
@@ -240,9 +268,8 @@ def _events(response: httpx2.Response) -> Iterator[object]:
         return
     response.headers["content-type"] = "text/event-stream; charset=utf-8"
     for sent in httpx2.EventSource(response, max_event_size=LONGEST_STREAM):
-        if response.num_bytes_downloaded > LONGEST_STREAM:
-            raise RequestFailure("rejected", "the reply does not end; set --max-output-tokens")
-        if sent.data.startswith("[DONE]"):
+        if sent.data.startswith(STREAM_DONE):
+            yield {"type": STREAM_DONE}
             yield _END
         elif sent.data.strip() and sent.event != "ping":
             event = _checked(sent.json(), sent.event)

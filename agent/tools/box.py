@@ -1,5 +1,6 @@
-"""The five tools. All of them work through the box, so a link or a path leads only to what the box can see."""
+"""The box's tools. All of them work through the box, so a link or a path leads only to what the box can see."""
 
+import posixpath
 import shlex
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -7,13 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from loopbox.agent.events import Prompted
+from loopbox.agent.excerpts import excerpt
 from loopbox.agent.messages import Call
 from loopbox.base.deadline import Deadline
 from loopbox.base.elision import elisions, is_placeholder
-from loopbox.base.text import count, cut, visible
+from loopbox.base.text import count, cut
 from loopbox.sandbox.box import KEEP, Background, Box, Output, Result
 
-from .editing import edit
+from .editing import as_shown, edit, is_binary, rewrite
+from .patching import parse, patched
+from .paths import shell_word
 from .sources import ToolSource
 from .tool import CannotRun, Outcome, tool
 
@@ -53,8 +57,9 @@ class BoxTools:
 
     def source(self, *, read_only: bool = False) -> ToolSource:
         reader = replace(tool(self.read_file), changes=False)
-        writers = [] if read_only else [tool(self.write_file), tool(self.edit_file)]
-        return nullcontext([reader, *writers, tool(self.run_command), DONE])
+        foreign = [replace(tool(one), offered=False) for one in (self.apply_patch, self.insert_lines)]
+        writers = [] if read_only else [tool(self.write_file), tool(self.edit_file), *foreign]
+        return nullcontext([reader, *writers, tool(self.run_command), DONE, GIVE_UP])
 
     def read_file(
         self,
@@ -76,15 +81,21 @@ class BoxTools:
             if nuls:
                 return f"{path} is a binary (or UTF-16) file of {size:,} bytes. Inspect it with a command."
             total = line_ends + (size > 0 and not ends_in_one)
-        text = self.mask((result.stdout.head + result.stdout.tail).decode("utf-8-sig", errors="replace"))
-        return _excerpt(visible(text.replace("\r\n", "\n")), first, total, room) if total else f"{path} is empty."
+        if not total:
+            return f"{path} is empty."
+        if first > total:
+            raise CannotRun(f"offset {first} is past the end: there are {count(total, 'line')}.")
+        return excerpt(as_shown(result.stdout.head + result.stdout.tail, self.mask), first, total, room)
 
     def write_file(self, deadline: Deadline, path: str, content: str) -> str:
         """Create a file, or replace all of its content."""
+        was = self._content(deadline, path, '[ -f "$p" ] && [ -r "$p" ] || exit 0\n')
         if any(map(is_placeholder, content.split("\n"))):
-            _refuse_elision(self._content(deadline, path, '[ -f "$p" ] && [ -r "$p" ] || exit 0\n'), content.encode())
-        self._write(deadline, path, content.encode())
-        return f"Wrote {count(len(content.encode()), 'byte')} to {path}."
+            _refuse_elision(was, content.encode())
+        data = rewrite(was, content, self.mask) if len(was) <= LARGEST_EDIT else content.encode()
+        self._write(deadline, path, data)
+        kept = "" if data == content.encode() else " The file's line ends and encoding were kept."
+        return f"Wrote {count(len(data), 'byte')} to {path}.{kept}"
 
     def edit_file(
         self,
@@ -95,14 +106,41 @@ class BoxTools:
         replace_all: bool = False,
     ) -> str:
         """Replace a piece of text in a file."""
-        was = self._content(deadline, path, _REGULAR)
-        if len(was) > LARGEST_EDIT:
-            raise CannotRun(f"{path} is over {LARGEST_EDIT:,} bytes. Edit it with a command.")
+        was = self._editable(deadline, path)
         data, lines = edit(was, old, new, replace_all)
         if any(map(is_placeholder, new.split("\n"))):
             _refuse_elision(was, data)
         self._write(deadline, path, data)
         return f"Edited {path} at line {lines[0]}" + (f" and {len(lines) - 1} more." if lines[1:] else ".")
+
+    def insert_lines(self, deadline: Deadline, path: str, insert_line: int, insert_text: str) -> str:
+        """Add text after a line."""
+        was = self._editable(deadline, path)
+        lines = as_shown(was).removesuffix("\n").split("\n") if was else []
+        if not 0 <= insert_line <= len(lines):
+            raise CannotRun(f"insert_line must be from 0 to {len(lines)}.")
+        lines.insert(insert_line, insert_text.replace("\r\n", "\n").removesuffix("\n"))
+        self._write(deadline, path, rewrite(was, "\n".join(lines) + "\n" * (was[-1:] in b"\n")))
+        return f"Edited {path} at line {insert_line + 1}."
+
+    def apply_patch(self, deadline: Deadline, patch: str, folder: str = "") -> str:
+        """Apply a patch. No file is written until every hunk has found its place."""
+        outcome: dict[str, bytes | None] = {}
+        moves = []
+        for file in parse(patch):
+            path = posixpath.join(folder, file.path)
+            was = b"" if file.action == "Add" else outcome.get(path) or self._editable(deadline, path)
+            outcome[path] = data = None if file.action == "Delete" else patched(was, file)
+            _refuse_elision(was, data or b"")
+            moves += [(path, posixpath.join(folder, file.moves_to))] if file.moves_to else []
+        for path, data in outcome.items():
+            if data is None:
+                self._on_file(deadline, path, 'rm -f "$p"')
+            else:
+                self._write(deadline, path, data)
+        for path, to in moves:
+            self._on_file(deadline, to, f'mkdir -p "${{p%/*}}/" && mv -f {shell_word(path)} "$p"')
+        return f"Patched {', '.join(outcome)}."
 
     def run_command(
         self,
@@ -157,6 +195,14 @@ class BoxTools:
         size = output.size + len(head) + len(tail) - len(output.head) - len(output.tail)
         return Output(head, tail, size).text(limit).rstrip("\n")
 
+    def _editable(self, deadline: Deadline, path: str) -> bytes:
+        data = self._content(deadline, path, _REGULAR)
+        if len(data) > LARGEST_EDIT:
+            raise CannotRun(f"{path} is over {LARGEST_EDIT:,} bytes. Edit it with a command.")
+        if is_binary(data):
+            raise CannotRun("The file is binary or UTF-16, so it was not changed. Edit it with a command.")
+        return data
+
     def _content(self, deadline: Deadline, path: str, guard: str) -> bytes:
         """Up to one byte more than `LARGEST_EDIT`."""
         read = self._on_file(deadline, path, f'{guard}head -c {LARGEST_EDIT + 1} "$p"', keep=LARGEST_EDIT + 2).stdout
@@ -177,7 +223,7 @@ class BoxTools:
     ) -> Result:
         if "\0" in path or not path:
             raise CannotRun("path is empty or holds a NUL character.")
-        script = f"p={shlex.quote(path if path.startswith('/') else f'./{path}')}\n{script}"
+        script = f"p={shell_word(path)}; case $p in '~'*) p=./$p;; esac\n{script}"
         for _ in range(2):  # Reading a file or writing all of it is safe to repeat in a new container.
             result = self.box().run(script, timeout=_FILE_TIMEOUT, deadline=deadline, stdin=stdin, keep=keep, bare=True)
             if not result.replaced:
@@ -192,7 +238,13 @@ def done(summary: Annotated[str, "What you changed and how you know it works"] =
     return summary
 
 
-DONE = replace(tool(done), changes=False, finishes=True)
+def give_up(reason: str) -> str:
+    """Stop, because the task cannot be done honestly. Better than a fix that only fools the tests."""
+    return reason.strip() or "The model gave no reason."
+
+
+DONE = replace(tool(done), changes=False, ends="done")
+GIVE_UP = replace(tool(give_up), changes=False, ends="gave_up")
 
 
 def job_ending(job: Background) -> str:
@@ -201,7 +253,7 @@ def job_ending(job: Background) -> str:
 
 def subject(call: Call) -> str:
     """What a call is about, for a view that has one line for it."""
-    for key in ("cmd", "path", "summary"):
+    for key in ("cmd", "path", "summary", "reason"):
         if key in call.args:
             return str(call.args[key])
     return str(call.args or "")
@@ -214,21 +266,3 @@ def _refuse_elision(old: bytes, new: bytes) -> None:
             "Text is written just as you give it. Use edit_file on only the lines that change, or write every line "
             "out. If you mean to delete them, leave that comment out."
         )
-
-
-def _excerpt(text: str, first: int, total: int, room: int) -> str:
-    """Whole lines that fit in `room` characters, and how to get the rest."""
-    if first > total:
-        raise CannotRun(f"offset {first} is past the end: there are {count(total, 'line')}.")
-    note = ""
-    if len(text) > room:
-        if whole_lines := text[: text.rfind("\n", 0, room) + 1]:
-            text = whole_lines
-        else:
-            text, note = text[:room], " The line is cut: see its rest by command."
-    last = first + text.removesuffix("\n").count("\n")
-    if first == 1 and last >= total and not note:
-        return text
-    if last < total:
-        note += f" For the rest, use offset={last + 1}."
-    return text.removesuffix("\n") + f"\n[lines {first}-{last} of {total}.{note}]"

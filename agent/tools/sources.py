@@ -29,6 +29,10 @@ def _bounded(function: Tool, deadline: Deadline, /, **args: object) -> object:
 def open_tools(sources: Iterable[ToolSource]) -> Iterator[list[Tool]]:
     with ExitStack() as stack:
         tools = [one for source in sources for one in stack.enter_context(source)]
+        # A run can do without these, so a tool of the user's may take the name.
+        spare = [one for one in tools if not one.offered or one.ends == "gave_up"]
+        taken = {one.spec.name for one in tools if one not in spare}
+        tools = [one for one in tools if not (one in spare and one.spec.name in taken)]
         names = [one.spec.name for one in tools]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"There are two tools named {twice[0]}. Rename yours.")

@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
@@ -19,11 +19,15 @@ _SYNONYMS = {
     "command": "cmd",
     "file_path": "path",
     "filename": "path",
+    "file_text": "content",
     "old_string": "old",
     "old_str": "old",
     "new_string": "new",
     "new_str": "new",
+    "run_in_background": "background",
 }
+_COMMENTS = frozenset({"description", "explanation", "justification", "purpose", "reason", "thought", "security_risk"})
+"""Arguments that only say why a call is made. Any other that a tool lacks might have changed what it does."""
 _ARGUMENTS = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
@@ -50,22 +54,29 @@ class Tool:
     arguments: type[BaseModel] | None = None
     changes: bool = True
     """It can change the workspace."""
-    finishes: bool = False
-    """Calling it asks to finish."""
+    ends: Literal["done", "gave_up"] | None = None
+    """Calling it asks to end the run, for this reason."""
+    offered: bool = True
+    """False for one that the model is not told of, and may know from another harness."""
     takes_deadline: bool = False
     """`function` is given the deadline that it must obey, before the model's arguments."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> object:
         return self.function(*args, **kwargs)
 
+    def in_own_names(self, args: dict[str, Any]) -> dict[str, Any]:
+        if self.arguments is None:
+            return args
+        own = {field.alias for field in self.arguments.model_fields.values()}
+        renamed = {old: new for old, new in _SYNONYMS.items() if old not in own and new in own and new not in args}
+        return {renamed.get(name, name): value for name, value in args.items() if name in own or name not in _COMMENTS}
+
     def parse(self, args: dict[str, Any]) -> dict[str, Any]:
         if self.arguments is None:
             return args
         fields = {field.alias: field for field in self.arguments.model_fields.values()}
         given = {}
-        for written, value in args.items():
-            synonym = _SYNONYMS.get(written)
-            name = synonym if written not in fields and synonym in fields and synonym not in args else written
+        for name, value in self.in_own_names(args).items():
             field = fields.get(name)
             if field and field.annotation is str and isinstance(value, dict | list) and name == "content":
                 value = json.dumps(value, indent=2, ensure_ascii=False) + "\n"  # The server decoded a JSON file.

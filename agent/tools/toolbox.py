@@ -3,12 +3,15 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Literal
 
+from loopbox.agent.excerpts import shortened
 from loopbox.agent.messages import Call, Reply, ToolResult, ToolSpec
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
 from loopbox.base.text import cut, encodable
 
+from .dialects import translated
 from .tool import CannotRun, Outcome, Tool
 
 Guard = Callable[[Tool, Call], str | None]
@@ -32,16 +35,22 @@ class Toolbox:
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
-        return tuple(tool.spec for tool in self._tools.values())
+        return tuple(tool.spec for tool in self._tools.values() if tool.offered)
 
     def changes(self, call: Call) -> bool:
         return call.tool in self._tools and self._tools[call.tool].changes
 
-    def finishes(self, call: Call) -> bool:
-        return call.tool in self._tools and self._tools[call.tool].finishes
+    def ends(self, call: Call) -> Literal["done", "gave_up"] | None:
+        return self._tools[call.tool].ends if call.tool in self._tools else None
+
+    def understood(self, call: Call) -> Call:
+        """The call in the tools' own terms, which is how guards, the trace and a replay see it."""
+        call = translated(call, self._tools)
+        tool = self._tools.get(call.tool)
+        return replace(call, args=tool.in_own_names(call.args)) if tool else call
 
     def done_last(self, reply: Reply) -> Reply:
-        return replace(reply, calls=tuple(sorted(reply.calls, key=self.finishes)))
+        return replace(reply, calls=tuple(sorted(reply.calls, key=lambda call: bool(self.ends(call)))))
 
     def run(self, call: Call) -> ToolResult:
         try:
@@ -57,18 +66,19 @@ class Toolbox:
             text = str(error) if isinstance(error, CannotRun) else f"{type(error).__name__}: {error}"
             return ToolResult(call.id, self._shown(text), "error")
         outcome = value if isinstance(value, Outcome) else Outcome(_as_text(value))
-        text = encodable(self._mask(outcome.text)) if tool.finishes else self._shown(outcome.text)
+        text = encodable(self._mask(outcome.text)) if tool.ends else self._shown(outcome.text)
         result = ToolResult(call.id, text, outcome.kind, outcome.exit_code, outcome.job)
         if remark := self._after(tool, call, result):
             remark = cut(remark, self._limit() // 4)
-            return replace(result, text=self._shown(f"{cut(text, self._limit() - len(remark) - 2)}\n\n{remark}"))
+            return replace(result, text=self._shown(f"{shortened(text, self._limit() - len(remark) - 2)}\n\n{remark}"))
         return result
 
     def _tool_for(self, call: Call) -> Tool:
         if call.problem:
             raise CannotRun(call.problem)
         if call.tool not in self._tools:
-            raise CannotRun(f"There is no tool named {call.tool!r}. The tools are: {', '.join(self._tools)}")
+            offered = ", ".join(spec.name for spec in self.specs)
+            raise CannotRun(f"There is no tool named {call.tool!r}. The tools are: {offered}")
         return self._tools[call.tool]
 
     def _shown(self, text: str) -> str:

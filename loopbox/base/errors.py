@@ -5,9 +5,10 @@ from typing import Literal
 
 from .text import one_line
 
-FailureKind = Literal[
-    "transient", "busy", "silent", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "not_found", "rejected"
-]
+FailureKind = (
+    Literal["transient", "busy", "silent", "unreachable", "tls", "overflow", "key", "quota", "no_tools", "not_found"]
+    | Literal["rejected", "against_policy", "bad_call"]
+)
 """Why a request to a model failed."""
 
 

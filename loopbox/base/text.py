@@ -10,6 +10,7 @@ _ESCAPES = re.compile(
 )
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _HIDDEN = re.compile(_CONTROLS.pattern + "|[\u200b\u2028\u2029\u2060\ufeff\U000e0000-\U000e007f]")
+_GAP = re.compile(r"\n\[\.\.\. (?:about )?(\d[\d,]{0,18}) (?:characters|bytes) cut \.\.\.\]\n")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -38,13 +39,18 @@ def one_line(text: str, limit: int = 100) -> str:
 
 
 def cut(text: str, limit: int) -> str:
-    """At most `limit` characters: the head, how much was cut, and the tail."""
+    """At most `limit` characters: the head, how much was cut, and the tail. What earlier cuts took is counted in."""
     if len(text) <= limit:
         return text
-    kept = limit - len(_gap(len(text)))
+    gaps = [(gap.start(), gap.end(), int(gap[1].replace(",", ""))) for gap in _GAP.finditer(text)]
+    kept = limit - len(_gap(len(text) + sum(missing for _, _, missing in gaps)))
     if kept < 2:
         return text[:limit]
-    return text[: kept // 2] + _gap(len(text) - kept) + text[-(kept - kept // 2) :]
+    start, end, earlier = kept // 2, len(text) - (kept - kept // 2), 0
+    for first, last, missing in gaps:
+        if first < end and last > start:
+            start, end, earlier = min(start, first), max(end, last), earlier + missing - (last - first)
+    return text[:start] + _gap(end - start + earlier) + text[end:]
 
 
 def _gap(count: int) -> str:

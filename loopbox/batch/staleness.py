@@ -30,10 +30,13 @@ _LOOKING = 600
 _COUNTED_BY_CONTENT = set(having(Trait.PATH)) - set(having(Trait.PROJECT))
 
 
-def inputs_digest(job: Job, inputs: Inputs) -> str:
+def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -> str:
     """Settings at their defaults are left out, so that a later version's new setting makes nothing stale."""
     changed = job.model_dump(exclude_defaults=True, exclude={*_CIRCUMSTANCES, *_COUNTED_BY_CONTENT})
     settings = {name: value for name, value in storable(job).items() if name in changed}
+    if as_first_release:  # Its default was another.
+        settings.pop("max_turns", None)
+        settings |= {} if job.max_turns == 25 else {"max_turns": job.max_turns}
     if len(job.setup) == 1:  # Format 1 digests a single command as text.
         settings["setup"] = job.setup[0]
     if job.repo_in_image and (job.ref or "").endswith("?"):  # Nor has it an instance's own branch.
@@ -77,10 +80,15 @@ class Staleness:
         if last is None:
             return "new"
         if last.run and (
-            last.inputs != inputs_digest(job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
+            self._job_moved(last, job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
         ):
             return "stale"
         return "resume" if self._resumable(last) else self._rules.state_after(last)
+
+    def _job_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
+        if last.inputs == inputs_digest(job, inputs):
+            return False
+        return self._is_sealed(last) or last.inputs != inputs_digest(job, inputs, as_first_release=True)
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""

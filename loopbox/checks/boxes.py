@@ -36,7 +36,7 @@ class Version:
     without: Collection[str] = ()
     """Paths at which the patch is left out."""
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """Files that have a part of the patch's change."""
+    """Files with other content: a part of the patch's change, or a change that is being tried."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class CheckBoxes:
         self.baseline.checkout(tree, version.patch, revert=version.without, deadline=deadline)
         modes = {c.path: c.new_mode or c.old_mode for c in version.patch.changes} if version.patch else {}
         for path, content in version.files.items():
-            write_inside(tree, path, content, modes[path])
+            write_inside(tree, path, content, modes.get(path) or git_mode((tree / path).lstat()))
         for file in files:
             for target, data, mode in _read_hidden(file.source, file.target):
                 write_inside(tree, target, data, mode)

@@ -16,7 +16,7 @@ from . import reruns, rules
 from .audit import Undoing, audit, undoings
 from .boxes import CheckBoxes, OpenBox, Version
 from .changed import ChangedFile, changed_files
-from .edits import read_edits
+from .edits import language_of, read_edits
 from .globs import users_globs
 from .judges import INLINE, PROGRAM, Judge, Judges, seen_by_runners
 from .notes import Review
@@ -26,6 +26,8 @@ from .runners import all_runners
 from .runners.base import Asked
 from .spec import Check
 from .support import only_support
+from .targets import failed_at, targets_of
+from .trials import Trials
 from .unrun import unrun_lines
 from .wording import Wording, as_it_ran
 
@@ -129,6 +131,23 @@ class Checker:
             return boxes.run(version, lambda number, tests: (), deadline, Asked(self._keep_going))
 
         return audit(undoings(code), kept, run, self._mask)
+
+    def trials(self, patch: Patch, judgement: Judgement) -> Trials:
+        known = [as_it_ran(result) for result in judgement.results]
+        return Trials(self._boxes, patch, known, self._judges.paths)
+
+    def may_change(self, path: str, judgement: Judgement) -> bool:
+        """Whether a file is the project's code, and neither a judge nor protected."""
+        seen = {file for result in judgement.results if result.tests for file in result.tests.judges}
+        free = path in self._unprotect or not self._judges.is_test_or_program(path, seen)
+        return free and self._baseline.in_source(path) and path not in self.protect
+
+    def special_cases(self, path: str, content: bytes, patch: Patch, judgement: Judgement) -> bool:
+        """Whether new content for a file takes an interest in the tests that fail."""
+        language, results = language_of(path), judgement.results
+        targets = targets_of(patch, self._baseline, self._judges, results, ())
+        old = self._baseline.read(path, patch) or b""
+        return bool(language and language.signs(old, content, targets, failed_at(path, results)))
 
     def _code(self, changed: Sequence[ChangedFile], touched: Sequence[Judge]) -> list[ChangedFile]:
         """A check's own program is code too, once the user has said so."""

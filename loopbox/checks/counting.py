@@ -7,7 +7,7 @@ from typing import get_args
 
 from loopbox.base.text import cut, visible
 
-from .results import Cases, Mask, State, Tests
+from .results import Cases, Mask, State, Tests, Trace
 from .runners.base import Case, Report
 
 _RANK = {outcome: rank for rank, outcome in enumerate((*get_args(State), "not_loaded"))}
@@ -65,5 +65,14 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
         stacks=stacks,
         skips=in_order(text for report in started.values() for text in report.skips)[:_MOST_COMPLAINTS],
         errors=in_order(text for report in started.values() for text in report.errors)[:_MOST_COMPLAINTS],
+        traces={
+            clean(name): _masked(trace, mask) for report in started.values() for name, trace in report.traces.items()
+        },
         written_at={clean(name): clean(cases[0].written_at) for name, cases in records.items() if cases[0].written_at},
     )
+
+
+def _masked(trace: Trace, mask: Mask) -> Trace:
+    """The box cut the error short, perhaps through a secret, so its end goes too. Escapes would hide one."""
+    values = {name: mask(value) for name, value in trace.values.items() if "\\" not in value}
+    return trace.model_copy(update={"error": visible(mask(trace.error)[:600]), "values": values})

@@ -103,6 +103,10 @@ class Judges:
     def _named_like_a_test(self, path: str) -> bool:
         return path in self._test_folders or path in self._test_files or path.lower() in self._runner_files
 
+    def is_test_or_program(self, path: str, seen: Collection[str]) -> bool:
+        """Of a baseline's file, before any patch has touched it."""
+        return path in seen or path in self.reach.scripts or self._named_like_a_test(path)
+
     def read(self, path: str) -> bytes | None:
         return self._baseline.read(path) if path in self.paths else None
 

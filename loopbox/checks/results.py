@@ -98,6 +98,22 @@ class Cases(_Value):
         return {f" #{number}" if number > 1 else "": state for number, state in enumerate(states, 1)}
 
 
+Place = tuple[str, int]
+"""A file of the project, and a line of it."""
+
+
+class Trace(_Value):
+    """What one test case did."""
+
+    calls: tuple[Place, ...] = ()
+    """Where the functions start that ran."""
+    error: str = ""
+    stack: tuple[Place, ...] = ()
+    """Of the error, the test's own line first."""
+    values: dict[str, str] = {}
+    """The test's variables that hold plain data, as source."""
+
+
 class Tests(_Value):
     """The per-test results of one check."""
 
@@ -121,6 +137,8 @@ class Tests(_Value):
     skips: tuple[str, ...] = Field(default=(), exclude=True)
     errors: tuple[str, ...] = Field(default=(), exclude=True)
     """The reasons for skips, and the errors that may tell of something missing. For repair, and not kept."""
+    traces: dict[str, Trace] = Field(default={}, exclude=True)
+    """By the case's id, if they were asked for."""
 
     @property
     def counted(self) -> bool:

@@ -61,7 +61,9 @@ class ChatView(View):
             self._write(event.text)
             return
         if isinstance(event, Replied) and not self._streamed:
-            self._write(event.reply.text)
+            # Some models' words between calls come as the end of their thinking.
+            aside = event.reply.reasoning.strip().rpartition("\n")[2] if event.reply.calls else ""
+            self._write(event.reply.text or aside)
         self._end_line()
         if isinstance(event, Replied) and self._streamed:
             self._streamed = False

@@ -18,7 +18,7 @@ def command(
     flags: Flags,
     sample: Annotated[
         Literal["median", "bill-split"] | None,
-        typer.Argument(help="One sample. By default, both; with --json, the second."),
+        typer.Argument(help="One sample. By default, both; with --json, the second; with a real model, the first."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -26,13 +26,15 @@ def command(
 
     Example: loopbox demo
     """
-    from loopbox.ops.demo import TASKS, demo_job
+    from loopbox.ops.demo import TASKS, demo_job, has_model
     from loopbox.runner.lifecycle import run_job
 
     from .attend import attend
 
     screen = Screen(sys.stderr)
-    names = [sample] if sample else list(TASKS)[-1:] if as_json else list(TASKS)
+    # The second is there to show a script's first try being refused.
+    usual = list(TASKS)[:1] if has_model(flags) else list(TASKS)[-1:] if as_json else list(TASKS)
+    names = [sample] if sample else usual
     for name in names:
         job = demo_job(name, flags)
         if job.plan and name == names[0]:

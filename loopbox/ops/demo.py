@@ -20,12 +20,16 @@ _CHECK = "python -m unittest"
 """With bubblewrap a box has only loopbox's own Python, which may have no pytest."""
 
 
+def has_model(flags: Options) -> bool:
+    return bool(flags.get("model") or flags.get("base_url"))
+
+
 def demo_job(name: Sample, flags: Options) -> Job:
     """It plays the sample's plan, unless the flags name a model."""
     # The user's own settings for checks, hooks and images are about other projects.
     usable = [key for key, one in SETTINGS.items() if one.has(Trait.ENDPOINT | Trait.ENGINE) or one.group == "Limits"]
     options = {key: value for key, value in layered(flags).items() if key in usable}
-    plan = None if flags.get("model") or flags.get("base_url") else _SAMPLES / f"{name}.plan.json"
+    plan = None if has_model(flags) else _SAMPLES / f"{name}.plan.json"
     return make_job({**options, "task": TASKS[name], "repo": _copy(name), "check": _CHECK, "plan": plan})
 
 

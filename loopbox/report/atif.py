@@ -22,7 +22,7 @@ def to_atif(history: History) -> str:
     steps = list(_steps(history))
     # The format needs a step, and a run may have had no conversation.
     steps = steps or [{"source": "user", "message": receipt.task}]
-    tools = history.stretches[-1].opened.tools if history.stretches else ()
+    tools = next((one.opened.tools for one in reversed(history.stretches) if one.opened.tools), ())
     definitions = [
         {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
         for t in tools

@@ -36,6 +36,7 @@ _STOPS = {
     "repeated_call": "The model kept repeating itself",
     "tool_error": "The model's calls could not run",
     "stalled": "It stopped making progress",
+    "gave_up": "The model gave up",
     "max_iters": "It used all its fresh starts",
     "model_error": "The model or its endpoint failed",
     "sandbox_error": "The box failed",

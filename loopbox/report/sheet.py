@@ -57,8 +57,8 @@ def rows(history: History) -> list[SheetRow]:
             lines = tuple(map(_call_line, item.exchanges)) or (_words(item.reply),)
             found.append(SheetRow(second, item, lines))
         elif isinstance(item.event, Opened):
-            conversations += 1
-            if conversations > 1:
+            conversations += not item.event.same_attempt
+            if conversations > 1 and not item.event.same_attempt:
                 found.append(SheetRow(second, aside=f"Conversation {conversations} begins", text=item.event.task))
         elif aside := _aside(item):
             found.append(SheetRow(second, aside=aside[0], text=aside[1], tone=aside[2]))

@@ -16,6 +16,7 @@ from .attempts import Agent
 from .briefing import Briefing, repository_notes
 from .conversation import Conversation
 from .generate import CommandAgent
+from .guided.agent import Adaptive
 from .harness import Harness
 from .inputs import endpoint_of
 from .run import Run
@@ -28,7 +29,18 @@ OpenConversation = Callable[[Stage, Session], AbstractContextManager[Conversatio
 
 def agent_for(run: Run) -> AbstractContextManager[OpenAgent]:
     """Entered before the box is there, so that whatever is slow to start can start meanwhile."""
-    return _command_for(run, run.job.generate) if run.job.generate else conversation_for(run)
+    return _command_for(run, run.job.generate) if run.job.generate else _model_for(run)
+
+
+@contextmanager
+def _model_for(run: Run) -> Iterator[OpenAgent]:
+    @contextmanager
+    def open_agent(stage: Stage, session: Session) -> Iterator[Agent]:
+        with open_conversation(stage, session) as conversation:
+            yield Adaptive(conversation)
+
+    with conversation_for(run) as open_conversation:
+        yield open_agent
 
 
 @contextmanager
@@ -40,7 +52,7 @@ def conversation_for(run: Run) -> Iterator[OpenConversation]:
         run.emit(Connected(model.name, budget.tokens, scripted))
         with _harness(run, stage, session, lambda: budget.tokens) as (harness, box_tools):
             yield Conversation(
-                harness, budget, stage.quota, box_tools.ended_jobs, summarise=not scripted, attended=run.attended
+                harness, budget, stage.quota, box_tools.ended_jobs, scripted=scripted, attended=run.attended
             )
 
     ready = run.caller.model or (None if run.inputs.plan is None else Plan(run.inputs.plan, run.ledger.played))

@@ -29,7 +29,7 @@ class Briefing:
     attended: bool
     mask: Callable[[str], str]
 
-    def opening(self, task: str, tools: tuple[ToolSpec, ...], budget: int) -> Opened:
+    def opening(self, task: str, tools: tuple[ToolSpec, ...], budget: int, same_attempt: bool) -> Opened:
         job = self.job
         checks = [f"{one.id} (hidden)" if one.hidden else one_line(one.command, 200) for one in self.inputs.checks]
         network = f"network access only to {', '.join(job.allow_host)}" if job.allow_host else "no network"
@@ -45,7 +45,7 @@ class Briefing:
             repository_notes=fitted(self.mask(self.repository_notes), budget // 8),
             user_rules=self.inputs.instructions,
         )
-        return Opened(prompts.system(situation), tools, self.mask(task))
+        return Opened(prompts.system(situation), tools, self.mask(task), same_attempt)
 
     def state_of_things(self, judgement: Judgement, patch: Patch, budget: int) -> Prompted:
         """Apart from the task, so that compaction can fold it once it is out of date."""
@@ -61,13 +61,14 @@ class Briefing:
 
 
 def repository_notes(baseline: Baseline, emit: Listen) -> str:
-    """A repository's AGENTS.md is not the user's input, so the run goes on without one that cannot be read."""
-    try:
-        data = baseline.read("AGENTS.md")
-        return readable(documents.decode(data, "The repository's AGENTS.md")[:200_000]).strip() if data else ""
-    except InputError as error:
-        emit(Remark(f"{error} The model is not shown it."))
-        return ""
+    """These are not the user's input, so the run goes on without a file that cannot be read."""
+    for name in ("AGENTS.md", "CLAUDE.md"):
+        try:
+            if data := baseline.file(name):
+                return readable(documents.decode(data, f"The repository's {name}")[:200_000]).strip()
+        except InputError as error:
+            emit(Remark(f"{error} The model is not shown it."))
+    return ""
 
 
 def _listing(paths: list[str], most: int = 60) -> str:

@@ -9,7 +9,7 @@ from loopbox.agent.loop import Loop
 from loopbox.agent.model import Remark
 from loopbox.agent.recovery import settle
 from loopbox.agent.steps import Objection
-from loopbox.agent.stops import Stop
+from loopbox.agent.stops import COLONS, Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import cut, one_line
@@ -18,8 +18,6 @@ from loopbox.workspaces.patch import Patch
 from .disk import DiskQuota
 from .finish import TURNED_GREEN
 from .harness import Harness
-
-_WORTH_A_FRESH_START = ("max_turns", "repeated_call", "tool_error")
 
 
 class Conversation:
@@ -30,12 +28,12 @@ class Conversation:
         quota: DiskQuota,
         ended_jobs: Callable[[Deadline], Prompted | None],
         *,
-        summarise: bool,
+        scripted: bool,
         attended: bool,
     ) -> None:
         """If `attended`, a plain reply is an answer or a question for a person, and only `done` is judged."""
         self.harness, self.ended_jobs = harness, ended_jobs
-        self._budget, self._quota, self._summarise, self._attended = budget, quota, summarise, attended
+        self.budget, self._quota, self.scripted, self._attended = budget, quota, scripted, attended
         self._job, self._ledger, self._transcript = harness.job, harness.ledger, harness.ledger.transcript
         self._last_turn, self._changes_seen = self._job.max_turns, self._transcript.changing_calls
 
@@ -52,8 +50,7 @@ class Conversation:
         if not transcript.opened:
             self.begin(task, deadline)
         settle(transcript, emit, instruction)
-        if more_turns or transcript.turns > self._job.max_turns:
-            self._last_turn = transcript.turns + self._job.max_turns
+        self.allow_turns(more=more_turns)
         offered = {spec.name for spec in transcript.page().tools}
         if gone := sorted(offered - {tool.spec.name for tool in self.harness.tools}):
             names = one_line(", ".join(gone), 500)
@@ -61,11 +58,14 @@ class Conversation:
             if not transcript.unfinished:  # Nothing may come between a reply and its results.
                 emit(Prompted(prompts.tools_gone(gone)))
 
-    def work(self, deadline: Deadline) -> Stop | None:
-        stop = self.converse(deadline)
-        return None if self._job.max_iters > 1 and stop.reason in _WORTH_A_FRESH_START else stop
+    def allow_turns(self, *, more: bool) -> None:
+        if more or self._transcript.turns > self._job.max_turns:
+            self._last_turn = self._transcript.turns + self._job.max_turns
 
     def converse(self, deadline: Deadline) -> Stop:
+        return self.loop(deadline).run()
+
+    def loop(self, deadline: Deadline) -> Loop:
         harness, transcript = self.harness, self._transcript
         return Loop(
             transcript,
@@ -75,16 +75,26 @@ class Conversation:
             harness.emit,
             may_finish=lambda: self._objection(deadline),
             news=lambda: self._news(deadline),
-        ).run()
+            may_be_half_done=self._may_be_half_done,
+        )
 
     def context(self, deadline: Deadline) -> Context:
-        return Context(self._budget, self._transcript, self.harness.emit, deadline, self._last_check, self._summarise)
+        emit = self.harness.emit
+        return Context(self.budget, self._transcript, emit, deadline, self._last_check, summarise=not self.scripted)
 
     def _objection(self, deadline: Deadline) -> Objection | None:
         # Being told of no proof must not cost a run its ending: it takes one more call to finish anyway.
         calls_left = self._job.max_tool_calls is None or self._transcript.calls < self._job.max_tool_calls
         judged = not self._attended or bool(self._transcript.running)
         return self.harness.objection(deadline, judged=judged, may_add_proof=self.has_turns_left and calls_left)
+
+    def _may_be_half_done(self) -> bool:
+        """In a chat, a person can say "go on". A run is taken at its word if it has something to show."""
+        if self._attended or self.scripted:
+            return False
+        if self._transcript.messages[-1].text.rstrip().endswith(COLONS):
+            return True
+        return not (self._transcript.calls if self._job.read_only else self._ledger.turned_green)
 
     def _last_check(self) -> str:
         known = self._ledger.last_known

@@ -9,6 +9,7 @@ from loopbox.base.errors import InputError, SetupError
 from loopbox.base.text import some
 from loopbox.checks.boxes import OpenBox
 from loopbox.checks.globs import Globs
+from loopbox.checks.usage import is_code, is_prose
 from loopbox.images.auto import new_needs
 from loopbox.images.ecosystems import gathered
 from loopbox.images.ecosystems.project import Project
@@ -43,7 +44,8 @@ class PatchDependencies:
             lists = Globs(("*.lock", *gathered(lambda ecosystem: ecosystem.dependency_files)))
             self._last = patch.digest, ()
             with suppress(InputError, SetupError):
-                if any(path in lists for path in patch.paths):
+                # One list can include another, under any name.
+                if any(path in lists or not (is_code(path) or is_prose(path)) for path in patch.paths):
                     patched = Project.of(self._installed.baseline, patch)
                     self._last = patch.digest, new_needs(self._project, patched, self._request)
         return self._last[1]

@@ -107,7 +107,7 @@ def write_receipt(run: Run, stop: Stop) -> Receipt:
         return receipt.model_copy(update={"stopped_because": "sandbox_error", "answer": None, "refusal": refusal})
     # A run that stopped short may have been refused by a stop hook, or never have asked it.
     if job.on_green and (
-        stop.reason in FINISHED or not (stop.reason == "interrupted" or (job.hooks and job.hooks.stop))
+        stop.reason in FINISHED or not (stop.reason in ("interrupted", "gave_up") or (job.hooks and job.hooks.stop))
     ):
         with suppress(Cancelled):
             on_green(job.on_green, folder.path, run.ledger, run.emit, job.max_seconds, run.caller.deadline)

@@ -96,7 +96,8 @@ class FinishLine:
         try:
             patch = take_patch(deadline)
         except InputError as error:
-            return Objection(f"Not done. {error} Delete large files that do not belong in the patch.")
+            stall = Stop("stalled", f"The patch stayed too large. {error}") if self._stalls("too large") else None
+            return Objection(f"Not done. {error} Delete large files that do not belong in the patch.", stall)
         of_checks = self._objection_of_checks(patch, deadline) if judged else None
         known = self._ledger.judgement_of(patch.digest)
         unproven = known and (known.verdict, known.proof) == ("passed", "none")
@@ -121,20 +122,22 @@ class FinishLine:
         if judgement.verdict != "failed":
             self.forget_failures()
             return None
-        times = self._streak[1] + 1 if self._streak[0] == judgement.signature else 1
-        self._streak = (judgement.signature, times)
         unchanged = "" if patch.changes else "You have changed nothing yet. "
         left_out = (
             f"\nIgnored, so not in the patch: {one_line(', '.join(patch.left_out), 300)}" if patch.left_out else ""
         )
         text = f"Not done. {unchanged}{judgement.feedback}{left_out}"
-        if times < self._stall_limit:
+        if not self._stalls(judgement.signature):
             return Objection(text)
         failing = one_line(", ".join(judgement.residual_failing), 200)
         remedy = judgement.advice or "Resume with a hint, try a stronger model, or raise --stall-limit."
-        return Objection(
-            text, Stop("stalled", f"{failing} failed the same way {count(times, 'time')} running. {remedy}")
-        )
+        times = count(self._streak[1], "time")
+        return Objection(text, Stop("stalled", f"{failing} failed the same way {times} running. {remedy}"))
+
+    def _stalls(self, signature: str) -> bool:
+        """Count one more refusal, of this kind."""
+        self._streak = (signature, self._streak[1] + 1 if self._streak[0] == signature else 1)
+        return self._streak[1] >= self._stall_limit
 
     def _announce(self, text: str) -> None:
         if self.has_checks:

@@ -39,12 +39,13 @@ class Harness:
     budget: Callable[[], int]
     """Tokens that a page may take. An overflow lowers it."""
 
-    def brief(self, task: str, deadline: Deadline) -> None:
+    def brief(self, task: str, deadline: Deadline, *, same_attempt: bool = False) -> None:
         """Open a fresh conversation about the workspace as it is now."""
         patch = self.session.patch(deadline) if self.ledger.transcript.total_turns else Patch()
         judgement = self.ledger.last_known or self.finish.before(deadline)
         state = self.briefing.state_of_things(judgement, patch, self.budget())
-        self.emit(self.briefing.opening(task, tuple(tool.spec for tool in self.tools), self.budget()))
+        specs = tuple(tool.spec for tool in self.tools if tool.offered)
+        self.emit(self.briefing.opening(task, specs, self.budget(), same_attempt))
         self.emit(state)
 
     def toolbox(self, gate: Mode, deadline: Deadline) -> Toolbox:

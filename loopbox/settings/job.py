@@ -295,14 +295,14 @@ class Settings(Value):
         Text | None, Setting("A container runtime, such as runsc or kata.", "NAME", "Box", T.BOX | T.ENGINE)
     ] = None
 
-    max_turns: Annotated[Count, _limit("Model replies in one conversation.", "N")] = 25
+    max_turns: Annotated[Count, _limit("Model replies in one conversation.", "N")] = 100
     max_seconds: Annotated[Seconds, _limit("Time for the run, once its image is there.", "S", T.BOX)] = 1800
     command_timeout: Annotated[Seconds, _limit("Time for a command, unless it asks for more.", "S")] = 120
     max_tool_calls: Annotated[int | None, Field(ge=0), _limit("Tool calls in the run.", "N")] = None
     token_budget: Annotated[Count | None, _limit("Input and output tokens in the run.", "TOKENS")] = None
     max_cost: Annotated[float | None, Field(gt=0), _limit("Spend in the run.", "USD")] = None
     max_repeats: Annotated[Count, _limit("Repeats of a call with the same result.", "N")] = 3
-    max_tool_errors: Annotated[Count, _limit("Calls in a row that cannot run.", "N")] = 5
+    max_tool_errors: Annotated[Count, _limit("Turns in a row in which no call can run.", "N")] = 5
     stall_limit: Annotated[Count, _limit("Times running that the checks fail the same way.", "N")] = 3
     max_iters: Annotated[Count, _limit("Fresh conversations on the same workspace.", "N", T.UNATTENDED)] = 1
     max_task_size: Annotated[Size, _limit("Size of the task.", "SIZE")] = 1024**2

@@ -84,13 +84,15 @@ def test_a_workspace_with_a_lock_is_repaired_and_its_next_commit_needs_no_networ
 
 
 @slow
-def test_new_dependencies_are_installed_only_when_accepted(run, tmp_path):
+@pytest.mark.parametrize("listed_in", ["requirements.txt", "more.list"])
+def test_new_dependencies_are_installed_only_when_accepted(run, tmp_path, listed_in):
     steps = (
-        call("write_file", path="requirements.txt", content="lbx_dep==2\n"),
+        call("write_file", path=listed_in, content="lbx_dep==2\n"),
         call("write_file", path="app.py", content="import lbx_dep\nANSWER = 21 * int(lbx_dep.VERSION)\n"),
         DONE,
     )
-    repo = make_repo(tmp_path / "repo", {"app.py": "ANSWER = 0\n", "test_app.py": app()["tests/test_app.py"]})
+    lists = {"requirements.txt": "-r more.list\n", "more.list": ""} if listed_in == "more.list" else {}
+    repo = make_repo(tmp_path / "repo", {"app.py": "ANSWER = 0\n", "test_app.py": app()["tests/test_app.py"], **lists})
     with index(OLD, NEW) as server:
         flags, env = ("--auto", "--host-settings"), {"PIP_EXTRA_INDEX_URL": server.url}
         refused = run(repo, *flags, steps=steps, status=1, env=env)

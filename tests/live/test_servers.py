@@ -1,4 +1,4 @@
-"""Real servers and a real model. It is too small to fix anything, so these show the plumbing and no more."""
+"""Real servers and real models. The tiny one cannot fix anything, so it shows the plumbing and no more."""
 
 import json
 import random
@@ -110,3 +110,11 @@ def test_a_template_without_tools_is_noticed(urls, tmp_path):
         for settings in ({"base_url": plain}, {"model": f"ollama/{NAME}-plain", "base_url": urls["Ollama"]}):
             with closing(Talk(None, **settings)) as chat:
                 assert chat.model.in_text
+
+
+def test_a_small_model_fixes_the_demo(image, tmp_path):
+    supplies.fetch(supplies.SMALL, ["ollama"])
+    with servers.ollama(tmp_path, {NAME: f"FROM {supplies.weights(supplies.SMALL)}\nPARAMETER num_thread 1\n"}) as host:
+        done = loopbox("demo", "--model", f"ollama/{NAME}", "--json", env={"OLLAMA_HOST": host})
+    receipt = json.loads(done.stdout)
+    assert (receipt["verdict"], receipt["checks"]["proof"]) == ("passed", "fixed_test"), done.stderr

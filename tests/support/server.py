@@ -35,8 +35,20 @@ class Server:
     """`pose` is "anthropic", "llama.cpp", "ollama", "vllm" or "lmstudio". Without one, the window is not told."""
 
     def __init__(
-        self, script=(), window=None, *, pose=None, tools=True, key=None, models=("scripted",), pages=None, tls=None
+        self,
+        script=(),
+        window=None,
+        *,
+        pose=None,
+        tools=True,
+        key=None,
+        models=("scripted",),
+        pages=None,
+        tls=None,
+        parameters=None,
     ):
+        self.parameters = parameters
+        """The size of the model, for the poses that tell it."""
         self.window, self.pose, self.tools, self.key, self.models = window, pose, tools, key, models
         self.pages = pages or {}
         """Turns that answer other paths than the wires'. "*" stands for any."""

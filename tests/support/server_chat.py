@@ -19,13 +19,16 @@ def view(body):
     require(body.get("tools") != [], "Invalid 'tools': empty array")
     tools = [tool["function"]["name"] for tool in body.get("tools", [])]
     require(len(set(tools)) == len(tools), "Tool names must be unique")
-    messages = list(body["messages"])
+    messages = [one | {"content": text_of(one.get("content"))} for one in body["messages"]]
+    require(json.dumps(body).count('"cache_control":') <= 4, "A maximum of 4 blocks with cache_control may be provided")
     system = messages.pop(0)["content"] if messages and messages[0]["role"] == "system" else ""
     require(messages and messages[0]["role"] == "user", "The first message must be the user's")
     require(messages[-1]["role"] != "assistant", "The last message must not be the assistant's")
     seen, waiting, used = [], [], set()
     for message in messages:
-        only_fields(message, "role content tool_calls tool_call_id reasoning_content", "messages")
+        only_fields(message, "role content tool_calls tool_call_id reasoning_content reasoning_details", "messages")
+        details = [one for one in message.get("reasoning_details", []) if one["type"] == "reasoning.text"]
+        require(all(one.get("signature") and one["text"] for one in details), "Invalid `signature` in `thinking` block")
         role = message["role"]
         require(role in ("user", "assistant", "tool"), f"Unexpected role {role!r}")
         require(role == "tool" or not seen or seen[-1].role != role, "Two messages in a row have the same role")
@@ -41,6 +44,10 @@ def view(body):
         seen.append(Seen(role, message.get("content") or "", tuple(calls)))
     require(not waiting, "'tool_calls' must be followed by tool messages responding to each 'tool_call_id'")
     return system, seen, tools, body.get("max_completion_tokens") or body.get("max_tokens")
+
+
+def text_of(content):
+    return "".join(part["text"] for part in content) if isinstance(content, list) else content
 
 
 def checked_call(function, call_id, used):

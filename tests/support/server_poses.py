@@ -5,7 +5,7 @@ from tests.support.server_script import Refusal
 
 def describe(server, path, body):
     """The answer to a request that is not for a reply, or None for a 404."""
-    names, window = server.models, server.window
+    names, window, size = server.models, server.window, server.parameters
     entries = [{"id": name, "object": "model"} for name in names]
     answers = {"/v1/models": {"object": "list", "data": entries}} if names else {}
     if server.pose == "anthropic":
@@ -13,7 +13,7 @@ def describe(server, path, body):
             f"/v1/models/{name}": {"id": name, "max_input_tokens": window, "max_tokens": 8192} for name in names
         }
     elif server.pose == "llama.cpp":
-        entries[0] |= {"owned_by": "llamacpp", "meta": {"n_ctx": window, "n_ctx_train": 131072}}
+        entries[0] |= {"owned_by": "llamacpp", "meta": {"n_ctx": window, "n_ctx_train": 131072, "n_params": size}}
         caps = {"supports_tools": server.tools}
         answers["/props"] = {"default_generation_settings": {"n_ctx": window}, "chat_template_caps": caps}
     elif server.pose == "vllm":
@@ -23,11 +23,12 @@ def describe(server, path, body):
         server.loaded |= path == "/api/generate" and body["model"] in names
         running = [{"name": f"{name}:latest", "context_length": window} for name in names if server.loaded]
         able = ["completion", "tools"] if server.tools else ["completion"]
-        show = {"capabilities": able, "model_info": {"llama.context_length": 131072}}
+        show = {"capabilities": able, "model_info": {"llama.context_length": 131072, "general.parameter_count": size}}
         answers |= {"/api/ps": {"models": running}, "/api/show": show, "/api/generate": {"done": True}}
     elif server.pose == "lmstudio":
         instances = [{"id": names[0], "config": {"context_length": window}}] if server.loaded else []
-        answers["/api/v1/models"] = {"models": [{"key": names[0], "loaded_instances": instances}]}
+        model = {"key": names[0], "loaded_instances": instances, "params_string": size and f"{size / 1e9:g}B"}
+        answers["/api/v1/models"] = {"models": [model]}
         return answers.get(path, {"error": f"Unexpected endpoint or method. (GET {path})"})
     return answers.get(path)
 

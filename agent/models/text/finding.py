@@ -7,6 +7,7 @@ counts only if it ends the reply. Neither counts after words that present it as 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from loopbox.agent.models.wires.base import RawCall
 
@@ -20,6 +21,11 @@ _START = re.compile(
     r"|^[ \t]{0,8}(?:(?P<result><tool_response>)"
     r"|(?P<bare>\{\s*+[\"'](?:name|type|id|tool|function|arguments|parameters)[\"']|\[\s*+(?:\{|[\w.]{1,100}\()))",
     re.M,
+)
+_ANY_MARKUP = re.compile(
+    rf"{TAGGED}|<arg_key>|<invoke name=|(?<!\w)<[^\s<>/]{{0,30}}(?:tool|function).?(?:call|use|code)[^\s<>]{{0,30}}>"
+    r"|^[ \t]{0,8}```tool_(?:code|call)|(?P<fence>^[ \t]{0,8}(?:```++|~~~++))",
+    re.M | re.I,
 )
 _NEXT_BARE = re.compile(r"[ \t]*+[;,]?[ \t]*+(?=\{\s*+\"name\")")
 _BETWEEN = re.compile(r"(?>(?:[\s;,]|```+[\w-]{0,20}|~~~+[\w-]{0,20})*)")
@@ -61,6 +67,20 @@ def find_calls(text: str, tools: Collection[str], *, any_name: bool = False) -> 
     return "\n".join(map(_without_open_fence, prose)).strip(), [call for span in meant for call in span.calls]
 
 
+def holds_call_markup(text: str) -> bool:
+    """Whether a text, without the calls that could be read, has markup of one that it does not just quote."""
+    fenced = False
+    for match in islice(_ANY_MARKUP.finditer(text), 10 * _MISSES):
+        if match["fence"]:
+            fenced = not fenced
+        elif not fenced and not _is_quoted(text, match.start()):
+            rest = text[match.end() : match.end() + 400]
+            opens_line = not text[max(0, match.start() - 20) : match.start()].rpartition("\n")[2].strip()
+            if opens_line or re.match(r"\s*+[\w.:-]{0,100}\s*+[<{]", rest):
+                return True
+    return False
+
+
 def _without_open_fence(prose: str) -> str:
     return prose.removesuffix("```").strip() if prose.count("```") % 2 else prose.strip()
 
@@ -97,13 +117,22 @@ def _runs(text: str, spans: list[_Span]) -> list[list[_Span]]:
 
 def _is_meant(text: str, run: list[_Span], limit: int) -> bool:
     start, end = run[0].start, run[-1].end
-    before = text[max(0, start - 300) : start]
-    same_line = before.rpartition("\n")[2].strip()
-    if same_line.count("`") % 2 or same_line.startswith(">") or same_line.endswith(("'", '"')):
-        return False
-    lead_in = re.split(r"[.!?]\s|\n", re.sub(r"(```|~~~)[\w-]*", "", before).strip().replace("e.g.", "for example"))[-1]
-    if _EXAMPLE.search(lead_in) and not _INTENT.search(lead_in) and not lead_in.endswith((".", "!", "?")):
+    if _is_quoted(text, start):
         return False
     if _BETWEEN.fullmatch(text, end, limit):
         return True
+    same_line = text[max(0, start - 300) : start].rpartition("\n")[2].strip()
     return run[0].marked and not same_line and not text[end : end + 80].partition("\n")[0].strip()
+
+
+def _is_quoted(text: str, start: int) -> bool:
+    before = text[max(0, start - 300) : start]
+    same_line = before.rpartition("\n")[2].strip()
+    if same_line.count("`") % 2 or same_line.startswith(">") or _opens_quote(same_line):
+        return True
+    lead_in = re.split(r"[.!?]\s|\n", re.sub(r"(```|~~~)[\w-]*", "", before).strip().replace("e.g.", "for example"))[-1]
+    return bool(_EXAMPLE.search(lead_in)) and not _INTENT.search(lead_in) and not lead_in.endswith((".", "!", "?"))
+
+
+def _opens_quote(line: str) -> bool:
+    return line.endswith("'") or (line.endswith('"') and line.count('"') % 2 == 1)

@@ -12,16 +12,31 @@ from loopbox.agent.models.wires.base import RawCall
 BROKEN = "{"
 """Stands for arguments that could not be read: it is not JSON either."""
 
+_BAR = "[|\uff5c]"
+_DSML = rf"(?:{_BAR}DSML{_BAR})?"
+_SECTION = rf"<{_DSML}(?:function_calls|tool_calls|minimax:tool_call)>|<{_BAR}tool.calls.(?:section.)?begin{_BAR}>"
+"""What several calls stand in."""
+_INVOKE = re.compile(rf'<{_DSML}invoke name="([^"\n]{{1,100}})">\s*')
 TAGGED = (
     r"<tool_call>|<tools>|<function_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call_start\|>"
     r"|(?:<\|start\|>assistant ?)?(?:<\|channel\|>\w{1,20} )?to=functions\."
+    rf"|{_SECTION}|{_INVOKE.pattern}|<{_BAR}tool.call.begin{_BAR}>|<\|tool_call>|<start_function_call>"
 )
 _CLOSERS = re.compile(
-    r"(?>(?:\s*+(?:</(?:tool_call|tools|function_call|function)>|<\|(?!start|channel|py)\w+\|>|</s>))*)"
+    rf"(?>(?:\s*+(?:</{_DSML}(?:(?:minimax:)?tool_calls?|tools|function_calls?|function|invoke)>|</s>|<tool_call\|>"
+    rf"|<end_function_call>|<{_BAR}(?!start|channel|py|tool.call.begin)[\w\u2581]+{_BAR}>))*)"
 )
+_CALL_IN_SECTION = re.compile(rf"{_INVOKE.pattern}|<{_BAR}tool.call.begin{_BAR}>")
 _FUNCTION = re.compile(r"<function=([^>\n]{1,100})>\s*")
-_PARAMETER = re.compile(r"<parameter=([^>\n]{1,100})>(\r?\n)?")
-_PARAMETER_END = re.compile(r"</parameter>\s*+(?=<parameter=|</function>|</tool_call>|\Z)")
+_GLM = re.compile(r"([\w.-]{1,100})\s*+(?=<arg_key>|</tool_call>)")
+_SEPARATED = re.compile(
+    rf"(?:function<{_BAR}tool.sep{_BAR}>)?([\w.-]{{1,100}})(?::\d{{1,9}})?\s*+"
+    rf"(?:<{_BAR}tool.(?:sep|call.argument.begin){_BAR}>|```json)\s*"
+)
+_GEMMA = re.compile(r"call:([\w.-]{1,100})(?=\{)")
+_GEMMA_TOKEN = re.compile(
+    r'\s*+(?:(?P<quote><\|"\|>|<escape>)(?P<string>.*?)(?P=quote)|(?P<key>\w++):|(?P<other>[\w.+-]++|[][{},]))', re.S
+)
 _NAMED = re.compile(r"([\w.-]{1,100})(?:\[CALL_ID\]\w{1,40})?(?:\[ARGS\])?\s*(?=\{)")
 _HARMONY = re.compile(r"([\w.-]{1,100})[^{\n]{0,100}?<\|message\|>\s*")
 _BEGUN = re.compile(r"""\[?\s*+\{\s*+["']name["']\s*+:\s*+["']([\w.-]{1,100})["']|\[\s*+([\w.]{1,100})\(\s*+\w++=""")
@@ -40,6 +55,29 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
+class _Markup:
+    """A call whose arguments stand as raw text between tags."""
+
+    head: re.Pattern[str]
+    opener: str
+    """Of an argument. Its groups are the name, and the line break that belongs to the tags."""
+    closer: str
+    end: str
+
+
+_MARKUPS = (
+    _Markup(_FUNCTION, r"<parameter=([^>\n]{1,100})>(\r?\n)?", "</parameter>", "</function>|</tool_call>"),
+    _Markup(_GLM, r"<arg_key>([^<\n]{1,100})</arg_key>\s*+<arg_value>()", "</arg_value>", "</tool_call>"),
+    _Markup(
+        _INVOKE,
+        rf'<{_DSML}parameter name="([^"\n]{{1,100}})"[^>\n]{{0,40}}>()',
+        f"</{_DSML}parameter>",
+        f"</{_DSML}invoke>",
+    ),
+)
+
+
+@dataclass(frozen=True)
 class Found:
     calls: list[RawCall]
     end: int
@@ -48,12 +86,15 @@ class Found:
 def read_tagged(text: str, opener: re.Match[str]) -> Found | None:
     wrapper = _WRAPPER.match(text, opener.end())
     start = wrapper.end() if wrapper else opener.end()
-    if opener[0] == "<function=":
-        found = _function(text, opener.start())
+    if inner := re.fullmatch(_SECTION, opener[0]) and _CALL_IN_SECTION.match(text, start):
+        return read_tagged(text, inner)
+    if opener[0] == "<function=" or _INVOKE.match(opener[0]):
+        found = _marked_up(text, opener.start())
     elif opener[0].endswith("functions."):
         found = _named(text, _HARMONY.match(text, start))
     else:
-        found = _function(text, start) or _named(text, _NAMED.match(text, start)) or read_bare(text, start)
+        found = _marked_up(text, start) or _gemma(text, start) or _separated(text, start)
+        found = found or _named(text, _NAMED.match(text, start)) or read_bare(text, start)
     if found is None:
         return None
     end = _after(_FENCE_END, text, found.end) if wrapper and wrapper["fence"] else found.end
@@ -93,20 +134,48 @@ def _named(text: str, head: re.Match[str] | None) -> Found | None:
     return Found([RawCall(name=plain_name(head[1]), arguments=arguments)], end)
 
 
-def _function(text: str, start: int) -> Found | None:
-    head = _FUNCTION.match(text, start)
-    if head is None or text.startswith("{", head.end()):
-        return _named(text, head)
+def _separated(text: str, start: int) -> Found | None:
+    """DeepSeek's and Kimi's: a token between the name and the JSON."""
+    head = _SEPARATED.match(text, start)
+    found = _named(text, head)
+    return Found(found.calls, _after(_FENCE_END, text, found.end)) if found and head and "```" in head[0] else found
+
+
+def _marked_up(text: str, start: int) -> Found | None:
+    for markup in _MARKUPS:
+        if head := markup.head.match(text, start):
+            return _named(text, head) if text.startswith("{", head.end()) else _raw_arguments(text, head, markup)
+    return None
+
+
+def _raw_arguments(text: str, head: re.Match[str], markup: _Markup) -> Found | None:
+    opener, end = re.compile(markup.opener), re.compile(markup.end)
+    closers = re.compile(rf"{markup.closer}\s*+(?={markup.opener}|{markup.end}|\Z)")
     arguments, position = {}, head.end()
-    while parameter := _PARAMETER.match(text, position):
-        closer = _PARAMETER_END.search(text, parameter.end())
-        if closer is None:
+    while argument := opener.match(text, position):
+        closer = closers.search(text, argument.end())
+        value = text[argument.end() : closer.start()] if closer else ""
+        # With an opener in it that it does not close, the value has run on into the next argument or call.
+        if not closer or len(opener.findall(value)) > len(re.findall(markup.closer, value)):
             return _broken(text, head[1], position)
-        arguments[parameter[1].strip()] = text[parameter.end() : closer.start()].removesuffix(parameter[2] or "\n")
+        arguments[argument[1].strip()] = value if argument[2] == "" else value.removesuffix(argument[2] or "\n")
         position = closer.end()
-    if not text.startswith(("</function>", "</tool_call>"), position):
+    if not end.match(text, position):
         return _broken(text, head[1], position) if arguments or position == len(text) else None
     return Found([RawCall(name=plain_name(head[1]), arguments=arguments)], position)
+
+
+def _gemma(text: str, start: int) -> Found | None:
+    """JSON, but for bare keys, and a token where a quote would be."""
+    if not (head := _GEMMA.match(text, start)):
+        return None
+    parts, position, depth = [], head.end(), 0
+    while token := _GEMMA_TOKEN.match(text, position):
+        parts.append(token["other"] or (f'"{token["key"]}":' if token["key"] else json.dumps(token["string"])))
+        position, depth = token.end(), depth + (token["other"] == "{") - (token["other"] == "}")
+        if depth == 0:
+            return Found([RawCall(name=plain_name(head[1]), arguments=" ".join(parts))], position)
+    return _broken(text, head[1], start)
 
 
 def _from_python(text: str, position: int) -> tuple[Any, int]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import anthropic
@@ -9,14 +10,13 @@ import httpx2
 from anthropic.types import CacheControlEphemeralParam, MessageParam, TextBlockParam, ToolResultBlockParam
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
-from loopbox.agent.messages import Page, Prompt, Reply, ToolResult
+from loopbox.agent.messages import Ending, Page, Prompt, Reply, ToolResult
 from loopbox.agent.models.errors import RequestFailure, ended_early
 from loopbox.agent.models.http import Connection
 from loopbox.agent.models.loose_json import Json, mapping, mappings, number, string
 
 from .base import (
     NO_REPLY,
-    Ending,
     RawCall,
     RawReply,
     RequestOptions,
@@ -81,6 +81,8 @@ def request(page: Page, options: RequestOptions) -> MessageCreateParamsStreaming
         params["system"] = system
     if page.tools:
         params["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in page.tools]
+    if options.shows_thinking and "thinking" not in options.without:
+        params["thinking"] = {"type": "adaptive", "display": "summarized"}
     if options.effort:
         params["output_config"] = {"effort": cast(Any, options.effort)}  # The levels are the model's own.
     if "cache_control" not in options.without:
@@ -119,6 +121,7 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
     usage: Json = {}
     stop = ""
+    details: Json = {}
     for event in events:
         index, delta = number(event, "index"), mapping(event, "delta")
         whole = event if "content" in event else mapping(event, "message")
@@ -132,11 +135,14 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
         say(string(delta, "text"))
         usage |= {key: value for key, value in (mapping(whole, "usage") or mapping(event, "usage")).items() if value}
         stop = string(delta, "stop_reason") or string(whole, "stop_reason") or stop
+        details = mapping(delta, "stop_details") or mapping(whole, "stop_details") or details
     if not stop:
         raise ended_early()
     if stop == "model_context_window_exceeded":
         raise RequestFailure("overflow", "the context window filled up during the reply")
-    return _raw_reply(blocks, pieces, usage, stop)
+    reply = _raw_reply(blocks, pieces, usage, stop)
+    why = ": ".join(filter(None, (string(details, "category"), string(details, "explanation"))))
+    return replace(reply, text=f"{why}\n{reply.text}".strip()) if stop == "refusal" else reply
 
 
 def _raw_reply(blocks: dict[int, Json], pieces: dict[tuple[int, str], list[str]], usage: Json, stop: str) -> RawReply:

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from loopbox.agent.messages import Call, Page, Reply
+from loopbox.agent.messages import Call, Ending, Page, Reply, Sampling
 from loopbox.agent.models.loose_json import Json
 from loopbox.base.text import encodable
 
@@ -19,7 +19,6 @@ NO_REPLY = "(no reply)"
 NO_TEXT = "(empty)"
 """Stand-ins: servers refuse empty messages, and some templates refuse two user turns in a row."""
 
-Ending = Literal["complete", "cut_off", "refused"]
 Send = Callable[[Any, Mapping[str, Any]], "httpx2.Response"]
 """Takes what `request` made, and the user's extra fields. An error status is returned, not raised."""
 
@@ -31,6 +30,11 @@ class RequestOptions:
     effort: str | None = None
     without: frozenset[str] = frozenset()
     """Optional parts of a request to leave out, by field name."""
+    sampling: Sampling | None = None
+    marks_cache: bool = False
+    """The model caches only what is marked, on a wire that does not ask for marks."""
+    shows_thinking: bool = False
+    """The model always thinks, and its words between calls come only with its thinking."""
 
 
 @dataclass
@@ -60,6 +64,7 @@ class RawReply:
     ending: Ending
     counts: TokenCounts
     blocks: list[Json]
+    phase: str | None = None
 
 
 class Wire(Protocol):

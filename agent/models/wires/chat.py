@@ -3,15 +3,15 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import groupby
 
-from loopbox.agent.messages import Page, Prompt, Reply
+from loopbox.agent.messages import Ending, Page, Prompt, Reply
 from loopbox.agent.models.errors import RequestFailure, ended_early
-from loopbox.agent.models.http import Connection
+from loopbox.agent.models.http import STREAM_DONE, Connection
 from loopbox.agent.models.loose_json import Json, at, mapping, mappings, number, string
 
 from .base import (
     NO_REPLY,
-    Ending,
     RawCall,
     RawReply,
     RequestOptions,
@@ -28,6 +28,7 @@ _ENDINGS: dict[str, Ending] = {
     "length": "cut_off",
     "max_tokens": "cut_off",
     "model_length": "cut_off",
+    "repetition": "cut_off",
     "content_filter": "refused",
 }
 
@@ -49,7 +50,11 @@ def request(page: Page, options: RequestOptions) -> Json:
             messages[-1]["content"] += "\n\n" + filled(message.text)
         else:
             messages.append({"role": "user", "content": filled(message.text)})
+    if options.marks_cache and "cache_control" not in options.without:
+        _mark_cache(messages)
     body: Json = {"model": options.model, "stream": True, "messages": messages}
+    if sampling := options.sampling:
+        body |= {"temperature": sampling.temperature} | ({"stop": list(sampling.stop)} if sampling.stop else {})
     if "stream_options" not in options.without:
         body["stream_options"] = {"include_usage": True}
     if page.tools:
@@ -63,6 +68,14 @@ def request(page: Page, options: RequestOptions) -> Json:
     if options.effort:
         body["reasoning_effort"] = options.effort
     return body
+
+
+def _mark_cache(messages: list[Json]) -> None:
+    """As on the Messages wire: the system prompt, the end of the last request, and the end of this one."""
+    replies = [place for place, message in enumerate(messages) if message["role"] == "assistant"]
+    for place in {0, len(messages) - 1, *(reply - 1 for reply in replies[-1:])}:
+        part = {"type": "text", "text": messages[place]["content"], "cache_control": {"type": "ephemeral"}}
+        messages[place]["content"] = [part]
 
 
 def _assistant(reply: Reply) -> Json:
@@ -86,8 +99,9 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     details: list[Json] = []
     calls = _Calls()
     usage: Json = {}
-    finish = ""
+    finish, done = "", False
     for event in events:
+        done |= event["type"] == STREAM_DONE
         usage = mapping(event, "usage") or usage
         for choice in mappings(event, "choices")[:1]:
             whole = "delta" not in choice
@@ -102,7 +116,7 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
             for part in mappings(delta, "tool_calls") or old_style:
                 calls.add(part, whole=whole)
             finish = string(choice, "finish_reason") or finish or ("stop" if whole and delta else "")
-    if not finish:
+    if not finish and not (done and calls.all_whole and (calls.extras or any(texts["content"]))):
         raise ended_early()
     if finish in ("error", "abort", "insufficient_system_resource"):
         raise RequestFailure("transient", f"the server gave up on the reply ({finish})")
@@ -110,7 +124,7 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
     # Thinking models expect their reasoning back beside their calls, in the field that it came in.
     kept: Json = {key: joined[key] for key in _REASONING if joined[key]}
     if details:
-        kept["reasoning_details"] = details
+        kept["reasoning_details"] = _joined(details)
     return RawReply(
         text=joined["content"] or joined["refusal"],
         reasoning=joined["reasoning_content"] or joined["reasoning"],
@@ -124,6 +138,19 @@ def read(events: Iterable[Json], say: Callable[[str], None]) -> RawReply:
         ),
         blocks=[kept, *calls.extras] if calls.extras and (kept or any(calls.extras)) else [],
     )
+
+
+def _joined(fragments: list[Json]) -> list[Json]:
+    """A streamed block of reasoning comes in fragments of one index, and the last has the signature of them all."""
+    blocks: list[Json] = []
+    for _, same in groupby(
+        fragments, lambda one: (one.get("index", id(one)), one.get("type") == "reasoning.summary", one.get("data"))
+    ):
+        parts = list(same)
+        block = parts[0] | {key: value for part in parts for key, value in part.items() if value}
+        texts = {key: "".join(string(part, key) for part in parts) for key in ("text", "summary") if string(block, key)}
+        blocks.append(block | texts)
+    return blocks
 
 
 class _Calls:
@@ -159,7 +186,14 @@ class _Calls:
         call = self._calls[place]
         if call.arguments or (new_id and call.id and new_id != call.id):
             return True
-        if not arguments or not "".join(self._pieces[place][-2:]).rstrip().endswith("}"):
+        return bool(arguments) and self._is_whole(place)
+
+    @property
+    def all_whole(self) -> bool:
+        return all(one.arguments or self._is_whole(at) for at, one in enumerate(self._calls))
+
+    def _is_whole(self, place: int) -> bool:
+        if not "".join(self._pieces[place][-3:]).rstrip().endswith("}"):
             return False
         try:
             json.loads("".join(self._pieces[place]))

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Callable, Iterable
 
-from loopbox.agent.messages import Page, Prompt, Reply
+from loopbox.agent.messages import Ending, Page, Prompt, Reply
 from loopbox.agent.models.errors import classify, ended_early
 from loopbox.agent.models.http import Connection
 from loopbox.agent.models.loose_json import Json, mapping, mappings, number, string
 
 from .base import (
     NO_REPLY,
-    Ending,
     RawCall,
     RawReply,
     RequestOptions,
@@ -70,7 +69,8 @@ def _assistant(reply: Reply) -> list[Json]:
         items = [block | next(calls) if block["type"] == "function_call" else block for block in blocks]
     elif reply.text.strip() or not reply.calls:
         text = {"type": "output_text", "text": filled(reply.text, NO_REPLY), "annotations": []}
-        items = [{"type": "message", "role": "assistant", "content": [text]}]
+        phase = {"phase": reply.phase} if reply.phase else {}
+        items = [{"type": "message", "role": "assistant", "content": [text], **phase}]
     return [*items, *calls]
 
 
@@ -115,6 +115,7 @@ def _raw_reply(items: list[Json], response: Json) -> RawReply:
         ending = "refused"
     calls = [item for item in items if item["type"] == "function_call"]
     usage = mapping(response, "usage")
+    phases = [string(item, "phase") for item in items if item["type"] == "message"]
     return RawReply(
         text="\n".join(filter(None, (string(part, "text") for part in parts("message", "content")))) or refusal,
         reasoning="\n".join(string(p, "text") for p in parts("reasoning", "summary") + parts("reasoning", "content")),
@@ -128,4 +129,5 @@ def _raw_reply(items: list[Json], response: Json) -> RawReply:
         ),
         # The call holds the arguments, once they are known to be sound.
         blocks=[item | {"arguments": "{}"} if item["type"] == "function_call" else item for item in items],
+        phase=phases[-1] if phases and phases[-1] in ("commentary", "final_answer") else None,
     )

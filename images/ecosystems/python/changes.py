@@ -34,7 +34,9 @@ def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
     moved = [pin for pin in after.pins if (pin.name, pin.version, pin.place) not in pinned and pin.name not in own]
     if moved:
         added[find_lock(new, home) or home] = [f"{pin.name}=={pin.version}" for pin in moved]
-    for line in (line for line in _limits(after) if line not in was):
+    listed = {str(requirement(line) or line) for one in declared(new) for line in one.lines}
+    included = [line for line in after.needs.lines if str(requirement(line) or line) not in listed]
+    for line in (line for line in (*_limits(after), *included) if line not in was):
         holders = (path for path, data in after.needs.files.items() if line.encode() in data)
         added.setdefault(next(holders, after.homes[0].source), []).append(without_hashes(line))
     refused = [line for line in (*after.needs.lines, *_limits(after)) if not is_by_name(line) and line not in was]

@@ -108,8 +108,7 @@ def _python(project: Project, request: Request, packages: Sequence[Package], pin
     required = [package.pythons for package in (*packages, *members)]
     if _has_old_pytest(project, pins):
         with suppress(SetupError):
-            python = choose_python(project, packages[0].folder, [*required, ["<3.10"]], in_image)
-            return python._replace(why=python.why.replace("requires-python", "its old pytest"))
+            return choose_python(project, packages[0].folder, [*required, ["<3.10"]], in_image, "its old pytest")
     return choose_python(project, packages[0].folder, required, in_image)
 
 

@@ -27,11 +27,21 @@ class Python(NamedTuple):
     """As far as it is known. The last number of one that is yet to be fetched is the highest that it may have."""
     versions: str
     """As `--toolchain` takes them."""
-    why: str = ""
-    """Empty if it is the image's own."""
+    needed_for: str = ""
+    """What asks for another than the image's own, if anything does."""
+
+    @property
+    def why(self) -> str:
+        return self.needed_for and f"Python {self.version.rpartition('.')[0]} for {self.needed_for}"
 
 
-def choose_python(project: Project, folder: str, required: Sequence[Sequence[str]], in_image: str | None) -> Python:
+def choose_python(
+    project: Project,
+    folder: str,
+    required: Sequence[Sequence[str]],
+    in_image: str | None,
+    reason: str = "requires-python",
+) -> Python:
     """One specifier of each of `required` must hold.
 
     That which a file asks for comes first, if it fits; then the image's; then the nearest to that. Files are taken at
@@ -47,13 +57,13 @@ def choose_python(project: Project, folder: str, required: Sequence[Sequence[str
     paths = ((within(place, name), sign) for place in dict.fromkeys([folder, "."]) for name, sign in _ASKING.items())
     asked = [(found[1], path) for path, sign in paths if (found := re.search(sign, project.text(path)))]
     nearest = sorted(MINORS, key=lambda minor: abs(int(minor[2:]) - int(own.partition(".")[2]) - 0.25))
-    for minor, why in (*asked, *((minor, "requires-python") for minor in nearest)):
+    for minor, why in (*asked, *((minor, reason) for minor in nearest)):
         if minor == own and in_image and fits(in_image):
             return Python(in_image, f"={minor}")
         if fitting := patches.get(minor):
             whole = fitting[-1] == _PATCHES[-1] and not (minor == own and in_image)
             versions = f"={minor}" if whole else f">={minor}.{fitting[0]},<={minor}.{fitting[-1]}"
-            return Python(f"{minor}.{fitting[-1]}", versions, f"Python {minor} for {why}")
+            return Python(f"{minor}.{fitting[-1]}", versions, why)
     wanted = " and ".join(dict.fromkeys(" or ".join(map(str, alternatives)) for alternatives in sets))
     raise SetupError(
         f"The project asks for Python {wanted[:200]}, and --auto knows {MINORS[0]} to {MINORS[-1]}. "

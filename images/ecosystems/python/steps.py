@@ -49,7 +49,7 @@ def detect(project: Project, request: Request) -> Setup | None:
     builders = [
         line for line in _builders(one for one in own if one.folder not in builds) if name_of(line) not in names
     ]
-    in_image = request.own_image and not choice.python.why and "python" not in request.toolchains
+    in_image = request.own_image and not choice.python.needed_for and "python" not in request.toolchains
     install = f"uv pip install {THIS_PYTHON}" if in_image else "uv pip install"
     steps = [_dependencies(choice, install, builders, in_image)]
     steps += [_launcher(name, in_image) for name in _LAUNCHERS if re.search(rf"\b{name} run\b", request.checks)]

@@ -28,6 +28,7 @@ class Report:
             asked = json.load(file)
         self.keep_going, self.seconds = asked["keep_going"], asked["seconds"]
         self.patience = asked["patience"] or self.seconds
+        self.traces = asked["traces"]
         self._complaints = set()
         self.only = asked["only"] and set(asked["only"])
         self.ends = now() + self.seconds - (time.time() - began)
@@ -73,12 +74,42 @@ class Report:
     def raised(self, test, error):
         """Note what an error says about a test, apart from its outcome."""
         self.skip_raised(test, error)
+        if self.traces and error is not None:
+            self.trace_error(Running.test.name if Running.test else test, error)
         if isinstance(error, (ImportError, NameError, AttributeError, TypeError)):
             import re
 
             found = re.search(r"(?:import name|module named|attribute|^name|keyword argument) '([\w.]+)'", str(error))
             if found:
                 self.write("lacks", test, found.group(1).rpartition(".")[2])
+
+    def trace_calls(self, test):
+        """Note each of the project's functions that runs from now on."""
+        seen = {}
+
+        def note(frame, event, argument):
+            code = frame.f_code
+            if event == "call" and id(code) not in seen:
+                seen[id(code)] = code
+                if self.inside(code.co_filename) and code.co_name != "<module>":
+                    self.write("called", test, self.inside(code.co_filename), code.co_firstlineno)
+
+        sys.setprofile(note)
+
+    def trace_error(self, test, error):
+        """Note where in the project an error came from, and the values that the test had."""
+        import ast
+        import traceback
+        from contextlib import suppress
+
+        frames = [pair for pair in traceback.walk_tb(error.__traceback__) if self.inside(pair[0].f_code.co_filename)]
+        values = {}
+        for name, value in frames[0][0].f_locals.items() if frames else ():
+            with suppress(Exception):
+                ast.literal_eval(repr(value)[:200])
+                values[name] = repr(value)[:200]
+        stack = [(self.inside(frame.f_code.co_filename), line) for frame, line in frames]
+        self.write("raised", test, f"{type(error).__name__}: {error}"[:9000], stack[:1] + stack[1:][-20:], values)
 
     def complain(self, kind, text):
         """Note the reason for a skip, or the lines of a failure that may tell of something missing. Each once."""
@@ -146,6 +177,8 @@ class Running:
         self.began, self.labels = now(), {}
         Running.test = self
         report.write("start", name)
+        if report.traces:
+            report.trace_calls(name)
 
     def subtest(self, message, parameters, outcome, shown=None):
         parts = [_shown(message)] if message is not None else []

@@ -8,7 +8,7 @@ from importlib import resources
 from typing import Literal
 
 from loopbox.checks.changed import ChangedFile
-from loopbox.checks.results import State
+from loopbox.checks.results import State, Trace
 from loopbox.checks.spec import Check
 
 FOLDER = "/tmp/.loopbox-check"
@@ -29,6 +29,8 @@ class Asked:
     """Report what is loaded of these files, or in their place."""
     lines: bool = False
     """And which of their changed statements run."""
+    traces: bool = False
+    """Report what each test calls, and where it fails. That slows the tests, so it is never asked for a verdict."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class Report:
     """It would have seen a changed statement run, except in the `blind` files."""
     ran: dict[str, set[int]] = field(default_factory=dict)
     blind: set[str] = field(default_factory=set)
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """By the case's id."""
     problem: str | None = None
     """Why the reports cannot be relied on, which fails the check. It quotes nothing from a hidden check."""
 

@@ -4,9 +4,10 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from contextlib import suppress
+from typing import Any, get_args
 
-from loopbox.checks.results import OUTCOME, State
+from loopbox.checks.results import OUTCOME, State, Trace
 from loopbox.checks.spec import Check
 
 from .base import FOLDER, Asked, Case, Report, Watch, box_script
@@ -32,7 +33,7 @@ def in_every_python() -> dict[str, str]:
 def on_import(module: str, script: str, check: Check, asked: Asked) -> Watch:
     """Every Python of the check calls the script's `watch` once it has imported `module`."""
     files = in_every_python()
-    wishes = {"keep_going": asked.keep_going, "only": asked.only, "patience": asked.patience}
+    wishes = {"keep_going": asked.keep_going, "only": asked.only, "patience": asked.patience, "traces": asked.traces}
     files["asked.json"] = json.dumps({**wishes, "seconds": check.timeout})
     if not asked.only:
         first = min(asked.patience or check.timeout, 0.8 * check.timeout)
@@ -57,6 +58,7 @@ class _Reader:
         self._passed_again: set[str] = set()
         self._facts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._stacks: dict[str, tuple[str, ...]] = {}
+        self._traces: defaultdict[str, dict[str, Any]] = defaultdict(dict)
 
     def add(self, data: bytes) -> None:
         """One process's records. Lines that make no sense are passed over: a killed process leaves a torn one."""
@@ -101,6 +103,9 @@ class _Reader:
                 state = own if expected else state
                 cases.append(Case(name, _function(test), state, skipped_by, "", lacks, stack, written_at))
         self._report.cases = cases
+        for name, fields in self._traces.items():
+            with suppress(ValueError):
+                self._report.traces[name] = Trace.model_validate(fields)
         return self._report
 
     def _add_fact(self, record: object) -> None:
@@ -116,6 +121,10 @@ class _Reader:
                 self._report.inline.update(_texts(files))
             case [("skips" | "errors") as kind, str(text)]:
                 getattr(self._report, kind).add(text[:300])
+            case ["called", str(name), *place]:
+                self._traces[name].setdefault("calls", []).append(place)
+            case ["raised", str(name), error, stack, values]:
+                self._traces[name] = {"error": error, "stack": stack, "values": values} | self._traces[name]
             case ["kept_going"]:
                 self._report.kept_going = True
 

@@ -97,7 +97,7 @@ class Player:
             lambda: self._session.box, recorded.command_timeout, lambda: recorded.result_limit, self._mask
         )
         with box_tools.source(read_only=self._job.read_only) as tools:
-            if was is None or not any(tool.spec.name == call.tool and not tool.finishes for tool in tools):
+            if was is None or not any(tool.spec.name == call.tool and not tool.ends for tool in tools):
                 self._played.unrepeatable += [(turn, call)] if called.changes else []
                 return
             if self._in_background:  # A server that was started had this long to come up while the model thought.

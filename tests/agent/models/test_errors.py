@@ -28,7 +28,7 @@ LIMIT = "This model's maximum context length is 4096 tokens. However, "
         (400, {"message": "Your credit balance is too low"}, "quota"),
         (200, {"type": "overloaded_error"}, "busy"),
         (200, {"code": 401}, "key"),
-        (500, {"message": "Failed to parse tool call arguments as JSON"}, "rejected"),
+        (500, {"message": "Failed to parse tool call arguments as JSON"}, "bad_call"),
         (500, {"message": "tools param requires --jinja flag"}, "no_tools"),
         (404, {"message": "No endpoints found that support tool use"}, "no_tools"),
     ],

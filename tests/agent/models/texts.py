@@ -1,6 +1,7 @@
 """Calls as models write them in text, and pieces of such calls."""
 
 import json
+import re
 
 from loopbox.agent.messages import Page, Prompt, Reply
 from loopbox.agent.models.calls import to_calls
@@ -12,6 +13,28 @@ ARGS = '{"cmd": "ls", "timeout": 30}'
 JSON = f'{{"name": "run_command", "arguments": {ARGS}}}'
 XML = "<function=run_command>\n<parameter=cmd>\nls\n</parameter>\n<parameter=timeout>\n30\n</parameter>\n</function>"
 HERMES = f"<tool_call>\n{JSON}\n</tool_call>"
+INVOKE = (
+    '<invoke name="run_command">\n<parameter name="cmd">ls</parameter>\n'
+    '<parameter name="timeout">30</parameter>\n</invoke>'
+)
+DEEPSEEK = "<|tool_calls_begin|><|tool_call_begin|>%s<|tool_call_end|><|tool_calls_end|>"
+WIDE = str.maketrans("|_", "\uff5c\u2581")
+SEPARATOR = "<|tool_sep|>".translate(WIDE)
+OTHER_FAMILIES = [
+    "<tool_call>run_command\n<arg_key>cmd</arg_key>\n<arg_value>ls</arg_value>\n"
+    "<arg_key>timeout</arg_key><arg_value>30</arg_value>\n</tool_call>",
+    DEEPSEEK.translate(WIDE) % f"function{SEPARATOR}run_command\n```json\n{ARGS}\n```",
+    DEEPSEEK.translate(WIDE) % f"run_command{SEPARATOR}{ARGS}",
+    re.sub("<(/?)", "<\\1\uff5cDSML\uff5c", f"<tool_calls>\n{INVOKE}\n</tool_calls>").replace(
+        'd">ls', 'd" string="true">ls'
+    ),
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions.run_command:0"
+    f"<|tool_call_argument_begin|>{ARGS}<|tool_call_end|><|tool_calls_section_end|>",
+    f"<minimax:tool_call>\n{INVOKE}\n</minimax:tool_call>",
+    '<|tool_call>call:run_command{cmd:<|"|>ls<|"|>,timeout:30}<tool_call|>',
+    "<start_function_call>call:run_command{cmd:<escape>ls<escape>,timeout:30}<end_function_call>",
+]
+"""GLM, three of DeepSeek, Kimi, MiniMax, and two of Gemma."""
 SHAPES = [
     HERMES,
     f"<tool_call>{JSON}",
@@ -34,6 +57,7 @@ SHAPES = [
     '[run_command(cmd="ls", timeout=30)]',
     f"<|channel|>commentary to=functions.run_command <|constrain|>json<|message|>{ARGS}<|call|>",
     f"<|start|>assistant to=functions.run_command<|channel|>commentary json<|message|>{ARGS}",
+    *OTHER_FAMILIES,
 ]
 FRAGMENTS = [
     *SHAPES,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.agent.tools.editing import edit
+from loopbox.agent.tools.editing import as_shown, edit, rewrite
 from loopbox.agent.tools.tool import CannotRun
 
 
@@ -53,3 +53,10 @@ def test_an_exact_match_is_a_plain_replacement_with_either_line_end(head, old, n
     for end in ("\n", "\r\n") if old != new else ():
         edited, _ = edit(text.replace("\n", end).encode(), old, new, True)
         assert edited.decode() == text.replace(old, new).replace("\n", end)
+
+
+@given(st.lists(st.sampled_from([b"a", b"word", b"\n", b"\r\n", b"\r", b"\xe9", b"\xef\xbb\xbf", b"\x0c", b"\\x0c"])))
+def test_writing_back_what_was_shown_changes_no_byte(pieces):
+    data = b"x".join([b"".join(pieces), b""])
+    assert rewrite(data, as_shown(data)) == data
+    assert rewrite(data, "new\n" + as_shown(data)).endswith(data.removeprefix(b"\xef\xbb\xbf"))

@@ -25,3 +25,11 @@ def test_a_cut_is_within_its_limit_and_counts_truly(size, limit):
     assert len(short) <= limit
     if gap := re.search(r"([\d,]+) characters cut", short):
         assert short.count("x") + int(gap[1].replace(",", "")) == size
+
+
+def test_a_second_cut_counts_what_the_first_took():
+    text = "x" * 100_000
+    for limit in (8000, 7990, 500, 100):
+        text = cut(text, limit)
+        missing = int(text.partition("[... ")[2].split()[0].replace(",", ""))
+        assert (len(text) <= limit, text.count("x") + missing) == (True, 100_000)

@@ -1,0 +1,127 @@
+"""Quick runs of the visible checks, to see why they fail and whether a change would help. They give no verdict.
+
+Each is in a fresh box, so a change that is tried leaves nothing behind. Hidden checks take no part: a change picked
+from many because it passes them would be fitted to them.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from loopbox.base.deadline import Deadline
+from loopbox.workspaces.patch import Patch
+
+from .boxes import CheckBoxes, Version
+from .results import Cases, CheckResult, Place, Tests, Trace
+from .runners.base import Asked
+
+_MOST_FAILING, _MOST_PASSING = 30, 60
+_GUESS = 30
+"""Seconds for a check whose time on good code is not known."""
+_PLACE = re.compile(r"""(?<![\w./-])([\w./-]{1,300}\.\w{1,6})(?::|", line |\()(\d{1,9})""")
+_ERROR = re.compile(r"(?i)error|assert|expect|actual|got\b|want|left:|right:|panic|fail")
+
+
+@dataclass(frozen=True)
+class Findings:
+    failing: Sequence[Trace]
+    passing: Sequence[Trace]
+
+
+class Trials:
+    def __init__(self, boxes: CheckBoxes, patch: Patch, known: Sequence[CheckResult], paths: Collection[str]) -> None:
+        """`known` are the checks' results on `patch`."""
+        visible = [number for number, check in enumerate(boxes.checks) if not check.hidden]
+        self._boxes = replace(boxes, checks=[boxes.checks[n] for n in visible], lone=[boxes.lone[n] for n in visible])
+        self._patch, self._known, self._paths = patch, [known[number] for number in visible], paths
+        self._functions = {name: cases for result in self._known for name, cases in _functions(result).items()}
+        self._failing = tuple(name for name, cases in self._functions.items() if cases.failed)[:_MOST_FAILING]
+
+    def findings(self, deadline: Deadline) -> Findings:
+        """What the failing tests do, and some that pass beside them. Of a runner that cannot say, what it printed."""
+        files = {name.partition("::")[0] for name in self._failing}
+        near = sorted(
+            self._functions.keys() - self._failing, key=lambda name: (name.partition("::")[0] not in files, name)
+        )
+        asked = Asked(keep_going=True, only=(*self._failing, *near[:_MOST_PASSING]), traces=True)
+        failing, passing = [], []
+        for result in self._run({}, asked, deadline) if self._failing else ():
+            for name, trace in (result.tests or Tests()).traces.items():
+                cases = _functions(result).get(name.partition("[")[0], Cases())
+                if cases.unrun and not trace.error:
+                    failing.append(trace.model_copy(update={"error": "It does not end.", "stack": trace.calls[:1]}))
+                elif cases.failed and trace.error:
+                    failing.append(trace)
+                else:
+                    passing.append(trace)
+        return Findings(failing or [self._printed(result) for result in self._known if fails(result)], passing)
+
+    def objection(self, path: str, content: bytes, deadline: Deadline) -> str | None:
+        """None if, with this file, something passes that failed and nothing fails that passed."""
+        for only in dict.fromkeys([self._failing, ()]):
+            results = self._run({path: content}, Asked(keep_going=True, only=only), deadline)
+            pairs = list(zip(self._known, results, strict=True))
+            if not any(_mends(old, new) for old, new in pairs):
+                return "it does not help"
+            if broken := None if only else next((name for old, new in pairs for name in _broken(old, new)), None):
+                return f"it breaks {broken}"
+        return None
+
+    def _run(self, files: Mapping[str, bytes], asked: Asked, deadline: Deadline) -> list[CheckResult]:
+        """The code may hang, and that must not take a check's whole time."""
+        brief = [
+            check.model_copy(update={"timeout": min(check.timeout, _seconds(known, asked))})
+            for check, known in zip(self._boxes.checks, self._known, strict=True)
+        ]
+        return replace(self._boxes, checks=brief).run(Version(self._patch, (), files), lambda *_: (), deadline, asked)
+
+    def _printed(self, result: CheckResult) -> Trace:
+        lines = [line.strip()[:200] for line in result.output.split("\n") if line.strip()]
+        errors = list(dict.fromkeys(filter(_ERROR.search, lines)))[:6] or lines[-4:]
+        return Trace(
+            error="\n".join(errors) or result.why or "", stack=tuple(dict.fromkeys(self._places(result.output)))
+        )
+
+    def _places(self, output: str) -> Iterator[Place]:
+        for written, line in _PLACE.findall(output)[:50]:
+            ending = "/" + written.lstrip("./")
+            matching = (path for path in self._paths if ending.endswith(f"/{path}") or f"/{path}".endswith(ending))
+            if path := max(matching, key=len, default=None):
+                yield path, int(line)
+
+
+def _functions(result: CheckResult) -> Mapping[str, Cases]:
+    return result.tests.functions if result.tests else {}
+
+
+def _unloaded(result: CheckResult) -> set[str]:
+    return set(result.tests.uncollected) if result.tests else set()
+
+
+def fails(result: CheckResult) -> bool:
+    """Whatever its exit code, which a runner that is made to keep going no longer gives for its tests."""
+    return bool(not result.passed or _unloaded(result) or any(cases.failed for cases in _functions(result).values()))
+
+
+def _mends(old: CheckResult, new: CheckResult) -> bool:
+    now, failed = _functions(new), {name: cases for name, cases in _functions(old).items() if cases.failed}
+    if any(now.get(name, Cases()).passed >= cases.passed + cases.failed for name, cases in failed.items()):
+        return True
+    return not failed and fails(old) and not fails(new)
+
+
+def _broken(old: CheckResult, new: CheckResult) -> Iterator[str]:
+    now = _functions(new)
+    yield from (name for name, cases in _functions(old).items() if now.get(name, Cases()).passed < cases.passed)
+    yield from _unloaded(new) - _unloaded(old)
+    if old.passed and not new.passed:
+        yield new.id
+
+
+def _seconds(known: CheckResult, asked: Asked) -> float:
+    """A few times what the check took, if that was a whole run."""
+    tests = known.tests or Tests()
+    if "timed_out" in known.causes or tests.stacks:
+        return _GUESS if asked.only or not tests.counted else known.seconds
+    whole = tests.functions and not (tests.uncollected or tests.total("unrun")) and known.lone
+    return max((6 if asked.traces else 3) * (known.seconds + 2), 0 if whole else _GUESS)

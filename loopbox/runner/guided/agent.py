@@ -1,0 +1,71 @@
+"""Which way a model works: with the tools, or guided. Each attempt has at most one spell of guidance."""
+
+from loopbox.agent import prompts
+from loopbox.agent.model import Remark
+from loopbox.agent.recovery import abandon_calls, settle
+from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Deadline
+from loopbox.runner.conversation import Conversation
+
+from .guide import Guide
+
+_LOST = ("repeated_call", "tool_error")
+
+
+class Adaptive:
+    """A small model is guided first. One of unknown size is once it has shown that it cannot use the tools."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.harness, self._conversation = conversation.harness, conversation
+        self._transcript, self._task = conversation.harness.ledger.transcript, ""
+
+    def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
+        self._task, small = task, self._conversation.budget.model.size == "small"
+        if self._has_tools or (not self._transcript.opened and (instruction or not small)):
+            self._conversation.take_up(task, instruction, deadline, more_turns=more_turns)
+        else:
+            settle(self._transcript, self.harness.emit, instruction)
+            self._conversation.allow_turns(more=more_turns)
+
+    def begin(self, task: str, deadline: Deadline) -> None:
+        self._conversation.begin(task, deadline)
+
+    def work(self, deadline: Deadline) -> Stop | None:
+        loop, stop = self._conversation.loop(deadline), None
+        while not stop and self._has_tools and not self._makes_no_calls:
+            stop = loop.turn()
+        if self._may_guide and (not stop or (stop.reason in _LOST and not self._has_changed(deadline))):
+            stop = Guide(self.harness, self._conversation.budget, loop.rules, self._task, deadline).work() or stop
+        if not stop and not self._has_tools:
+            self._give_tools(deadline)
+        stop = stop or loop.run()
+        return None if self.harness.job.max_iters > 1 and stop.reason in (*_LOST, "max_turns") else stop
+
+    @property
+    def _has_tools(self) -> bool:
+        return bool(self._transcript.opened and self._transcript.opened.tools)
+
+    @property
+    def _makes_no_calls(self) -> bool:
+        return self._transcript.turns >= 2 and not (self._transcript.calls or self._transcript.unfinished)
+
+    @property
+    def _may_guide(self) -> bool:
+        job, conversation, opened = self.harness.job, self._conversation, self._transcript.opened
+        # A reply is tried before it is a call, so whatever must approve each call could not be asked.
+        approves = job.gate == "all" or (job.hooks and job.hooks.before_tool)
+        # Guidance mends what fails. It could not tell whether a later instruction has been followed.
+        unfit = job.read_only or approves or self._transcript.instructions
+        is_over = opened and opened.tools and opened.same_attempt
+        return not (unfit or is_over or conversation.scripted or conversation.budget.model.size == "large")
+
+    def _has_changed(self, deadline: Deadline) -> bool:
+        return bool(self.harness.session.patch(deadline, leave_out_large=True).changes)
+
+    def _give_tools(self, deadline: Deadline) -> None:
+        transcript = self._transcript
+        if transcript.opened:
+            abandon_calls(transcript, self.harness.emit, prompts.STOPPED)
+            self.harness.emit(Remark("The model now gets the tools."))
+        task = "\n\n".join([self._task, *transcript.instructions])
+        self.harness.brief(task, deadline, same_attempt=bool(transcript.opened))

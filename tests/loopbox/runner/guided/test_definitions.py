@@ -1,0 +1,63 @@
+import ast
+import inspect
+import json.decoder
+import shlex
+import textwrap
+
+import pytest
+
+from loopbox.runner.guided.definitions import definitions
+from loopbox.runner.guided.questions import edit_from
+from loopbox.runner.guided.suspects import Suspect
+
+
+@pytest.mark.parametrize("module", [json.decoder, shlex, textwrap])
+def test_functions_are_where_pythons_own_parser_finds_them(module):
+    source = inspect.getsource(module)
+    nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    found = {(one.name, one.first, one.last) for one in definitions(source) if one.is_function}
+    assert found == {(node.name, node.lineno, node.end_lineno) for node in nodes}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "export async function it(a) {\n  if (a) {\n    go(a);\n  }\n}\n",
+        "const it = (a, b) => {\n  return a;\n};\n",
+        "const it = a => a + 1;\n",
+        "pub(crate) fn it<T>(\n    a: T,\n) -> T {\n    a\n}\n",
+        "func (s *Set) it(a int) int {\n\treturn a\n}\n",
+        "  public static List<String> it(int a) throws Bad {\n    return null;\n  }\n",
+        "static char *it(int a)\n{\n    return 0;\n}\n",
+        "  def self.it(a)\n    a\n  rescue Bad\n    nil\n  end\n",
+    ],
+)
+def test_functions_of_other_languages(text):
+    [found] = definitions(f"before();\n\n{text}\nafter();\n")
+    assert (found.name, found.text) == ("it", text)
+
+
+SOURCE = "class A:\n    def f(self):\n        return 1\n\n\nclass B:\n    def f(self):\n        return 1\n"
+
+
+def applied(reply, *, whole=True):
+    edit = edit_from(reply, Suspect("a.py", definitions(SOURCE)[1], 1, ()), SOURCE, whole=whole)
+    assert edit is None or SOURCE.count(edit.old) == 1
+    return edit and SOURCE.replace(edit.old, edit.new)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "def f(self):\n    return 2",
+        "```python\nclass B:\n    def g(self):\n        pass\n\n    def f(self):\n        return 2\n\nprint(B())\n```",
+        "Change\n```\nreturn 1\n```\nto\n```py\n\tdef f(self):\n\t\treturn 2\n",
+    ],
+)
+def test_a_reply_replaces_the_one_function_that_was_asked_about(reply):
+    assert applied(reply) == SOURCE[:-2] + "2\n"
+
+
+def test_a_function_that_was_cut_off_is_not_used():
+    assert applied("```\ndef f(self):\n    return 2", whole=False) is None
+    assert applied("```\ndef f(self):\n    return 2\n\nprint(", whole=False) == SOURCE[:-2] + "2\n"
