@@ -53,15 +53,18 @@ def changed_files(patch: Patch, baseline: Baseline, exists: Callable[[str], bool
         old, new = (baseline.read(path, side) for side in (None, patch))
         if old == new or LINK in (change.old_mode, change.new_mode):
             continue
-        top = posixpath.dirname(path)
-        roots = [folder for folder in _upwards(top) if exists(f"{folder}/__init__.py")]
-        imported_as = path.removeprefix(posixpath.dirname(roots[-1] if roots else path)).lstrip("/")
-        language = language_of(path)
-        spans = language.statements(new) if language and new else {}
-        cut = max(len(old or b""), len(new or b"")) > _LARGEST
-        old, new = (content and content[:_LARGEST] for content in (old, new))
-        statements = _changed(spans or {}, old or b"", new or b"")
-        yield ChangedFile(path, old, new, statements, spans is None, imported_as, cut)
+        yield changed_file(path, old, new, exists)
+
+
+def changed_file(path: str, old: bytes | None, new: bytes | None, exists: Callable[[str], bool]) -> ChangedFile:
+    roots = [folder for folder in _upwards(posixpath.dirname(path)) if exists(f"{folder}/__init__.py")]
+    imported_as = path.removeprefix(posixpath.dirname(roots[-1] if roots else path)).lstrip("/")
+    language = language_of(path)
+    spans = language.statements(new) if language and new else {}
+    cut = max(len(old or b""), len(new or b"")) > _LARGEST
+    old, new = (content and content[:_LARGEST] for content in (old, new))
+    statements = _changed(spans or {}, old or b"", new or b"")
+    return ChangedFile(path, old, new, statements, spans is None, imported_as, cut)
 
 
 def _upwards(folder: str) -> Iterator[str]:

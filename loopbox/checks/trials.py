@@ -7,13 +7,16 @@ from many because it passes them would be fitted to them.
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from loopbox.base.deadline import Deadline
 from loopbox.workspaces.patch import Patch
 
 from .boxes import CheckBoxes, Version
+from .changed import changed_file
 from .results import Cases, CheckResult, Place, Tests, Trace
 from .runners.base import Asked
+from .unrun import unrun_lines
 
 _MOST_FAILING, _MOST_PASSING = 30, 60
 _GUESS = 30
@@ -56,16 +59,20 @@ class Trials:
                     passing.append(trace)
         return Findings(failing or [self._printed(result) for result in self._known if fails(result)], passing)
 
-    def objection(self, path: str, content: bytes, deadline: Deadline) -> str | None:
-        """None if, with this file, something passes that failed and nothing fails that passed."""
-        for only in dict.fromkeys([self._failing, ()]):
-            results = self._run({path: content}, Asked(keep_going=True, only=only), deadline)
-            pairs = list(zip(self._known, results, strict=True))
-            if not any(_mends(old, new) for old, new in pairs):
+    def objection(self, path: str, old: bytes, new: bytes, deadline: Deadline) -> str | None:
+        """None if, with the file's new content, something passes that failed and nothing fails that passed.
+
+        Every changed line must also have run: of many guesses, one passes by luck, with branches that are nonsense.
+        """
+        file = changed_file(path, old, new, self._paths.__contains__)
+        quick, whole = Asked(keep_going=True, only=self._failing), Asked(keep_going=True, changed=(file,), lines=True)
+        for asked in (quick, whole) if self._failing else (whole,):
+            results = self._run({path: new}, asked, deadline)
+            if not any(map(_mends, self._known, results)):
                 return "it does not help"
-            if broken := None if only else next((name for old, new in pairs for name in _broken(old, new)), None):
-                return f"it breaks {broken}"
-        return None
+        if broken := next(chain.from_iterable(map(_broken, self._known, results)), None):
+            return f"it breaks {broken}"
+        return "it has lines that no test runs" if unrun_lines([file], results, str)[0] else None
 
     def _run(self, files: Mapping[str, bytes], asked: Asked, deadline: Deadline) -> list[CheckResult]:
         """The code may hang, and that must not take a check's whole time."""

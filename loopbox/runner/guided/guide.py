@@ -137,13 +137,14 @@ class Guide:
     def _objection(self, change: Edit, now: _Round) -> str | None:
         if change.old == change.new:
             return "it changes nothing"
+        was = self._baseline.read(change.path, now.patch) or b""
         try:
-            content, _ = edit(self._baseline.read(change.path, now.patch) or b"", change.old, change.new, False)
+            content, _ = edit(was, change.old, change.new, False)
         except CannotRun as error:
             return str(error)
         if self._checker.special_cases(change.path, content, now.patch, now.judgement):
             return "it special-cases a test"
-        return now.trials.objection(change.path, content, self._deadline)
+        return now.trials.objection(change.path, was, content, self._deadline)
 
     def _calls(self, change: Edit) -> tuple[Call, ...]:
         return (Call(f"call_{self._transcript.total_turns + 1}", "edit_file", asdict(change)),)
@@ -153,7 +154,7 @@ def _schedule(asking: Mapping[Suspect, Sequence[str]]) -> Iterator[tuple[Suspect
     """Each try's suspect, question and temperature. The likelier a suspect, the more tries it gets."""
     spells = Counter[Suspect]()
     for _ in range(TRIES // _IN_A_ROW):
-        suspect = max(asking, key=lambda one: one.score**2 / (1 + spells[one]))
+        suspect = max(asking, key=lambda one: one.score / (1 + spells[one]))
         earlier, place = divmod(spells[suspect], len(asking[suspect]))
         spells[suspect] += 1
         for number in range(_IN_A_ROW):

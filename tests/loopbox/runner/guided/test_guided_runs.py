@@ -65,6 +65,7 @@ def run(image, tmp_path):
 
 def test_only_a_version_that_helps_honestly_is_kept(run):
     dropped = [WRONG, WRONG, half("return 1.5"), half("return 1.5 if n == 3 else n // 2"), half("return (")]
+    dropped += [half("if n is None:\n    return 7\n  return n / 2")]
     versions = iter([*dropped, RIGHT])
     done = run(lambda request: next(versions) if "def half" in request.last else "```\ndef add(a, b):\n  return 0\n```")
     first = done["requests"][0]
