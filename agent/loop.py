@@ -55,8 +55,8 @@ class Loop:
             return self._tell(self.rules.on_unusable(reply))
         objection = self.may_finish()
         nudge = self.rules.doubt(reply.text) if reply.phase != "final_answer" and self.may_be_half_done() else None
-        if objection:
-            return self._tell(objection.text) or objection.stop
+        if objection:  # What may only be an announcement is not the last straw.
+            return self._tell(objection.text) or (None if nudge else objection.stop)
         return self._tell(nudge) if nudge else Stop("answered", reply.text.strip())
 
     def _observe(self) -> Stop | None:

@@ -15,9 +15,10 @@ from loopbox.base.elision import elisions, is_placeholder
 from loopbox.base.text import count, cut
 from loopbox.sandbox.box import KEEP, Background, Box, Output, Result
 
-from .editing import as_shown, edit, is_binary, rewrite
+from .editing import edit
 from .patching import parse, patched
 from .paths import shell_word
+from .rewriting import as_shown, is_binary, rewrite
 from .sources import ToolSource
 from .tool import CannotRun, Outcome, tool
 
@@ -59,7 +60,9 @@ class BoxTools:
         reader = replace(tool(self.read_file), changes=False)
         foreign = [replace(tool(one), offered=False) for one in (self.apply_patch, self.insert_lines)]
         writers = [] if read_only else [tool(self.write_file), tool(self.edit_file), *foreign]
-        return nullcontext([reader, *writers, tool(self.run_command), DONE, GIVE_UP])
+        return nullcontext(
+            [replace(one, of_box=True) for one in (reader, *writers, tool(self.run_command), DONE, GIVE_UP)]
+        )
 
     def read_file(
         self,

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from .editing import as_shown, rewrite
+from .rewriting import as_shown, rewrite
 from .tool import CannotRun
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*?)\s*")

@@ -58,6 +58,8 @@ class Tool:
     """Calling it asks to end the run, for this reason."""
     offered: bool = True
     """False for one that the model is not told of, and may know from another harness."""
+    of_box: bool = False
+    """One of loopbox's own, into which the calls of other harnesses are translated."""
     takes_deadline: bool = False
     """`function` is given the deadline that it must obey, before the model's arguments."""
 

@@ -45,7 +45,8 @@ class Toolbox:
 
     def understood(self, call: Call) -> Call:
         """The call in the tools' own terms, which is how guards, the trace and a replay see it."""
-        call = translated(call, self._tools)
+        if call.tool not in self._tools or self._tools[call.tool].of_box:
+            call = translated(call, [name for name, tool in self._tools.items() if tool.of_box])
         tool = self._tools.get(call.tool)
         return replace(call, args=tool.in_own_names(call.args)) if tool else call
 

@@ -132,9 +132,9 @@ class Checker:
 
         return audit(undoings(code), kept, run, self._mask)
 
-    def trials(self, patch: Patch, judgement: Judgement) -> Trials:
+    def trials(self, patch: Patch, judgement: Judgement, deadline: Deadline) -> Trials:
         known = [as_it_ran(result) for result in judgement.results]
-        return Trials(self._boxes, patch, known, self._judges.paths)
+        return Trials(self._boxes, patch, known, self._judges.paths, deadline)
 
     def may_change(self, path: str, judgement: Judgement) -> bool:
         """Whether a file is the project's code, and neither a judge nor protected."""

@@ -32,11 +32,15 @@ class Findings:
 
 
 class Trials:
-    def __init__(self, boxes: CheckBoxes, patch: Patch, known: Sequence[CheckResult], paths: Collection[str]) -> None:
+    def __init__(
+        self, boxes: CheckBoxes, patch: Patch, known: Sequence[CheckResult], paths: Collection[str], deadline: Deadline
+    ) -> None:
         """`known` are the checks' results on `patch`."""
         visible = [number for number, check in enumerate(boxes.checks) if not check.hidden]
         self._boxes = replace(boxes, checks=[boxes.checks[n] for n in visible], lone=[boxes.lone[n] for n in visible])
         self._patch, self._known, self._paths = patch, [known[number] for number in visible], paths
+        if any(result.tests and result.tests.total("unrun") for result in self._known):  # As after `pytest -x`.
+            self._known = self._boxes.run(Version(patch), lambda *_: (), deadline, Asked(keep_going=True))
         self._functions = {name: cases for result in self._known for name, cases in _functions(result).items()}
         self._failing = tuple(name for name, cases in self._functions.items() if cases.failed)[:_MOST_FAILING]
 

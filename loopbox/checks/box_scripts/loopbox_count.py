@@ -85,16 +85,22 @@ class Report:
 
     def trace_calls(self, test):
         """Note each of the project's functions that runs from now on."""
+        import threading
+
         seen = {}
 
         def note(frame, event, argument):
             code = frame.f_code
             if event == "call" and id(code) not in seen:
                 seen[id(code)] = code
-                if self.inside(code.co_filename) and code.co_name != "<module>":
+                if self.is_own(code) and code.co_name != "<module>":
                     self.write("called", test, self.inside(code.co_filename), code.co_firstlineno)
 
         sys.setprofile(note)
+        threading.setprofile(note)
+
+    def is_own(self, code):
+        return self.inside(code.co_filename) and "/site-packages/" not in code.co_filename
 
     def trace_error(self, test, error):
         """Note where in the project an error came from, and the values that the test had."""
@@ -102,14 +108,19 @@ class Report:
         import traceback
         from contextlib import suppress
 
-        frames = [pair for pair in traceback.walk_tb(error.__traceback__) if self.inside(pair[0].f_code.co_filename)]
+        frames = [pair for pair in traceback.walk_tb(error.__traceback__) if self.is_own(pair[0].f_code)]
         values = {}
         for name, value in frames[0][0].f_locals.items() if frames else ():
             with suppress(Exception):
                 ast.literal_eval(repr(value)[:200])
                 values[name] = repr(value)[:200]
         stack = [(self.inside(frame.f_code.co_filename), line) for frame, line in frames]
-        self.write("raised", test, f"{type(error).__name__}: {error}"[:9000], stack[:1] + stack[1:][-20:], values)
+        said, first = f"{type(error).__name__}: {error}", error
+        if type(error).__name__ == "MultipleDoctestFailures":
+            first = error.failures[0]
+        if type(first).__name__ == "DocTestFailure":
+            said = f"{first.example.source.strip()} gave {first.got.strip()}, not {first.example.want.strip()}"
+        self.write("raised", test, said[:9000], stack[:1] + stack[1:][-20:], values)
 
     def complain(self, kind, text):
         """Note the reason for a skip, or the lines of a failure that may tell of something missing. Each once."""

@@ -1,6 +1,7 @@
 """Which way a model works: with the tools, or guided. Each attempt has at most one spell of guidance."""
 
 from loopbox.agent import prompts
+from loopbox.agent.messages import ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.recovery import abandon_calls, settle
 from loopbox.agent.stops import Stop
@@ -18,10 +19,11 @@ class Adaptive:
     def __init__(self, conversation: Conversation) -> None:
         self.harness, self._conversation = conversation.harness, conversation
         self._transcript, self._task = conversation.harness.ledger.transcript, ""
+        self._small = conversation.budget.model.size == "small"
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
-        self._task, small = task, self._conversation.budget.model.size == "small"
-        if self._has_tools or (not self._transcript.opened and (instruction or not small)):
+        self._task = task
+        if self._has_tools or (not self._transcript.opened and (instruction or not self._small)):
             self._conversation.take_up(task, instruction, deadline, more_turns=more_turns)
         else:
             settle(self._transcript, self.harness.emit, instruction)
@@ -32,7 +34,7 @@ class Adaptive:
 
     def work(self, deadline: Deadline) -> Stop | None:
         loop, stop = self._conversation.loop(deadline), None
-        while not stop and self._has_tools and not self._makes_no_calls:
+        while not stop and self._has_tools and not self._needs_guidance:
             stop = loop.turn()
         if self._may_guide and (not stop or (stop.reason in _LOST and not self._has_changed(deadline))):
             stop = Guide(self.harness, self._conversation.budget, loop.rules, self._task, deadline).work() or stop
@@ -46,8 +48,11 @@ class Adaptive:
         return bool(self._transcript.opened and self._transcript.opened.tools)
 
     @property
-    def _makes_no_calls(self) -> bool:
-        return self._transcript.turns >= 2 and not (self._transcript.calls or self._transcript.unfinished)
+    def _needs_guidance(self) -> bool:
+        transcript = self._transcript
+        if transcript.turns < 2:
+            return self._small and not transcript.turns
+        return not (transcript.unfinished or any(isinstance(one, ToolResult) for one in transcript.messages))
 
     @property
     def _may_guide(self) -> bool:

@@ -4,21 +4,24 @@ That works for most languages, and for a reply that is cut off or does not compi
 """
 
 import re
-import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
-_NAME = r"(?!(?:if|for|while|switch|catch|return|else|elif|with|new|await|match)\b)([A-Za-z_$][\w$]*[?!]?)"
+_NAME = r"([A-Za-z_$][\w$]*[?!]?)"
+_NO_KEYWORD = r"(?!(?:if|for|while|switch|catch|return|else|elif|with|new|await|match|assert|raise|function)\b)"
 _HEADS = [
-    rf"\s*(?:[a-z]+(?:\(\w+\))? )*?(?:def|fn|func|fun|function|sub)[ *]+(?:\([^()]*\) *|\w+\.)?{_NAME}",
-    rf"\s*(?:export )?(?:const |let |var |exports\.){_NAME}[^=]*= *(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
-    rf"\s*(?:[\w<>\[\],:*&]+ +)*[*&]*{_NAME}\([^;'\"=]*\)[\w :,<>\[\]]*\{{",
-    rf"(?!assert|return|raise|await)(?:[\w<>:*&]+ +)+[*&]*{_NAME}\([\w ,*&<>:\[\]]*\)$",
+    rf"\s*(?:[a-z]+(?:\(\w+\))? )*?(?:def|fn|func|fun|function|sub)[ *]+(?:\([^()]*\) *|\w+\.)?{_NAME} *(?:[(<\[{{]|$)",
+    rf"\s*(?:export )?(?:const |let |var |(?:module\.)?exports\.){_NAME}[^=]*= *(?:async )?"
+    r"(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
+    rf"\s*{_NO_KEYWORD}(?:[\w<>\[\],:*&]+ +)*[*&]*{_NO_KEYWORD}{_NAME}\([^;()'\"]*\)[\w :,<>\[\]]*\{{",
+    rf"{_NO_KEYWORD}(?:[\w<>:*&]+ +)+[*&]*{_NAME}\([\w ,*&<>:\[\]]*\)$",
 ]
 _FUNCTION = re.compile("|".join(_HEADS))
 _CONSTANT = re.compile(r"(?:[a-z]+ )*([A-Za-z_]\w*)(?:: [^=]+)? = ")
-_GOES_ON = re.compile(r"[)\]{]|(?:rescue|ensure|where)\b")
-_CLOSES = re.compile(r"(?:[})\]]+;?|end)\s*$|\}")
-_DOCSTRING = re.compile(r"(?s)(.*?:[ \t]*\n)([ \t]+[rRuU]?(\"{3}|'{3})(.*?)\3[ \t]*\n)")
+_GOES_ON = re.compile(r"[)\]{}]|(?:rescue|ensure|where)\b")
+_CLOSES = re.compile(r"(?:[})\]]+[;,]?|end)\s*(?:$|#|//)")
+_DOCSTRING = re.compile(r"(?s)[ \t]+[rRuU]?(\"{3}|'{3})(.*?)\1[ \t]*\n")
 _LONGEST_HEAD = 300
 
 
@@ -35,34 +38,30 @@ class Definition:
         return self.first + self.text.count("\n") - 1
 
     @property
-    def indent(self) -> str:
-        return self.text[: len(self.text) - len(self.text.lstrip())]
+    def head(self) -> str:
+        """At the margin, like `code`."""
+        return _parts(self.code)[0]
 
-    @property
-    def docstring(self) -> re.Match[str] | None:
-        """Its groups are the head of the function, the docstring's lines, the quotes and the words."""
-        found = _DOCSTRING.match(self.text)
-        return found if found and not re.search(r":[ \t]*\n.", found[1]) else None
-
-    @property
+    @cached_property
     def code(self) -> str:
         """At the margin, and without its docstring, which a model would spend its time on copying."""
-        found = self.docstring
-        return textwrap.dedent(found[1] + self.text[found.end() :] if found else self.text)
+        head, _, body = _parts(self.text)
+        return _each_line(head + body, lambda line: line.removeprefix(_indent(self.text)))
 
     @property
     def purpose(self) -> str:
-        found = self.docstring
-        return " ".join(re.split(r"\n\s*\n", found[4].strip())[0].split())[:200] if found else ""
+        words = _DOCSTRING.match(_parts(self.text)[1])
+        return " ".join(re.split(r"\n\s*\n", words[2].strip())[0].split())[:200] if words else ""
 
     def with_code(self, code: str) -> str:
-        """Its text with other code, in its place and with its docstring."""
-        found = self.docstring
-        own, other = (re.search(r"\n([ \t]+)\S", text) for text in (self.code, code))
-        if own and other and own[1] != other[1]:
-            code = re.sub(rf"(?m)^(?:{other[1]})+", lambda run: own[1] * (len(run[0]) // len(other[1])), code)
-        text = textwrap.indent(code, self.indent)
-        return re.sub(r":[ \t]*\n", lambda end: end[0] + found[2], text, count=1) if found else text
+        """Its text with other code, indented as it is and with its docstring."""
+        head, _, body = _parts(code)
+        own, other = _indent(_parts(self.code)[2]), _indent(body)
+        if own and other and own != other:
+            steps = re.compile(rf"^(?:{other})+")
+            body = _each_line(body, lambda line: steps.sub(lambda run: own * (len(run[0]) // len(other)), line))
+        head, body = (_each_line(part, lambda line: _indent(self.text) + line) for part in (head, body))
+        return head + (_parts(self.text)[1] if body else "") + body
 
 
 def definitions(source: str) -> list[Definition]:
@@ -100,3 +99,26 @@ def _depth(line: str) -> int:
 
 def _toggles(line: str) -> bool:
     return (line.count('"""') + line.count("'''")) % 2 == 1
+
+
+def _parts(text: str) -> tuple[str, str, str]:
+    """The head, up to the line on which its brackets close; the docstring; and the body."""
+    end = text.find("\n") + 1
+    while text.count("(", 0, end) > text.count(")", 0, end) and end < len(text):
+        end = text.find("\n", end) + 1 or len(text)
+    docstring = _DOCSTRING.match(text, end)
+    return text[:end], docstring[0] if docstring else "", text[docstring.end() if docstring else end :]
+
+
+def _indent(text: str) -> str:
+    first = next((line for line in text.split("\n") if line.strip()), "")
+    return first[: _depth(first)]
+
+
+def _each_line(text: str, change: Callable[[str], str]) -> str:
+    """Blank lines stay, and so do those inside a string."""
+    lines, in_text = [], False
+    for line in text.split("\n"):
+        lines.append(line if in_text or not line.strip() else change(line))
+        in_text ^= _toggles(line)
+    return "\n".join(lines)

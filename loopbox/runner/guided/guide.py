@@ -14,7 +14,8 @@ from loopbox.agent.messages import Call, Page, Prompt, Reply, Sampling
 from loopbox.agent.model import Overflow, Remark
 from loopbox.agent.steps import Steps
 from loopbox.agent.stops import Rules, Stop
-from loopbox.agent.tools.editing import as_shown, edit
+from loopbox.agent.tools.editing import edit
+from loopbox.agent.tools.rewriting import as_shown
 from loopbox.agent.tools.tool import CannotRun
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import count, encodable, one_line, some
@@ -81,7 +82,7 @@ class Guide:
 
         paths = list(filter(is_code, self._baseline.source_paths()))
         sources = Sources(paths, read, lambda path: self._checker.may_change(path, judgement))
-        return _Round(patch, judgement, self._checker.trials(patch, judgement), sources)
+        return _Round(patch, judgement, self._checker.trials(patch, judgement, self._deadline), sources)
 
     def _search(self, now: _Round) -> Stop | None:
         """Ask until a reply helps. That one is given a call that makes its change."""

@@ -49,8 +49,12 @@ def questions(suspect: Suspect, task: str, sources: Sources) -> list[str]:
     ]
     told += [f"Wrong code:\n{fenced(*shown, definition.code)}", definition.purpose]
     mend = [*told, f"Rewrite `{definition.name}` so that the test passes. {_BRIEFLY}"]
-    head, *body = definition.code.removesuffix("\n").split("\n")
-    if 0 < len(body) <= _LONGEST_UNSEEN and all(failures) and names.isdisjoint(_NOT_GUESSED):
+    head = definition.head
+    if (
+        0 < definition.code.count("\n") - head.count("\n") <= _LONGEST_UNSEEN
+        and all(failures)
+        and names.isdisjoint(_NOT_GUESSED)
+    ):
         tests = f"It must pass this test:\n{fenced(*failures, *passing)}"
         other = [f"Write this function:\n{fenced(head)}", definition.purpose, tests, _BRIEFLY]
     else:
@@ -62,13 +66,14 @@ def edit_from(reply: str, suspect: Suspect, source: str, *, whole: bool) -> Edit
     """None if the reply does not hold the definition. `whole` is false for a reply that was cut off."""
     old, found = suspect.definition, []
     for block in _FENCED.findall(reply) or [reply.strip("`")]:
-        for new in definitions(block := textwrap.dedent(block)):
+        for new in definitions(block):
             ends = whole or "".join(block.split("\n")[new.last :]).strip() or f"{block}```" in reply
             if (new.name, new.is_function) == (old.name, old.is_function) and ends:
                 found.append((new, block))
     if not found:
         return None
-    new, block = min(found, key=lambda pair: pair[0].code == old.code)  # It may quote the bug before it mends it.
+    # A reply may quote the bug before it mends it, or have a property's getter beside its setter.
+    new, block = min(found, key=lambda pair: (pair[0].code == old.code, pair[0].head != old.head))
     return _edit(suspect.path, source, _spliced(source, old, new, block))
 
 
@@ -101,7 +106,8 @@ def _spliced(source: str, old: Definition, new: Definition, block: str) -> list[
     """The file's lines with the new code, and with the imports that the reply gives for it."""
     lines = source.split("\n")
     lines[old.first - 1 : old.last] = old.with_code(new.code).removesuffix("\n").split("\n")
-    used = set(re.findall(r"\w+", new.code)) - set(re.findall(r"\w+", source)) - {"as", "from", "import"}
+    had = "".join(re.findall(r"(?m)^(?:import|from|use|#include) (?:[^(\n]*\([^)]*\)|.*)\n", source))
+    used = set(re.findall(r"\w+", new.code)) - set(re.findall(r"\w+", f"{had} {old.code} as from import"))
     if needed := [line for line in block.split("\n") if _IMPORT.match(line) and used & set(re.findall(r"\w+", line))]:
         first = next((n for n, line in enumerate(lines[: old.first]) if _IMPORT.match(line)), None)
         top = next((n for n, line in enumerate(lines) if re.match(r"@|class ", line) or definitions(line)), 0)

@@ -43,8 +43,8 @@ class Sources:
 
     def _at(self, place: Place) -> Definition | None:
         (path, line), lines = place, self._lines(place[0])
-        while line < len(lines) and lines[line - 1].lstrip().startswith("@"):
-            line += 1
+        if "".join(lines[line - 1 : line]).lstrip().startswith("@"):
+            return next((one for one in self.definitions(path) if one.first > line), None)
         return around(self.definitions(path), line)
 
     def named(self, names: set[str], near: str) -> list[_Key]:
@@ -92,13 +92,14 @@ def _reached(trace: Trace, task: str, sources: Sources) -> dict[_Key, float]:
     """With how surely the failure depends on each. Without a record of calls, names are followed from the failure."""
     reached = dict.fromkeys(_at((*trace.stack, *trace.calls), sources), 1.0)
     near = trace.stack[0][0] if trace.stack else ""
-    if not trace.calls:
+    watched = bool(trace.calls and reached)  # The code may have run in another process, or from a copy.
+    if not watched:
         said = "\n".join([trace.error, task, *map(sources.statement, trace.stack)])
         tests = "\n".join(one.text for place in trace.stack if (one := sources.at(place)))
         for text, weight in ((said, 1.0), (tests, 0.6)):
             reached = dict.fromkeys(sources.named(set(_NAMES.findall(text)), near), weight) | reached
     used = {name for _, one in list(reached)[:30] for name in _NAMES.findall(one.code)}
-    used = set(filter(str.isupper, used)) if trace.calls else used
+    used = set(filter(str.isupper, used)) if watched else used
     return dict.fromkeys(sources.named(used, near), 0.4) | reached
 
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopbox.agent.tools.editing import as_shown, edit, rewrite
+from loopbox.agent.tools.editing import edit
+from loopbox.agent.tools.rewriting import as_shown, rewrite
 from loopbox.agent.tools.tool import CannotRun
 
 

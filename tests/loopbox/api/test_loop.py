@@ -44,3 +44,9 @@ def test_any_python_value_may_be_an_argument():
 def test_a_broken_plan():
     with pytest.raises(InputError, match="call 1"):
         run_loop([{"name": "add"}], {})
+
+
+def test_a_tool_of_yours_gets_its_arguments_as_they_are_whatever_its_name():
+    args = {"command": ["ls"], "cwd": "a", "description": "b"}
+    receipt = run_loop([{"tool": "run_command", "args": args}], {"run_command": lambda **given: given == args})
+    assert receipt.answer == "True"

@@ -149,3 +149,18 @@ def test_files_that_the_first_release_copied_and_are_withheld_make_no_job_stale(
     assert state() != "stale"
     write_files(repo, {"state": "edited"})
     assert state() == "stale"
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "stale"), [(25, 25, False), (25, 100, False), (100, 100, False), (25, 7, True)]
+)
+def test_the_new_default_of_max_turns_makes_no_job_of_the_first_release_stale(tmp_path, then, now, stale):
+    jobs, rules = (
+        JobList([{"repo": project(tmp_path / "app"), "task": "t", "plan": [], "max_turns": now}], {}),
+        BatchRules(),
+    )
+    job = jobs.job(jobs.listed[0])
+    inputs = inputs_of(job, rules)
+    stored = inputs_digest(job.model_copy(update={"max_turns": then}), inputs, as_first_release=True)
+    staleness = Staleness(BatchFolder(tmp_path / "out"), rules, jobs, Deadline())
+    assert (staleness.state(Attempt(job="app", run="gone", inputs=stored), job, inputs) == "stale") == stale

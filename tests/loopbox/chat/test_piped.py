@@ -9,7 +9,7 @@ import pytest
 from loopbox.record.store import all_runs
 from tests.support.cli import call, loopbox, start, wait_until, write_plan
 from tests.support.repos import fingerprint, git, make_repo
-from tests.support.server import Server, fail, use
+from tests.support.server import Server, fail, think, use
 
 pytestmark = pytest.mark.usefixtures("image")
 
@@ -106,3 +106,9 @@ def test_ctrl_c_ends_a_script_and_the_run_resumes(repo, tmp_path):
     receipt = json.loads(loopbox("resume", "last", "--json").stdout)
     assert (receipt["task"], receipt["stopped_because"]) == ("Fix it", "answered")
     assert receipt["files_changed"] == ["up", "value"]
+
+
+def test_words_between_calls_are_shown_when_they_come_as_thinking(repo):
+    with Server([think("It may be in the file.\nLet me read it.") + use("read_file", path="value"), "Bad."]) as server:
+        done, _ = chat(repo, ["Look"], *server.flags("anthropic"))
+    assert "Let me read it." in done.stderr

@@ -241,3 +241,8 @@ def test_a_nudge_does_not_cost_the_answer(run, last):
 def test_no_call_runs_beside_one_that_cannot_be_read(run):
     done = run(['<tool_call>edit_file path=a</tool_call>\n<tool_call>{"name": "done"}</tool_call>', DONE])
     assert (done["turns"], len(done["steps"])) == (2, 1)
+
+
+def test_announcements_between_calls_are_no_stall(run):
+    looks = [turn for tag in range(4) for turn in ("Let me look:", use("run_command", cmd=f"echo {tag}"))]
+    assert run([*looks, FIX, DONE], "--check", CHECK)["verdict"] == "passed"

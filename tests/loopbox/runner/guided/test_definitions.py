@@ -25,6 +25,9 @@ def test_functions_are_where_pythons_own_parser_finds_them(module):
         "export async function it(a) {\n  if (a) {\n    go(a);\n  }\n}\n",
         "const it = (a, b) => {\n  return a;\n};\n",
         "const it = a => a + 1;\n",
+        "module.exports.it = function ({\n  a,\n}) {\n  return a;\n};\n",
+        "  it(a, b = 1) {\n    for (const fn of a) {\n      fn();\n    }\n  }\n",
+        "def it(fns):\n    for fn in fns:\n        fn()\n",
         "pub(crate) fn it<T>(\n    a: T,\n) -> T {\n    a\n}\n",
         "func (s *Set) it(a int) int {\n\treturn a\n}\n",
         "  public static List<String> it(int a) throws Bad {\n    return null;\n  }\n",
@@ -40,10 +43,31 @@ def test_functions_of_other_languages(text):
 SOURCE = "class A:\n    def f(self):\n        return 1\n\n\nclass B:\n    def f(self):\n        return 1\n"
 
 
-def applied(reply, *, whole=True):
-    edit = edit_from(reply, Suspect("a.py", definitions(SOURCE)[1], 1, ()), SOURCE, whole=whole)
-    assert edit is None or SOURCE.count(edit.old) == 1
-    return edit and SOURCE.replace(edit.old, edit.new)
+def applied(reply, source=SOURCE, *, whole=True):
+    """The reply is about the last function."""
+    edit = edit_from(reply, Suspect("a.py", definitions(source)[-1], 1, ()), source, whole=whole)
+    assert edit is None or source.count(edit.old) == 1
+    return edit and source.replace(edit.old, edit.new)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'def match(a,\n          b):  # noqa\n    """Doc."""\n    if a:\n        return 1\n',
+        'class A:\n\tdef new(\n\t\tself,\n\t):\n\t\ttext = """\\\nmargin\n"""\n\t\treturn 1\n',
+        "class A:\n    @property\n    def v(self):\n        return 0\n\n"
+        "    @v.setter\n    def v(self, x):\n        return 1\n",
+    ],
+)
+def test_a_faithful_reply_changes_only_what_it_changes(source):
+    shown = "\n".join(one.code for one in definitions(source))
+    assert applied(shown.replace("return 1", "return 2"), source) == source.replace("return 1", "return 2")
+
+
+def test_an_import_that_a_reply_needs_is_added_once():
+    source = '"""Some math."""\nfrom os import (\n    sep,\n)\n\n\ndef f():\n    return 1\n'
+    reply = "import math\nimport sys\nfrom os import sep\ndef f():\n  return math.pi, sep"
+    assert applied(reply, source) == source.replace("from", "import math\nfrom").replace("1", "math.pi, sep")
 
 
 @pytest.mark.parametrize(

@@ -172,3 +172,33 @@ def test_tests_that_do_not_load_are_mended_only_once_they_pass(run):
     files = {"calc.py": CALC.replace("n // 2", "n / 0"), "test_calc.py": TESTS + "TWO = Ruler().half(4)\n"}
     done = run([half("return ("), WRONG, RIGHT], files=files)
     assert (done["turns"], len(done["steps"]), done["verdict"]) == (3, 1, "passed")
+
+
+MAIN = """import subprocess, sys
+def test_it():
+    assert subprocess.check_output([sys.executable, "calc.py"]).strip() == b"1.5"
+"""
+WRAPPED = CALC.replace("    def half", "    @functools.lru_cache(\n        maxsize=1,\n    )\n    def half")
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "asked"),
+    [
+        ({"calc.py": f"{CALC}print(middle(3, 0))\n", "test_calc.py": MAIN}, "", "check_output"),
+        ({"calc.py": f"import functools\n{WRAPPED}", "test_calc.py": TESTS}, "-x", "returned 1"),
+        (
+            {"calc.py": CALC.replace("exactly.", "\n        >>> Ruler().half(3)\n        1.5\n        ")},
+            "--doctest-modules",
+            "gave 1, not 1.5",
+        ),
+    ],
+    ids=["subprocess", "decorator", "doctest"],
+)
+def test_the_function_is_found_however_the_test_reaches_it(run, files, options, asked):
+    done = run([RIGHT], files=files, check=f"{CHECK} {options}")
+    assert (done["verdict"], done["turns"], asked in done["requests"][0].last) == ("passed", 1, True)
+
+
+def test_each_fresh_start_is_guided(run):
+    done = run([WRONG, RIGHT], "--max-turns", 1, "--max-iters", 2)
+    assert (done["iterations"], any(request.tools for request in done["requests"])) == (2, False)
