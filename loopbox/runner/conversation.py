@@ -94,7 +94,8 @@ class Conversation:
             return False
         if self._transcript.messages[-1].text.rstrip().endswith(COLONS):
             return True
-        return not (self._transcript.calls if self._job.read_only else self._ledger.turned_green)
+        shown = self._transcript.calls if self._job.read_only else self._ledger.turned_green
+        return not shown or bool(self._transcript.instructions)  # That may be from before the last instruction.
 
     def _last_check(self) -> str:
         known = self._ledger.last_known

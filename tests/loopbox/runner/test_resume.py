@@ -51,9 +51,9 @@ def test_a_run_out_of_turns_gets_as_many_again(broken):
 def test_a_finished_run_takes_a_further_instruction(broken):
     script = [
         use("write_file", **FIX["args"]),
-        say("Fixed."),
+        use("done", summary="Fixed."),
         use("run_command", cmd="cp state.txt copy"),
-        say("Copied."),
+        *[say("Copied.")] * 2,  # The first is nudged.
     ]
     with Server(script) as server:
         api.run("Fix it", repo=broken, model=server.model("anthropic"), base_url=server.url)

@@ -25,7 +25,7 @@ def test_nothing_comes_from_the_current_folder(tmp_path, monkeypatch):
     files = {".env": "LOOPBOX_MAX_TURNS=1", "loopbox.toml": "max_turns = 1", "config.toml": "max_turns = 1", "node": ""}
     monkeypatch.chdir(write_files(tmp_path, files))
     job = load_job({"image": "node"})
-    assert (job.max_turns, job.image, job.repo) == (25, "node", str(tmp_path))
+    assert (job.max_turns, job.image, job.repo) == (100, "node", str(tmp_path))
 
 
 def test_paths_are_relative_to_their_file(tmp_path):

@@ -89,7 +89,7 @@ def test_every_way_to_save_the_jobs_reads_the_same(read, tmp_path, name, encodin
     jobs = read(name, SAME[name].replace("\n", end).encode(encoding))
     assert [(id, job.repo, job.task, job.max_turns) for id, job in jobs.items()] == [
         ("one", str(tmp_path / "a"), TASK, 7),
-        ("two", str(tmp_path / "b"), "Café", 25),
+        ("two", str(tmp_path / "b"), "Café", 100),
     ]
 
 

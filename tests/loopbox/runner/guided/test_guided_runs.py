@@ -80,6 +80,7 @@ def test_only_a_version_that_helps_honestly_is_kept(run):
     assert "middle(3, 0) returned 1" in loopbox("show", done["id"], "--turn", 1).stdout
 
 
+@pytest.mark.slow
 def test_two_bugs_are_mended_in_turn_and_a_version_that_hangs_is_left_behind(run):
     tests = "import unittest, a, b\nclass T(unittest.TestCase):\n"
     tests += "".join(f"  def test_{one}(self):\n    self.assertEqual({one}.{one}_of(4), 2)\n" for one in "ab")
@@ -114,6 +115,7 @@ def test_a_model_of_unknown_size_is_guided_once_it_has_shown_the_need(run):
     assert ([bool(request.tools) for request in done["requests"]], done["verdict"]) == ([True, True, False], "passed")
 
 
+@pytest.mark.slow
 def test_a_small_model_gets_the_tools_if_guidance_leads_nowhere(run):
     done = run(lambda request: BY_TOOLS if request.tools else "I would rather not.")
     assert ([bool(request.tools) for request in done["requests"]], done["iterations"]) == ([False] * 4 + [True], 1)
@@ -128,6 +130,7 @@ def test_some_runs_are_never_guided(run, server, flags):
     assert (done["stopped_because"], all(request.tools for request in done["requests"])) == ("stalled", True)
 
 
+@pytest.mark.slow
 def test_a_model_that_thinks_is_given_room(run):
     done = run([(think("Hmm, " * 20) + say()).but(ending="cut_off"), think("So.") + say(RIGHT)])
     assert [(request.cap < 200, "stop" in request.body) for request in done["requests"]] == [
@@ -156,6 +159,7 @@ def test_hidden_tests_and_secrets_stay_out_of_the_question(run, tmp_path, monkey
     assert ("38.5" in done["requests"][0].text, "s3cr3t" in done["requests"][0].text) == (False, False)
 
 
+@pytest.mark.slow
 def test_a_later_instruction_is_for_the_tools(run):
     done = run([WRONG], "--max-turns", 1, status=1)
     with Server([BY_TOOLS], **SMALL) as server:
@@ -163,11 +167,13 @@ def test_a_later_instruction_is_for_the_tools(run):
     assert (bool(server.requests[0].tools), "Add a note too." in server.requests[0].text) == (True, True)
 
 
+@pytest.mark.slow
 def test_an_old_failure_that_the_task_does_not_mention_is_not_taken_for_it(run):
     done = run([use("give_up", reason="No.")], "--accept", "old-failures", task="Write a manual.", status=1)
     assert (done["stopped_because"], done["turns"]) == ("gave_up", 1)
 
 
+@pytest.mark.slow
 def test_tests_that_do_not_load_are_mended_only_once_they_pass(run):
     files = {"calc.py": CALC.replace("n // 2", "n / 0"), "test_calc.py": TESTS + "TWO = Ruler().half(4)\n"}
     done = run([half("return ("), WRONG, RIGHT], files=files)
@@ -194,11 +200,13 @@ WRAPPED = CALC.replace("    def half", "    @functools.lru_cache(\n        maxsi
     ],
     ids=["subprocess", "decorator", "doctest"],
 )
+@pytest.mark.slow
 def test_the_function_is_found_however_the_test_reaches_it(run, files, options, asked):
     done = run([RIGHT], files=files, check=f"{CHECK} {options}")
     assert (done["verdict"], done["turns"], asked in done["requests"][0].last) == ("passed", 1, True)
 
 
+@pytest.mark.slow
 def test_each_fresh_start_is_guided(run):
     done = run([WRONG, RIGHT], "--max-turns", 1, "--max-iters", 2)
     assert (done["iterations"], any(request.tools for request in done["requests"])) == (2, False)
