@@ -5,11 +5,11 @@ All three get the task and the check, and run the model's code only in container
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
 import uuid
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.support.repos import git
 
 from .bugs import Bug
-from .runners import PEER, ROOT
+from .runners import PEER, ROOT, litellm_offline, remove_containers
 
 AIDER = "aider-chat==0.86.2"
 
@@ -58,7 +58,7 @@ class Loopbox:
             git(trial.repo, "apply", "--allow-empty", patch)
 
 
-class Peer:
+class Peer(ABC):
     """Installed in an environment of its own. It works on the repository in place."""
 
     requirement: str
@@ -69,9 +69,7 @@ class Peer:
             subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.bin.parent], check=True)
         pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", self.bin / "python"]
         subprocess.run([*pip, "install", "--quiet", self.requirement], check=True)
-        sources = (path.read_text(errors="replace") for path in self.bin.parent.glob("lib/*/*/litellm/**/*.py"))
-        switches = {switch for text in sources for switch in re.findall(r"LITELLM_LOCAL_[A-Z_]+", text)}
-        self.env = dict.fromkeys(switches, "True") | {"HF_HUB_OFFLINE": "1"}
+        self.env = litellm_offline(self.bin) | {"HF_HUB_OFFLINE": "1"}
 
     def fix(self, trial: Trial) -> None:
         label = f"loopbox.bench={uuid.uuid4().hex}"
@@ -80,11 +78,11 @@ class Peer:
             # They look things up on the web. The meter is no proxy, so that ends there.
             trial.run(self.command(trial, box), self.env | {"HTTPS_PROXY": trial.url})
         finally:
-            left = subprocess.check_output(["docker", "ps", "--all", "--quiet", "--filter", f"label={label}"])
-            subprocess.run(["docker", "rm", "--force", *left.split()], capture_output=True)
+            remove_containers(label)
 
+    @abstractmethod
     def command(self, trial: Trial, box: list[str]) -> list[object]:
-        raise NotImplementedError
+        """`box` has the options of `docker run` for a container on the repository."""
 
 
 class Mini(Peer):

@@ -33,6 +33,17 @@ class Measure:
     output: str
 
 
+def litellm_offline(programs: Path) -> dict[str, str]:
+    """The variables that keep the litellm of an environment from fetching its tables."""
+    sources = (path.read_text(errors="replace") for path in programs.parent.glob("lib/*/*/litellm/**/*.py"))
+    return {switch: "True" for text in sources for switch in re.findall(r"LITELLM_LOCAL_[A-Z_]+", text)}
+
+
+def remove_containers(label: str) -> None:
+    left = subprocess.check_output(["docker", "ps", "--all", "--quiet", "--filter", f"label={label}"])
+    subprocess.run(["docker", "rm", "--force", *left.split()], capture_output=True)
+
+
 class Runner:
     def __init__(self, name: str, server: InstantModel, scratch: Path, image: str) -> None:
         self.name, self.server, self.scratch, self.image = name, server, scratch, image
@@ -107,9 +118,7 @@ class Loopbox(Runner):
 class Peer(Runner):
     def prepare(self) -> None:
         self.install(PEER)
-        sources = (path.read_text(errors="replace") for path in self.bin.parent.glob("lib/*/*/litellm/**/*.py"))
-        switches = {switch for text in sources for switch in re.findall(r"LITELLM_LOCAL_[A-Z_]+", text)}
-        self.env |= dict.fromkeys(switches, "True")  # So that it contacts nothing but the scripted server.
+        self.env |= litellm_offline(self.bin)  # So that it contacts nothing but the scripted server.
         self.env |= {"HF_HUB_OFFLINE": "1", "HF_HOME": str(self.scratch / "hf"), "MSWEA_CONFIGURED": "1"}
         self.env |= {"MSWEA_SILENT_STARTUP": "1", "MSWEA_GLOBAL_CONFIG_DIR": str(self.scratch / "config")}
         self.label = f"loopbox.bench={uuid.uuid4().hex}"
@@ -120,8 +129,7 @@ class Peer(Runner):
         try:
             return super().measure(program, *args)
         finally:
-            left = subprocess.check_output(["docker", "ps", "--all", "--quiet", "--filter", f"label={self.label}"])
-            subprocess.run(["docker", "rm", "--force", *left.split()], capture_output=True)
+            remove_containers(self.label)
 
     def help(self) -> Measure:
         return self.measure("mini", "--help")
