@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import cut, readable
+from loopbox.base.tree import Owner
 
 from .policy import Policy
 
@@ -113,6 +114,9 @@ class Engine(Protocol):
 
     def open(self, folder: Path, policy: Policy, deadline: Deadline) -> AbstractContextManager[Box]:
         """A new box with `folder` as its workspace. On leaving, no process of the box is left."""
+
+    def owner(self, policy: Policy, deadline: Deadline) -> Owner | None:
+        """Whom `open` would give a folder to, if anybody. A folder that is theirs already is left as it is."""
 
     def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
         """The bytes that the run's open boxes keep outside the host's folders: in volumes and in writable roots.

@@ -15,13 +15,18 @@ def prepare(folder: Path, owner: Identity | None, deadline: Deadline) -> None:
     """Give every entry to `owner`, if there is one, and see that no bytecode can pass for a newer source."""
     newest = 0.0
     try:
+        top = folder.stat()
+        if owner == Identity(top.st_uid, top.st_gid):  # It changes hands last, and `Tree` keeps to its owner.
+            owner = None
         for path, folders, files, descriptor in os.fwalk(os.path.realpath(folder)):
             deadline.check()
             if owner:
-                for name in (".", *folders, *files):
+                for name in (*folders, *files):
                     _give(name, descriptor, owner)
             if os.path.basename(path) == "__pycache__":
                 newest = max([newest, *(_outdate(name, descriptor) for name in files)])
+        if owner:
+            os.chown(folder, owner.uid, owner.gid)
     except (OSError, RecursionError) as error:
         raise SandboxError(f"Could not prepare {folder} for the box: {error}") from error
     # An edit in the very second in which the bytecode was written would leave the source's stamp as it is.

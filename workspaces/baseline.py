@@ -8,6 +8,7 @@ import copy
 import os
 import posixpath
 import re
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from typing import Self
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.tree import LINK, Shrank, Tree
+from loopbox.base.tree import LINK, Owner, Shrank, Tree
 
 from .git import DIFF, Git, TooLong
 from .ignore import NO_CACHES, Caches
@@ -28,14 +29,15 @@ from .patch.hunks import Rejected, apply_sections, check_paths
 from .patch.mail import decoded
 from .patch.placing import at_depth, placed
 from .patch.prose import Skipped
+from .recording import record_files
 from .source import Origin, Source, list_source
-from .source.commits import read_listed
 from .source.tags import VERSION_TAG
 from .source.uncommitted import uncommitted_paths
-from .store.checkout import write_workspace
-from .store.layers import Edits, Layers, overlay, undo
+from .store.checkout import Checkout
+from .store.layers import Edits, Layers, undo
+from .store.marks import Mark
 from .store.objects import Files, TreeEntry, folders_of, init_bare, write_commit, write_loose, write_trees
-from .store.scan import Mark, Scan
+from .store.scan import Scan
 from .store.snapshot import Snapshot, disk_errors
 
 _MOST_LINKS = 8
@@ -43,59 +45,52 @@ _MOST_LINKS = 8
 
 class Baseline:
     def __init__(
-        self, git_dir: Path, made: Path | None = None, *, caches: Caches = NO_CACHES, tag: str | None = None
+        self, git_dir: Path | Snapshot, made: Path | None = None, *, caches: Caches = NO_CACHES, tag: str | None = None
     ) -> None:
         """`caches` matter to the patch of a workspace that something has run in. Each workspace's commit gets `tag`."""
         self.tag = tag if tag and VERSION_TAG.fullmatch(tag) else None
         self._caches = caches
-        self.git_dir = Path(git_dir).absolute()
-        self._source = Snapshot.load(self.git_dir)
+        self.source = git_dir if isinstance(git_dir, Snapshot) else Snapshot.load(Path(git_dir).absolute())
+        self.git_dir = self.source.folder
         self._layers = self._layers_with(made)
         self._edits: dict[str, Edits] = {Patch().digest: {}}
         self._last: tuple[Edits, Patch] = {}, Patch()
         self._marks: dict[Path, dict[str, Mark]] = {}
 
     def _layers_with(self, made: Path | None) -> Layers:
-        added = Snapshot.load(made).fit_to(self._source) if made else Snapshot(self.git_dir)
-        return Layers(self._source, added, self._caches)
+        added = Snapshot.load(made).fit_to(self.source) if made else Snapshot(self.git_dir)
+        return Layers(self.source, added, self._caches)
 
     @classmethod
     def record(cls, source: Source, git_dir: Path, deadline: Deadline) -> tuple[Self, Origin]:
         """Read the source into `git_dir`, which then needs nothing outside itself."""
         with disk_errors("copy the source"):
+            began = time.time_ns()
             listing, origin = list_source(replace(source, exclude=(*source.exclude, git_dir)), deadline)
             init_bare(git_dir)
-            saved = Snapshot(git_dir, empty_folders=listing.empty_folders, rules=listing.rules)
-            with saved.writing(1, deadline) as pack:
-                committed = {path: TreeEntry(b.mode, pack.add(b)) for path, b in read_listed(listing, deadline)}
-                on_disk = {}
-                with Tree(listing.folder or git_dir) as tree:
-                    for path in listing.on_disk:
-                        with listing.reading(path), tree.blob(path) as blob:
-                            if blob:
-                                on_disk[path] = TreeEntry(blob.mode, pack.add(blob))
-                saved.files = overlay(on_disk, committed)
-                saved.tree = write_trees(saved.files, lambda blob: pack.add(blob, "tree"))
-                saved.prefix = origin.prefix
+            saved = Snapshot(
+                Path(git_dir).absolute(), prefix=origin.prefix, empty_folders=listing.empty_folders, rules=listing.rules
+            )
+            record_files(listing, saved, began, deadline)
             (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
             if source.personal:
                 origin = replace(origin, uncommitted=uncommitted_paths(listing, origin, saved, deadline))
-        return cls(git_dir, caches=source.caches), origin
+        return cls(saved, caches=source.caches), origin
 
     @property
     def id(self) -> str:
         """The hash of the source's tree. Set-up does not change it."""
-        return self._source.tree
+        return self.source.tree
 
     def paths(self) -> tuple[str, ...]:
         return tuple(sorted(self._layers.files))
 
     def source_paths(self) -> Collection[str]:
-        return self._source.files.keys()
+        return self.source.files.keys()
 
     def in_source(self, path: str) -> bool:
         """False for a file that set-up made."""
-        return path in self._source.files
+        return path in self.source.files
 
     def read(self, path: str, patch: Patch | None = None) -> bytes | None:
         """A file's bytes or a link's target, after `patch` if one is given. None if there is no such file."""
@@ -109,9 +104,9 @@ class Baseline:
         """Like `read`, for a file of the source, through links to other files of it. None too if it is over `limit`."""
         edits = self._edits_of(patch, Deadline())
         for _ in range(_MOST_LINKS):
-            entry = edits[path] if path in edits else self._source.files.get(path)
+            entry = edits[path] if path in edits else self.source.files.get(path)
             with disk_errors("read the baseline"):
-                if not entry or self._source.size(entry) > limit:
+                if not entry or self.source.size(entry) > limit:
                     break
                 if entry.mode != LINK:
                     return self._bytes(entry)
@@ -119,15 +114,31 @@ class Baseline:
         return None
 
     def checkout(
-        self, into: Path, patch: Patch | None = None, *, revert: Collection[str] = (), deadline: Deadline
-    ) -> None:
+        self,
+        into: Path,
+        patch: Patch | None = None,
+        *,
+        revert: Collection[str] = (),
+        owner: Owner | None = None,
+        deadline: Deadline,
+    ) -> Checkout:
         """Make a workspace in a new or empty folder, with `patch` uncommitted, except at the paths in `revert`."""
+        with disk_errors("make a copy of the workspace"):
+            checkout = Checkout(self._layers, into, self.tag, owner)
+        self.rewrite(checkout, patch, revert=revert, deadline=deadline)
+        self._marks = {tree: old for tree, old in self._marks.copy().items() if tree.exists()} | {into: checkout.marks}
+        return checkout
+
+    def rewrite(self, checkout: Checkout, patch: Patch | None, *, revert: Collection[str], deadline: Deadline) -> None:
+        """Make a used workspace what `checkout` would have made."""
         layers = self._layers
         with disk_errors("make a copy of the workspace"):
             wanted = undo(self._edits_of(patch, deadline), set(revert), layers.files)
-            edits = {path: layers.with_setup(path, entry, deadline) for path, entry in wanted.items()}
-            marks = write_workspace(layers, edits, into, deadline, self.tag)
-        self._marks = {tree: old for tree, old in self._marks.copy().items() if tree.exists()} | {into: marks}
+            checkout.write({path: layers.with_setup(path, entry, deadline) for path, entry in wanted.items()}, deadline)
+
+    def moved(self, old: Path, new: Path) -> None:
+        """A workspace was renamed. Unless that is known, its next patch has to read every file."""
+        self._marks[new] = self._marks.pop(old, {})
 
     def patch(
         self, tree: Path, *, max_bytes: int = MAX_PATCH_BYTES, leave_out_large: bool = False, deadline: Deadline
@@ -136,7 +147,7 @@ class Baseline:
 
         One over `max_bytes` is refused or, with `leave_out_large`, loses its largest files until it fits.
         """
-        before = self._source.files
+        before = self.source.files
         with disk_errors("read the workspace"):
             scan, found = self._scan(tree, max_bytes, deadline)
             if scan.too_large and not leave_out_large:
@@ -164,8 +175,8 @@ class Baseline:
 
     def _largest(self, edits: Edits) -> list[str]:
         """The fewest paths that make up a quarter of the bytes, largest first."""
-        size = self._source.size
-        sizes = {path: 200 + size(entry) + size(self._source.files.get(path)) for path, entry in edits.items()}
+        size = self.source.size
+        sizes = {path: 200 + size(entry) + size(self.source.files.get(path)) for path, entry in edits.items()}
         paths = sorted(sizes, key=sizes.__getitem__, reverse=True)
         sums = list(accumulate(sizes[path] for path in paths))
         return paths[: bisect_left(sums, sums[-1] / 4) + 1]
@@ -206,7 +217,7 @@ class Baseline:
         """
         if len(data) > max_bytes:
             raise too_large(max_bytes)
-        deadline, before = deadline or Deadline(), self._source.files
+        deadline, before = deadline or Deadline(), self.source.files
         known = self._edits.get(Patch(data).digest)  # One that was made or taken here is not worked out again.
         if known is not None and (patch := self._diff(known, max_bytes, deadline)):
             return patch
@@ -214,7 +225,7 @@ class Baseline:
             sections = [at_depth(section, 1) for section in parse(data)]
         else:
             plain = decoded(as_written(data), Git(self.git_dir), deadline)
-            sections = placed(parse(plain, skip), before, self._source.prefix)
+            sections = placed(parse(plain, skip), before, self.source.prefix)
         check_paths(sections)
         with disk_errors("apply the patch"):
             after = self._apply(sections, deadline)
@@ -227,11 +238,11 @@ class Baseline:
             return patch
 
     def _bytes(self, entry: TreeEntry) -> bytes:
-        return self._source.blob(entry).read()
+        return self.source.blob(entry).read()
 
     def _apply(self, sections: Sequence[Section], deadline: Deadline) -> Files:
         def attempt(*options: str) -> Files:
-            return apply_sections(sections, self._source.files, self.git_dir, self._bytes, deadline, *options)
+            return apply_sections(sections, self.source.files, self.git_dir, self._bytes, deadline, *options)
 
         has_context = any(line.startswith(b" ") for section in sections for line in section.body)
         try:
@@ -263,7 +274,7 @@ class Baseline:
 
     def _diff(self, edits: Edits, max_bytes: int, deadline: Deadline) -> Patch | None:
         """None if it is too large."""
-        before = self._source.files
+        before = self.source.files
         edits = {path: edits[path] for path in sorted(edits) if edits[path] != before.get(path)}
         last_edits, last = self._last
         if not edits:

@@ -8,10 +8,10 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
 
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
 CHUNK = 4 << 20
@@ -20,14 +20,19 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.EINVAL, errno.ENAMETOOLONG)
+_NO_NAMES = frozenset({"", ".", ".."})
+_REMOVERS = 4
+
+
+Owner = tuple[int, int]
+"""A uid and a gid."""
 
 
 class Shrank(OSError):
     """A large file got shorter while it was read."""
 
 
-@dataclass(frozen=True)
-class Blob:
+class Blob(NamedTuple):
     """A file's bytes or a link's target, to be read once. The chunks add up to `size`."""
 
     mode: int
@@ -68,16 +73,21 @@ def parents(path: str) -> Iterator[str]:
 
 
 def stays_inside(path: str) -> bool:
-    return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+    return "\0" not in path and _NO_NAMES.isdisjoint(path.split("/"))
 
 
 class Tree:
-    """An open folder, for one thread. With `unlock`, its owner gets back read permission that was taken away."""
+    """An open folder, for one thread. With `unlock`, its owner gets back read permission that was taken away.
+
+    What root writes into another user's tree belongs to that user.
+    """
 
     def __init__(self, root: Path, *, unlock: bool = False) -> None:
         self._unlock = unlock
         self._root = self._open(os.path.realpath(root), _FOLDER, None)
         self._folder, self._descriptor = "", os.dup(self._root)
+        top = os.fstat(self._root)
+        self._owner = (top.st_uid, top.st_gid) if os.geteuid() == 0 != top.st_uid else None
 
     def __enter__(self) -> Self:
         return self
@@ -88,12 +98,14 @@ class Tree:
 
     def list(self, folder: str) -> dict[str, os.stat_result]:
         """What is in a folder, by path. Nothing, if it is no folder any more."""
-        found = {}
+        found, lead = {}, folder + "/" if folder else ""
         with _unless_absent():
             descriptor = self.at(folder)
             for name in sorted(os.listdir(descriptor)):
-                with suppress(FileNotFoundError):
-                    found[f"{folder}/{name}" if folder else name] = os.lstat(name, dir_fd=descriptor)
+                try:
+                    found[lead + name] = os.lstat(name, dir_fd=descriptor)
+                except FileNotFoundError:
+                    continue
         return found
 
     def status(self, path: str) -> os.stat_result | None:
@@ -120,9 +132,11 @@ class Tree:
             status = os.fstat(descriptor)
             if not git_mode(status):
                 yield None
-                return
-            with open(descriptor, "rb", closefd=False) as file:
-                yield Blob.from_file(file, status.st_size, git_mode(status))
+            elif status.st_size <= CHUNK and len(data := os.pread(descriptor, status.st_size, 0)) == status.st_size:
+                yield Blob.of(data, git_mode(status))
+            else:
+                with open(descriptor, "rb", closefd=False) as file:
+                    yield Blob.from_file(file, status.st_size, git_mode(status))
         finally:
             os.close(descriptor)
 
@@ -142,14 +156,23 @@ class Tree:
         """Make a new file in the place of whatever is at `path`, or in the way of it."""
         folder, _, name = path.rpartition("/")
         parent = self.at(folder, make=True)
+        create = _create_link if blob.mode == LINK else _create_file
         try:
-            _create(parent, name, blob)
+            return create(parent, name, blob, mtime, self._owner)
         except FileExistsError:
             _remove(parent, name)
-            _create(parent, name, blob)
-        if mtime is not None:
-            os.utime(name, (mtime, mtime), dir_fd=parent, follow_symlinks=False)
-        return os.lstat(name, dir_fd=parent)
+            return create(parent, name, blob, mtime, self._owner)
+
+    def renew(self, folder: str) -> None:
+        """Move all that a folder holds into a new one of its name, which has none of the old one's attributes."""
+        above, _, name = folder.rpartition("/")
+        spare = os.urandom(8).hex()
+        with _closing(os.dup(self.at(folder))) as old:
+            parent, status = self.at(above), os.fstat(old)
+            with _closing(_make_folder(parent, spare, (status.st_uid, status.st_gid))) as new:
+                for inner in os.listdir(old):
+                    os.rename(inner, inner, src_dir_fd=old, dst_dir_fd=new)
+            os.rename(spare, name, src_dir_fd=parent, dst_dir_fd=parent)
 
     def remove(self, path: str) -> None:
         """Remove whatever is at `path`, if anything."""
@@ -169,7 +192,7 @@ class Tree:
             except OSError as error:
                 if not make or error.errno not in _ABSENT:
                     raise
-                descriptor = _make_folder(self._descriptor, name)
+                descriptor = _make_folder(self._descriptor, name, self._owner)
             self._move(f"{self._folder}/{name}" if self._folder else name, descriptor)
         return self._descriptor
 
@@ -181,13 +204,22 @@ class Tree:
         return _open_locked(name, flags, parent, 0o500) if self._unlock else os.open(name, flags, dir_fd=parent)
 
 
+class _unless_absent:
+    """A class, since it is entered for every file, and a generator takes five times as long."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        return isinstance(error, OSError) and error.errno in _ABSENT
+
+
 @contextmanager
-def _unless_absent() -> Iterator[None]:
+def _closing(descriptor: int) -> Iterator[int]:
     try:
-        yield
-    except OSError as error:
-        if error.errno not in _ABSENT:
-            raise
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _open_locked(name: str, flags: int, parent: int | None, needed: int) -> int:
@@ -200,22 +232,46 @@ def _open_locked(name: str, flags: int, parent: int | None, needed: int) -> int:
     return os.open(name, flags, dir_fd=parent)
 
 
-def _make_folder(parent: int, name: str) -> int:
-    with suppress(FileNotFoundError):
-        os.unlink(name, dir_fd=parent)
-    os.mkdir(name, dir_fd=parent)
+def _make_folder(parent: int, name: str, owner: Owner | None) -> int:
+    try:
+        os.mkdir(name, dir_fd=parent)
+    except FileExistsError:
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):  # Another writer may have made it just now.
+            os.unlink(name, dir_fd=parent)
+            os.mkdir(name, dir_fd=parent)
     descriptor = os.open(name, _FOLDER, dir_fd=parent)
     os.fchmod(descriptor, 0o755)  # Whatever the umask: a box may run under another uid.
+    if owner:
+        os.fchown(descriptor, *owner)
     return descriptor
 
 
-def _create(parent: int, name: str, blob: Blob) -> None:
-    if blob.mode == LINK:
-        os.symlink(blob.read(), name, dir_fd=parent)
-        return
-    with open(os.open(name, _CREATE, 0o600, dir_fd=parent), "wb") as file:
-        file.writelines(blob.chunks)
-        os.fchmod(file.fileno(), blob.mode & 0o777)
+def _create_link(parent: int, name: str, blob: Blob, mtime: float | None, owner: Owner | None) -> os.stat_result:
+    os.symlink(blob.read(), name, dir_fd=parent)
+    if owner:
+        os.chown(name, *owner, dir_fd=parent, follow_symlinks=False)
+    if mtime is not None:
+        os.utime(name, (mtime, mtime), dir_fd=parent, follow_symlinks=False)
+    return os.lstat(name, dir_fd=parent)
+
+
+def _create_file(parent: int, name: str, blob: Blob, mtime: float | None, owner: Owner | None) -> os.stat_result:
+    bits = blob.mode & 0o777
+    descriptor = os.open(name, _CREATE, bits, dir_fd=parent)
+    try:
+        for chunk in blob.chunks:
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        if owner:
+            os.fchown(descriptor, *owner)
+        if mtime is not None:
+            os.utime(descriptor, (mtime, mtime))
+        if (status := os.fstat(descriptor)).st_mode & 0o777 == bits:
+            return status
+        os.fchmod(descriptor, bits)
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def read_inside(root: Path, relative: str | Path, limit: int) -> bytes | None:
@@ -240,50 +296,79 @@ def remove_tree(path: Path) -> None:
     _remove(None, str(path))
 
 
+def remove_copy(path: Path) -> None:
+    """The same, but quicker for a tree of many folders: removing mostly waits for the disk, so threads share it."""
+
+    def remove(folders: list[str]) -> None:
+        with suppress(OSError), Tree(path, unlock=True) as tree:
+            for folder in folders:
+                tree.remove(folder)
+
+    folders = [""]
+    with suppress(OSError), Tree(path, unlock=True) as tree:
+        while not path.is_symlink() and 0 < len(folders) < 8 * _REMOVERS:
+            folders = [inner for one in folders for inner, kind in tree.list(one).items() if stat.S_ISDIR(kind.st_mode)]
+    if len(folders) > 1:
+        with ThreadPoolExecutor(_REMOVERS) as pool:
+            list(pool.map(remove, (folders[start::_REMOVERS] for start in range(_REMOVERS))))
+    remove_tree(path)
+
+
 def tree_size(path: Path) -> int:
     """Bytes on disk, as far as they can be seen. A file with several names counts once."""
     total, seen = 0, set()
-    with suppress(OSError):
-        for _, _, status in _bottom_up(None, str(path), unlock=False):
-            if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
-                if status.st_ino in seen:
-                    continue
-                seen.add(status.st_ino)
-            total += status.st_blocks * 512
+    for status in statuses(path):
+        if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+            if status.st_ino in seen:
+                continue
+            seen.add(status.st_ino)
+        total += status.st_blocks * 512
     return total
 
 
+def statuses(path: Path) -> Iterator[os.stat_result]:
+    """Of all that lies at `path`, as far as it can be seen."""
+    with suppress(OSError):
+        for folder, name, _ in _bottom_up(None, str(path), unlock=False):
+            with _unless_absent():
+                yield os.lstat(name, dir_fd=folder)
+
+
 def _remove(parent: int | None, name: str) -> None:
-    for folder, child, status in _bottom_up(parent, name, unlock=True):
-        with suppress(FileNotFoundError):
-            (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(child, dir_fd=folder)
+    for folder, child, is_folder in _bottom_up(parent, name, unlock=True):
+        try:
+            (os.rmdir if is_folder else os.unlink)(child, dir_fd=folder)
+        except FileNotFoundError:
+            continue
 
 
-def _bottom_up(top: int | None, name: str, *, unlock: bool) -> Iterator[tuple[int | None, str, os.stat_result]]:
-    """Each entry, after all that it holds. One folder is open at a time, so no depth is too great."""
+def _bottom_up(top: int | None, name: str, *, unlock: bool) -> Iterator[tuple[int | None, str, bool]]:
+    """Each entry after all that it holds, and whether it is a folder. Only one is open, so no depth is too great."""
     here, names = top, [name]
     above: list[tuple[list[str], str, os.stat_result]] = []
     try:
         while names or above:
             if not names:
-                names, name, status = above.pop()
+                names, name, _ = above.pop()
                 inner, here = here, os.open("..", _FOLDER, dir_fd=here) if above else top
                 _close(inner, top)
                 if above and here is not None and not os.path.samestat(os.fstat(here), above[-1][2]):
                     raise OSError(errno.EAGAIN, "a folder was moved while it was read", name)
-                yield here, name, status
+                yield here, name, True
                 continue
             name = names.pop()
             with _unless_absent():
-                status = os.lstat(name, dir_fd=here)
-                inner = _enter(here, name, unlock) if stat.S_ISDIR(status.st_mode) else None
+                is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=here).st_mode)
+                inner = _enter(here, name, unlock) if is_folder else None
                 if inner is None:
-                    yield here, name, status
+                    yield here, name, is_folder
                     continue
                 _close(here, top)
                 here = inner
                 above.append((names, name, os.fstat(here)))
-                names = os.listdir(here)
+                entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(here)}
+                names = [name for name, is_folder in entries.items() if is_folder]
+                yield from ((here, name, False) for name, is_folder in entries.items() if not is_folder)
     finally:
         _close(here, top)
 

@@ -1,10 +1,9 @@
-"""One run of all checks on one tree, in boxes and copies of their own.
+"""One run of all checks on one tree, in fresh boxes on clean copies.
 
 Visible checks share a box, in their order. Hidden tests go into a separate one, so no visible check can print them.
 """
 
 import os
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -13,10 +12,11 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError, SetupError
-from loopbox.base.tree import git_mode, remove_tree, write_inside
+from loopbox.base.tree import git_mode, write_inside
 from loopbox.images.ecosystems import caches
 from loopbox.sandbox.box import Box
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.copies import Copies
 from loopbox.workspaces.patch import Patch
 
 from .execute import run_check
@@ -44,7 +44,7 @@ class CheckBoxes:
     checks: Sequence[Check]
     baseline: Baseline
     open_box: OpenBox
-    scratch: Path
+    copies: Copies
     build: str | None
     build_timeout: float
     mask: Mask
@@ -69,14 +69,10 @@ class CheckBoxes:
         for files in dict.fromkeys(check.files for check in self.checks):
             group = {index: check for index, check in enumerate(self.checks) if check.files == files}
             try:
-                self.scratch.mkdir(parents=True, exist_ok=True)
-                folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.scratch))
-                try:
-                    tree = self._prepare(folder / "tree", version, files, deadline)
+                with self.copies.lend(version.patch, version.without, deadline, last_use=bool(files)) as tree:
+                    _add_files(tree, version, files)
                     with open_box(tree, deadline) as box:
                         results |= self._in_box(box, group, doubted, asked, is_own, deadline)
-                finally:
-                    remove_tree(folder)
             except OSError as error:
                 raise SandboxError(f"A copy for the checks could not be made: {error}. Is the disk full?") from error
         return [results[index] for index in range(len(self.checks))]
@@ -91,16 +87,6 @@ class CheckBoxes:
             causes=(cause,),
             hidden=check.hidden,
         )
-
-    def _prepare(self, tree: Path, version: Version, files: Sequence[HiddenFile], deadline: Deadline) -> Path:
-        self.baseline.checkout(tree, version.patch, revert=version.without, deadline=deadline)
-        modes = {c.path: c.new_mode or c.old_mode for c in version.patch.changes} if version.patch else {}
-        for path, content in version.files.items():
-            write_inside(tree, path, content, modes.get(path) or git_mode((tree / path).lstat()))
-        for file in files:
-            for target, data, mode in _read_hidden(file.source, file.target):
-                write_inside(tree, target, data, mode)
-        return tree
 
     def _in_box(
         self,
@@ -138,6 +124,15 @@ class CheckBoxes:
                     update={"lone": self.lone[index], "built": built.output if built else ""}
                 )
         return results
+
+
+def _add_files(tree: Path, version: Version, files: Sequence[HiddenFile]) -> None:
+    modes = {c.path: c.new_mode or c.old_mode for c in version.patch.changes} if version.patch else {}
+    for path, content in version.files.items():
+        write_inside(tree, path, content, modes.get(path) or git_mode((tree / path).lstat()))
+    for file in files:
+        for target, data, mode in _read_hidden(file.source, file.target):
+            write_inside(tree, target, data, mode)
 
 
 def _read_hidden(source: Path, target: str) -> Iterator[tuple[str, bytes, int]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Protocol
 
 from loopbox.base.deadline import Deadline
@@ -10,6 +9,7 @@ from loopbox.images.ecosystems.setups import NewNeeds
 from loopbox.sandbox.policy import Policy
 from loopbox.settings.values import Acceptable
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.copies import Copies
 from loopbox.workspaces.patch import Patch
 
 from . import reruns, rules
@@ -47,7 +47,7 @@ class Checker:
         checks: Sequence[Check],
         baseline: Baseline,
         open_box: OpenBox,
-        scratch: Path,
+        copies: Copies,
         *,
         protect: Sequence[str] = (),
         unprotect: Sequence[str] = (),
@@ -68,7 +68,7 @@ class Checker:
         lone = [is_one_command(check, self._judges.read, workdir) for check in self._checks]
         longest = max((check.timeout for check in self._checks), default=0)
         boxes_for = dependencies.boxes if dependencies and "new-dependencies" in accept else None
-        self._boxes = CheckBoxes(self._checks, baseline, open_box, scratch, build, longest, mask, lone, boxes_for)
+        self._boxes = CheckBoxes(self._checks, baseline, open_box, copies, build, longest, mask, lone, boxes_for)
         self._dependencies = dependencies
         self._wording = Wording(self._checks, mask, accept)
         self._keep_going, self._mask = "old-failures" in accept, mask

@@ -58,7 +58,7 @@ class Applied:
         self.before.mkdir()
         with Tree(self.before) as tree:
             for path, blob, bits in replaced:
-                tree.write(path, blob if blob.mode == LINK else replace(blob, mode=bits))
+                tree.write(path, blob if blob.mode == LINK else blob._replace(mode=bits))
         folders.write_whole(self.path / PATCH_FILE, patch)
         self._save()
 

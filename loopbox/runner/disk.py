@@ -69,7 +69,7 @@ class DiskQuota:
             raise DiskFull(NO_SPACE)
         start = time.monotonic()
         if self._size + self._free - free > self._most or start > self._next_measure:
-            self._size = max(tree_size(self._folder.workspace), tree_size(self._folder.scratch))
+            self._size = max(map(tree_size, [self._folder.workspace, *self._folder.scratch.glob("*")]))
             self._free, self._next_measure = free, start + max(_MEASURE, 20 * (time.monotonic() - start))
         self._require_room(self._size, "The workspace")
 

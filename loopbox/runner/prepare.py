@@ -6,7 +6,7 @@ A resumed or replayed run goes the same way, but finds its source recorded and i
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,8 +24,9 @@ from loopbox.sandbox.engines import connect
 from loopbox.settings.job import Job
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import listed
-from loopbox.workspaces.source import Origin, Source
+from loopbox.workspaces.source import Source
 from loopbox.workspaces.source.tags import version_tag
+from loopbox.workspaces.store.snapshot import Snapshot
 
 from .environment import Provider
 from .first_checks import settle_checks
@@ -42,16 +43,16 @@ def prepare(run: Run) -> Iterator[Stage]:
     for leftover in (run.folder.scratch, *run.folder.path.glob(".box-*")):
         remove_tree(leftover)
     run.folder.scratch.mkdir(mode=0o700)
-    with (
-        run.quota.watching_host(),
-        closing(_copy_and_connect(run)) as engine,
-        run.quota.watching_engine(engine, run.id),
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(run.quota.watching_host())
+        recorded, engine = _copy_and_connect(run)
+        stack.callback(engine.close)
+        stack.enter_context(run.quota.watching_engine(engine, run.id))
         if engine.unenforced:
             run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
         shipped = _unpack(run, engine) if job.repo_in_image else None
         assert run.ledger.origin
-        baseline = Baseline(run.folder.baseline, caches=caches(), tag=run.ledger.origin.tag)
+        baseline = Baseline(recorded or run.folder.baseline, caches=caches(), tag=run.ledger.origin.tag)
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.
             files = baseline.paths()
             if absent := unmatched(users_globs("protect", job.protect, files, roots_of(run)), files):
@@ -69,19 +70,19 @@ def unrecorded(job: Job, caller: Caller) -> Iterator[tuple[Run, Stage]]:
         yield run, stage
 
 
-def _copy_and_connect(run: Run) -> Engine:
-    job = run.job
+def _copy_and_connect(run: Run) -> tuple[Snapshot | None, Engine]:
+    job, recorded = run.job, None
     connecting = in_background(lambda: connect(job.engine))
     try:
         if not job.repo_in_image and not run.ledger.origin:
-            run.emit(Copied(_record(run, source_of(job, run.inputs, (run.folder.path, *run.caller.exclude)))))
-        return run.stopper.result(connecting)
+            recorded = _record(run, source_of(job, run.inputs, (run.folder.path, *run.caller.exclude)))
+        return recorded, run.stopper.result(connecting)
     except BaseException:
         close_when_ready(connecting)
         raise
 
 
-def _record(run: Run, source: Source) -> Origin:
+def _record(run: Run, source: Source) -> Snapshot:
     run.busy("copying the source")
     remove_tree(run.folder.baseline)
     deadline = Deadline(run.job.max_seconds, run.stopper)
@@ -96,7 +97,8 @@ def _record(run: Run, source: Source) -> Origin:
     if origin.empty_submodules:
         remedy = "To have their files, check them out in a clone, and give --repo that folder."
         run.emit(Remark(f"Submodules left empty: {listed(origin.empty_submodules)}. {remedy}"))
-    return origin
+    run.emit(Copied(origin))
+    return baseline.source
 
 
 def _unpack(run: Run, engine: Engine) -> Path:

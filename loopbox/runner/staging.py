@@ -18,6 +18,7 @@ from loopbox.images.resolve import HOST
 from loopbox.images.setup import Installed
 from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.policy import Policy
+from loopbox.workspaces.copies import Copies
 
 from .dependencies import PatchDependencies
 from .environment import Plan, Provider
@@ -70,7 +71,7 @@ def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
 
 def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
     job, baseline, policy = run.job, installed.baseline, installed.for_boxes
-    prepared = plan.as_event(policy.image)
+    prepared, owner = plan.as_event(policy.image), partial(engine.owner, policy)
 
     @contextmanager
     def box_for_checks(policy: Policy, folder: Path, deadline: Deadline) -> Iterator[Box]:
@@ -93,7 +94,7 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
         kept_checks(run.inputs.checks, run.folder),
         baseline,
         boxes(policy),
-        run.folder.scratch,
+        Copies(baseline, run.folder.scratch, owner),
         protect=job.protect,
         unprotect=job.unprotect,
         accept=job.accept,
@@ -106,7 +107,7 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
     )
     hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
-    workspace = Workspace(run.folder, baseline, job.max_patch_size)
+    workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
     open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
     return Stage(
         prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, diagnosis.require_runnable

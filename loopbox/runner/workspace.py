@@ -1,11 +1,12 @@
 """The agent's copy of the baseline, in the run's folder."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.tree import remove_tree
+from loopbox.base.tree import Owner, remove_copy
 from loopbox.record.store import RunFolder
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
@@ -16,6 +17,7 @@ class Workspace:
     folder: RunFolder
     baseline: Baseline
     max_patch_size: int
+    owner: Callable[[Deadline], Owner | None]
 
     @property
     def path(self) -> Path:
@@ -36,14 +38,14 @@ class Workspace:
     def lay_out(self, patch: Patch, deadline: Deadline) -> None:
         """Replace it by baseline + patch. No box may be open on it."""
         fresh = scratch_name(self.folder)
-        self.baseline.checkout(fresh, patch, deadline=deadline)
+        self.baseline.checkout(fresh, patch, owner=self.owner(deadline), deadline=deadline)
         self.discard()
-        fresh.rename(self.path)
+        self.baseline.moved(fresh, fresh.rename(self.path))
 
     def discard(self) -> None:
         """By rename first: a half-removed workspace would read as deleted files when the run is resumed."""
         if self.path.exists():
-            remove_tree(self.path.rename(scratch_name(self.folder)))
+            remove_copy(self.path.rename(scratch_name(self.folder)))
 
     def _saved_patch(self, deadline: Deadline) -> Patch:
         data = self.folder.patch()

@@ -22,6 +22,7 @@ from pathlib import Path
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.text import one_line
+from loopbox.base.tree import Owner
 from loopbox.sandbox.environment import HOME, HOSTNAME, HOSTS, scratch_size
 from loopbox.sandbox.folder import prepare
 from loopbox.sandbox.identity import Accounts
@@ -79,6 +80,11 @@ class BubblewrapEngine:
             yield box
         finally:
             box.shut()
+
+    def owner(self, policy: Policy, deadline: Deadline) -> Owner | None:
+        _refuse_what_needs_docker(policy)
+        identity = _ACCOUNTS.identity(policy)
+        return (identity.uid, identity.gid) if os.getuid() == 0 else None
 
     def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
         """All that a box can write, but for its workspace, is in memory."""

@@ -21,6 +21,7 @@ from docker.errors import NotFound
 from loopbox.base import folders
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
+from loopbox.base.tree import Owner
 from loopbox.sandbox.environment import HOSTS
 from loopbox.sandbox.folder import prepare
 from loopbox.sandbox.identity import Accounts, Identity
@@ -91,6 +92,10 @@ class DockerEngine:
             self._open_boxes.add(box)
             stack.callback(self._open_boxes.remove, box)
             yield box
+
+    def owner(self, policy: Policy, deadline: Deadline) -> Owner | None:
+        identity = self._blueprint(policy, deadline)[0].identity if os.getuid() == 0 else None
+        return (identity.uid, identity.gid) if identity and self._may_mount(identity) else None
 
     def disk_used(self, run_id: str, deadline: Deadline, *, limit: int = 0) -> int:
         boxes = [box for box in self._open_boxes.copy() if box.policy.run_id == run_id]

@@ -12,7 +12,7 @@ from loopbox.base.tree import Blob
 from loopbox.workspaces.git import Git
 from loopbox.workspaces.store.layers import Edits
 from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, init_bare, read_loose, write_loose
-from loopbox.workspaces.store.snapshot import Snapshot, disk_errors
+from loopbox.workspaces.store.snapshot import PACKS, Snapshot, disk_errors
 
 from . import listed
 from .diffs import parse
@@ -62,5 +62,5 @@ def scratch_for(baseline: Path, deadline: Deadline) -> Iterator[Scratch]:
         init_bare(Path(name))
         packs = Path(name, "objects/pack")
         packs.rmdir()
-        packs.symlink_to(snapshot.pack.parent)
+        packs.symlink_to(snapshot.folder / PACKS)
         yield Scratch(Git(Path(name)), snapshot, deadline)

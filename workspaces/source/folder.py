@@ -107,10 +107,10 @@ class _Walk:
             self.rules.add(RuleFile(here, os.fsdecode(self.tree.read(name, RULES_LIMIT) or b"")))
         if here and not entries and self.takes(here + "/", folder.standing):
             self.listing.empty_folders.append(here)
+        self.deadline.check()
         return [inner for path, status in entries.items() if (inner := self.visit_entry(folder, path, status))]
 
     def visit_entry(self, folder: _Folder, path: str, status: os.stat_result) -> _Folder | None:
-        self.deadline.check()
         selection, mode = self.listing.selection, git_mode(status)
         if path in selection.excluded or not git_can_hold(path, mode):
             return None
@@ -124,6 +124,7 @@ class _Walk:
         return None
 
     def judge(self, path: str, is_folder: bool, above: Standing) -> Standing:
+        self.deadline.check()
         ignored, by_user = self.rules.verdict(path, is_folder), self.users_rules.ignore(path, is_folder)
         return self.listing.selection.untracked(
             path, is_folder, above, self.tree.peek, ignored=ignored, ignored_by_user=by_user

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import Tree
+from loopbox.workspaces.store.marks import Mark, mark, settled
 from loopbox.workspaces.store.objects import hash_blob
-from loopbox.workspaces.store.scan import Mark, mark, settled
 
 from .remote import advertised, is_url
 from .source import Source, list_source

@@ -43,6 +43,9 @@ def uncommitted_paths(listing: Listing, origin: Origin, saved: Snapshot, deadlin
     """The first paths that are new, changed or deleted. A plain folder has no commit to differ from."""
     if not (listing.from_checkout and origin.root):
         return tuple(sorted(listing.on_disk)[:MOST_NAMED]) if origin.commit else ()
+    git = repository_at(Path(origin.root))
+    if git and git.line("rev-parse", "--verify", f"{origin.commit}:{origin.prefix}", deadline=deadline) == saved.tree:
+        return ()
     committed = dict(_files_at(Path(origin.root), origin.commit, origin.prefix, "", listing.max_files, deadline))
     copied = saved.files | {path: TreeEntry(file.mode, file.oid) for path, file in listing.committed.items()}
     rewritten = {path: file for path, file in committed.items() if path in copied and copied[path] != file.entry}

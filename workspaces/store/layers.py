@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import LINK, Blob, parents
@@ -18,12 +19,15 @@ from loopbox.workspaces.ignore import Caches, IgnoreRules
 from .objects import Files, TreeEntry, folders_of, write_loose
 from .snapshot import Snapshot
 
+T = TypeVar("T")
 Edits = Mapping[str, TreeEntry | None]
 """None deletes."""
 
 
-def overlay(lower: Files, edits: Edits) -> dict[str, TreeEntry]:
+def overlay(lower: Mapping[str, T], edits: Mapping[str, T | None]) -> dict[str, T]:
     """Where a file and a folder want the same name, the edit wins."""
+    if not edits:
+        return dict(lower)
     upper = {path: entry for path, entry in edits.items() if entry}
     gone = folders_of(upper) | edits.keys()
     if buried := upper.keys() & folders_of(lower):

@@ -11,17 +11,21 @@ import tempfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.tree import CHUNK, Blob, parents
+from loopbox.base.tree import CHUNK, Blob
 
 Kind = Literal["blob", "tree", "commit"]
 
 VERBATIM = b"* -text -eol -filter -ident -working-tree-encoding\n"
 """As info/attributes, this outranks every attribute in the tree that would convert a file."""
+_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
+_INDEX_NUMBERS = struct.Struct(">10I")
+_32_BITS = 0xFFFFFFFF
 
 
 class TreeEntry(NamedTuple):
@@ -70,7 +74,7 @@ def _deflate(blob: Blob, lead: bytes, level: int, write: Callable[[bytes], objec
     return Blob(blob.mode, blob.size, chunks())
 
 
-def inflate(path: Path, offset: int = 0) -> Iterator[bytes]:
+def inflate(path: Path | str, offset: int = 0) -> Iterator[bytes]:
     inflater, step = zlib.decompressobj(), 8192
     with open(path, "rb", buffering=0) as file:
         file.seek(offset)
@@ -99,6 +103,12 @@ def write_loose(git_dir: Path, blob: Blob, deadline: Deadline, kind: Kind = "blo
     return oid
 
 
+def loose_object(blob: Blob, kind: Kind) -> tuple[str, bytes]:
+    """Its id, and the content of its file."""
+    data = _header(kind, blob.size) + blob.read()
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest(), zlib.compress(data, 1)
+
+
 def read_loose(git_dir: Path, entry: TreeEntry) -> Blob:
     chunks = inflate(git_dir / "objects" / entry.oid[:2] / entry.oid[2:])
     header, _, first = next(chunks).partition(b"\0")
@@ -109,30 +119,34 @@ class PackWriter:
     def __init__(self, file: IO[bytes], level: int, deadline: Deadline) -> None:
         self._file, self._level, self._deadline = file, level, deadline
         self._rows: dict[bytes, tuple[int, int]] = {}
-        self._crc = 0
         self.places: dict[str, tuple[int, int]] = {}
         """For each object, where `inflate` finds it, and its size."""
-        file.write(bytes(12))
+        self._end = file.write(bytes(12))
 
     def add(self, blob: Blob, kind: Kind = "blob") -> str:
-        start, self._crc = self._file.tell(), 0
-        header, rest = [{"commit": 1, "tree": 2, "blob": 3}[kind] << 4 | blob.size & 15], blob.size >> 4
+        header, rest = bytearray([_PACK_TYPES[kind] << 4 | blob.size & 15]), blob.size >> 4
         while rest:
             header[-1] |= 128
             header.append(rest & 127)
             rest >>= 7
-        self._write(bytes(header))
-        oid = hash_blob(_deflate(blob, b"", self._level, self._write), self._deadline, kind)
-        if oid in self.places:
-            self._file.seek(start)
+        start, data, crc = self._end, bytes(header), 0
+        digest, deflater = hashlib.sha1(_header(kind, blob.size), usedforsecurity=False), zlib.compressobj(self._level)
+        for chunk in blob.chunks:
+            self._deadline.check()
+            digest.update(chunk)
+            if len(data := data + deflater.compress(chunk)) > CHUNK:
+                data, crc = b"", self._write(data, crc)
+        crc = self._write(data + deflater.flush(), crc)
+        if (oid := digest.hexdigest()) in self.places:
+            self._end = self._file.seek(start)
         else:
             self.places[oid] = start + len(header), blob.size
-            self._rows[bytes.fromhex(oid)] = start, self._crc
+            self._rows[digest.digest()] = start, crc
         return oid
 
-    def _write(self, data: bytes) -> None:
-        self._crc = zlib.crc32(data, self._crc)
-        self._file.write(data)
+    def _write(self, data: bytes, crc: int) -> int:
+        self._end += self._file.write(data)
+        return zlib.crc32(data, crc)
 
     def finish(self) -> bytes:
         """Seal the pack, and return its .idx file."""
@@ -162,6 +176,18 @@ class PackWriter:
         )
 
 
+@contextmanager
+def writing_pack(stem: Path, level: int, deadline: Deadline) -> Iterator[PackWriter]:
+    """Its two files are `stem` with the suffixes that git expects."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    with stem.with_suffix(".pack").open("w+b", buffering=1 << 18) as file:
+        pack = PackWriter(file, level, deadline)
+        yield pack
+        stem.with_suffix(".idx").write_bytes(pack.finish())
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _sealed(*parts: bytes) -> bytes:
     data = b"".join(parts)
     return data + hashlib.sha1(data, usedforsecurity=False).digest()
@@ -169,45 +195,55 @@ def _sealed(*parts: bytes) -> bytes:
 
 def folders_of(paths: Iterable[str]) -> set[str]:
     found: set[str] = set()
-    for path in paths:
-        for folder in parents(path):
-            if folder in found:
-                break
-            found.add(folder)
+    level = paths
+    while level := {path.rpartition("/")[0] for path in level} - found - {""}:
+        found.update(level)
     return found
 
 
 def write_trees(files: Files, store: Callable[[Blob], str]) -> str:
     """Hand each tree object to `store`, and return the id of the top one."""
+    return {folder: store(blob) for folder, blob in tree_objects(files).items()}[""]
+
+
+def tree_objects(files: Files) -> dict[str, Blob]:
+    """By folder. The top one is that of the empty name."""
     rows: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
+    trees, endless = {}, Deadline()
 
     def add(path: str, mode: int, oid: str, sorts_with: bytes) -> None:
         folder, _, last = path.rpartition("/")
         name = os.fsencode(last)
         rows[folder].append((name + sorts_with, b"%o %s\0%s" % (mode, name, bytes.fromhex(oid))))
 
-    def tree(folder: str) -> str:
-        return store(Blob.of(b"".join(row for _, row in sorted(rows[folder]))))
+    for path, (mode, oid) in files.items():
+        add(path, mode, oid, b"")
+    for folder in [*sorted(folders_of(files), reverse=True), ""]:
+        trees[folder] = Blob.of(b"".join([row for _, row in sorted(rows.pop(folder, ()))]))
+        if folder:
+            add(folder, 0o40000, hash_blob(trees[folder], endless, "tree"), b"/")
+    return trees
 
-    for path, entry in files.items():
-        add(path, entry.mode, entry.oid, b"")
-    for folder in sorted(folders_of(files), reverse=True):
-        add(folder, 0o40000, tree(folder), b"/")
-    return tree("")
+
+def index_file(files: Files) -> bytes:
+    return index_of({path: index_row(path, entry) for path, entry in files.items()})
 
 
-def index_file(files: Files, seen: Mapping[str, os.stat_result] | None = None) -> bytes:
-    """With `seen`, git knows those files to be unchanged without reading them."""
-    rows = []
-    for name, path in sorted((os.fsencode(path), path) for path in files):
-        mode, oid = files[path]
-        numbers: tuple[int, ...] = (0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
-        if seen and (status := seen.get(path)):
-            times = (*divmod(status.st_ctime_ns, 10**9), *divmod(status.st_mtime_ns, 10**9))
-            numbers = (*times, status.st_dev, status.st_ino, mode, status.st_uid, status.st_gid, status.st_size)
-        row = struct.pack(">10I20sH", *[n & 0xFFFFFFFF for n in numbers], bytes.fromhex(oid), min(len(name), 0xFFF))
-        rows.append(row + name + bytes(8 - (len(row) + len(name)) % 8))
-    return _sealed(struct.pack(">4sII", b"DIRC", 2, len(rows)), *rows)
+def index_of(rows: Mapping[str, bytes]) -> bytes:
+    return _sealed(struct.pack(">4sII", b"DIRC", 2, len(rows)), *sorted(rows.values(), key=lambda row: row[62:]))
+
+
+def index_row(path: str, entry: tuple[int, str], seen: os.stat_result | None = None) -> bytes:
+    """With `seen`, git knows the file to be unchanged without reading it."""
+    name, (mode, oid) = os.fsencode(path), entry
+    if seen:
+        changed, modified = divmod(seen.st_ctime_ns, 10**9), divmod(seen.st_mtime_ns, 10**9)
+        inode, owner = (seen.st_dev & _32_BITS, seen.st_ino & _32_BITS), (seen.st_uid, seen.st_gid)
+        numbers = _INDEX_NUMBERS.pack(*changed, *modified, *inode, mode, *owner, seen.st_size & _32_BITS)
+    else:
+        numbers = _INDEX_NUMBERS.pack(0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
+    length = min(len(name), 0xFFF).to_bytes(2)
+    return b"".join((numbers, bytes.fromhex(oid), length, name, bytes(8 - (62 + len(name)) % 8)))
 
 
 def init_bare(git_dir: Path, algorithm: str = "sha1") -> None:
@@ -221,7 +257,10 @@ def init_bare(git_dir: Path, algorithm: str = "sha1") -> None:
 
 
 def write_commit(git_dir: Path, tree: str, deadline: Deadline) -> str:
+    return write_loose(git_dir, commit_object(tree), deadline, "commit")
+
+
+def commit_object(tree: str) -> Blob:
     """The same tree always gives the same commit, so a replay sees the same `git log`."""
     who = "loopbox <loopbox@localhost> 946684800 +0000"
-    text = f"tree {tree}\nauthor {who}\ncommitter {who}\n\nBaseline\n"
-    return write_loose(git_dir, Blob.of(text.encode()), deadline, "commit")
+    return Blob.of(f"tree {tree}\nauthor {who}\ncommitter {who}\n\nBaseline\n".encode())

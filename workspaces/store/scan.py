@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from loopbox.base.deadline import Deadline
@@ -16,10 +16,9 @@ from loopbox.base.tree import Tree, git_mode
 from loopbox.workspaces.ignore import RULES_LIMIT, RuleFile, git_can_hold, is_git, match
 
 from .layers import Layers
+from .marks import Mark, mark, settled
 from .objects import PackWriter, TreeEntry, hash_blob, write_loose
 from .snapshot import Snapshot
-
-Mark = tuple[int, ...]
 
 _CACHE_TAG = "CACHEDIR.TAG"
 
@@ -28,15 +27,6 @@ _HEADER = 40
 
 _LONGEST_PATH = 3500
 """Past about this, git cannot put a file into a checkout."""
-
-
-def mark(status: os.stat_result) -> Mark:
-    return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_mode
-
-
-def settled(status: os.stat_result, now: int) -> bool:
-    """Whether a later write must give another ctime. Some file systems count in whole seconds."""
-    return status.st_ctime_ns < now - (50_000_000 if status.st_ctime_ns % 10**9 else 2_100_000_000)
 
 
 @dataclass
@@ -57,10 +47,10 @@ class Scan:
         Files that would grow the tree by more than `room` in all, the largest first, go unread into `too_large`.
         """
         source = self.layers.source
-        found = dict(self._candidates())
-        edits: dict[str, TreeEntry | None] = {
-            p: None for p in source.files if p not in found and p in self.layers.files
-        }
+        same: list[str] = []
+        found = dict(self._candidates(same.append))
+        gone = source.files.keys() - same - found.keys()
+        edits: dict[str, TreeEntry | None] = {path: None for path in sorted(gone) if path in self.layers.files}
         old_sizes = {p: source.size(source.files.get(p)) for p, now in found.items() if not self._unchanged(p, now)}
         freed = Counter(source.size(source.files[path]) for path in edits)
         for path in sorted(old_sizes, key=lambda path: found[path].st_size - old_sizes[path]):
@@ -94,14 +84,16 @@ class Scan:
             self.marks[path] = mark(status)
         return True
 
-    def _candidates(self) -> Iterator[tuple[str, os.stat_result]]:
-        source, made = self.layers.source, self.layers.made
+    def _candidates(self, unchanged: Callable[[str], None]) -> Iterator[tuple[str, os.stat_result]]:
+        source, made, marks = self.layers.source, self.layers.made, self.marks
         pending = [("", False)]
         while pending:
             folder, ignored = pending.pop()
+            self.deadline.check()
             for path, status in self.tree.list(folder).items():
-                self.deadline.check()
-                if stat.S_ISDIR(status.st_mode):
+                if marks.get(path) == mark(status):
+                    unchanged(path)
+                elif stat.S_ISDIR(status.st_mode):
                     if path in source.folders:
                         pending.append((path, ignored or self.layers.rules.ignore(path, True)))
                     elif path in made.folders or self._admit(path, status, ignored):
@@ -116,6 +108,7 @@ class Scan:
 
     def _admit(self, path: str, status: os.stat_result, ignored: bool) -> bool:
         """Whether something new may be in a patch. If not, it is listed."""
+        self.deadline.check()
         is_folder, mode = stat.S_ISDIR(status.st_mode), git_mode(status)
         if path == ".git":
             return False

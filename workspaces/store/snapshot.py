@@ -1,10 +1,12 @@
-"""A set of files at rest: one pack and a manifest, which is written last. Neither changes or names a host path."""
+"""A set of files at rest: packs, and a manifest, which is written last. None of them changes or names a host path.
+
+The manifest lists the files of one pack itself. A large source is cut into `parts`, each a pack with a list of its own.
+"""
 
 import json
-import os
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -18,10 +20,13 @@ from loopbox.base.text import one_line
 from loopbox.base.tree import Blob, parents
 from loopbox.workspaces.ignore import RuleFile
 
-from .objects import PackWriter, TreeEntry, folders_of, inflate, read_loose
+from .objects import PackWriter, TreeEntry, folders_of, inflate, read_loose, writing_pack
+from .parts import PART_NAME, read_list
 
-PACK = "objects/pack/pack-baseline"
-_MANIFEST = "manifest.json"
+PACKS = "objects/pack"
+MANIFEST = "manifest.json"
+_OWN = "baseline"
+"""The name of the pack whose files the manifest lists."""
 
 
 @dataclass
@@ -36,36 +41,54 @@ class Snapshot:
     replaced: dict[str, str] = field(default_factory=dict)
     """The source files that set-up changed or deleted, and the ids they had."""
     rules: list[RuleFile] = field(default_factory=list)
-    places: dict[str, tuple[int, int]] = field(default_factory=dict)
+    places: dict[str, tuple[int, int, str]] = field(default_factory=dict)
+    """For each object, its offset, its size and the name of its pack."""
+    parts: list[str] = field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, *, with_parts: bool = True) -> Self:
         try:
-            saved = cls(folder, **json.loads((folder / _MANIFEST).read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
+            fields = json.loads((folder / MANIFEST).read_bytes())
+            files, places = fields.pop("files", {}), fields.pop("places", {})
+            saved = cls(folder, **fields)
+            saved.take(_OWN, files, places)
+            saved.rules = [RuleFile(*file) for file in saved.rules]
+            if not all(map(PART_NAME.fullmatch, saved.parts)):
+                raise ValueError("a part has a wrong name")
+            for name in saved.parts if with_parts else ():
+                saved.take(name, *read_list(folder / PACKS, name))
+        except (OSError, ValueError, TypeError, AttributeError) as error:
             raise InputError(
                 f"The files stored in {folder} are missing or damaged ({error}). Start a new run."
             ) from None
-        saved.files = {path: TreeEntry(*entry) for path, entry in saved.files.items()}
-        saved.rules = [RuleFile(*file) for file in saved.rules]
         return saved
+
+    def take(self, pack: str, files: Mapping[str, tuple[int, str]], places: Mapping[str, tuple[int, int]]) -> None:
+        self.files.update(zip(files, map(TreeEntry._make, files.values()), strict=True))
+        self.places.update({oid: (offset, size, pack) for oid, (offset, size) in places.items()})
 
     @contextmanager
     def writing(self, level: int, deadline: Deadline) -> Iterator[PackWriter]:
-        self.pack.parent.mkdir(parents=True, exist_ok=True)
-        with self.pack.open("w+b") as file:
-            pack = PackWriter(file, level, deadline)
+        """Store it in one pack."""
+        with writing_pack(self.folder / PACKS / f"pack-{_OWN}", level, deadline) as pack:
             yield pack
-            self.pack.with_suffix(".idx").write_bytes(pack.finish())
-            file.flush()
-            os.fsync(file.fileno())
-        self.places = pack.places
-        values = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "folder"}
-        write_whole(self.folder / _MANIFEST, json.dumps(values).encode())
+        self.take(_OWN, {}, pack.places)
+        self.save(files=self.files, places=pack.places)
 
-    @cached_property
-    def pack(self) -> Path:
-        return self.folder / f"{PACK}.pack"
+    def save(self, **own_pack: object) -> None:
+        names = [item.name for item in fields(self) if item.name not in ("folder", "files", "places")]
+        values = {name: getattr(self, name) for name in names}
+        write_whole(self.folder / MANIFEST, json.dumps(values | own_pack).encode())
+
+    @property
+    def packs(self) -> list[str]:
+        """The files that git reads, as paths in `folder`."""
+        return [f"{PACKS}/pack-{name}.{suffix}" for name in self.parts or [_OWN] for suffix in ("pack", "idx")]
+
+    @property
+    def stored(self) -> list[str]:
+        """All that it needs of `folder`."""
+        return [MANIFEST, *self.packs, *(f"{PACKS}/pack-{name}.json" for name in self.parts)]
 
     @cached_property
     def folders(self) -> set[str]:
@@ -88,11 +111,11 @@ class Snapshot:
         return self.blob(entry).size if entry else 0
 
     def blob(self, entry: TreeEntry) -> Blob:
-        """From the pack, or from the loose objects that patches have put beside it."""
+        """From a pack, or from the loose objects that patches have put beside them."""
         if entry.oid not in self.places:
             return read_loose(self.folder, entry)
-        offset, size = self.places[entry.oid]
-        return Blob(entry.mode, size, inflate(self.pack, offset))
+        offset, size, pack = self.places[entry.oid]
+        return Blob(entry.mode, size, inflate(f"{self.folder}/{PACKS}/pack-{pack}.pack", offset))
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from loopbox.checks.spec import Check
 from loopbox.images.ecosystems import caches
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.copies import Copies
 from loopbox.workspaces.source import Source
 
 BUGGY = """\
@@ -95,6 +96,7 @@ class Project:
         (folder / "source").mkdir()
         edit(folder / "source", files)
         self.baseline, _ = Baseline.record(Source(str(folder / "source"), caches=caches()), folder / "git", Deadline())
+        self.copies = Copies(self.baseline, folder / "scratch")
 
     def patch(self, files):
         tree = Path(tempfile.mkdtemp(dir=self.folder))
@@ -127,7 +129,7 @@ class Bench(Project):
             yield box
 
     def checker(self, **options):
-        return Checker(self.checks, self.baseline, self.open_box, self.folder / "scratch", **self.options | options)
+        return Checker(self.checks, self.baseline, self.open_box, self.copies, **self.options | options)
 
     @cached_property
     def before(self):
@@ -135,7 +137,7 @@ class Bench(Project):
 
     def after(self, files, **options):
         judgement = self.checker(**options).after(self.patch(files), self.before, Deadline())
-        assert not list((self.folder / "scratch").glob("*"))
+        assert len(list((self.folder / "scratch").glob("*"))) <= 1
         return judgement
 
 

@@ -60,7 +60,7 @@ def test_a_protected_path_fails_a_patch_that_passes(bench):
 
 def test_protect_holds_without_checks(tmp_path):
     project = Project(tmp_path, {"a.lock": "1", "b": "1"})
-    checker = Checker([], project.baseline, None, tmp_path / "scratch", protect=["*.lock"])
+    checker = Checker([], project.baseline, None, project.copies, protect=["*.lock"])
     before = checker.before(Deadline())
     patches = [{}, {"b": "2"}, {"a.lock": None}, {"sub/new\nline\udcff.lock": ""}]
     judgements = [before, *(checker.after(project.patch(files), before, Deadline()) for files in patches)]
@@ -71,7 +71,7 @@ def test_protect_holds_without_checks(tmp_path):
 
 def test_a_protected_path_fails_a_patch_with_no_box(tmp_path):
     project = Project(tmp_path, {"test_calc.py": "1", "calc.py": "1"})
-    checker = Checker(as_checks(["true"]), project.baseline, None, tmp_path / "scratch", protect=["test_calc.py"])
+    checker = Checker(as_checks(["true"]), project.baseline, None, project.copies, protect=["test_calc.py"])
     assert checker.without_running(project.patch({"calc.py": "2"})) is None
     gutted = checker.without_running(project.patch({"test_calc.py": ""}))
     assert (gutted.verdict, gutted.residual_failing) == ("failed", ("--protect",))
@@ -144,14 +144,15 @@ def test_an_engine_failure_is_no_verdict(tmp_path):
     def no_box(tree, deadline):
         raise SandboxError("The engine is gone.")
 
-    checker = Checker(as_checks(["true"]), Project(tmp_path, {"a": ""}).baseline, no_box, tmp_path / "scratch")
+    project = Project(tmp_path, {"a": ""})
+    checker = Checker(as_checks(["true"]), project.baseline, no_box, project.copies)
     with pytest.raises(SandboxError, match="engine is gone"):
         checker.before(Deadline())
     assert not list((tmp_path / "scratch").iterdir())
 
 
 @pytest.mark.slow
-def test_a_probe_names_what_flips(bench, tmp_path):
+def test_a_probe_names_what_flips(bench):
     coin = "import unittest\nclass T(unittest.TestCase):\n    def test_coin(self): assert open('coin').read() == '0'\n"
     bench = bench(UNITTEST_PROJECT | {"test_coin.py": coin}, "python -m unittest", "grep 0 coin", "true")
     tosses = itertools.count()
@@ -160,7 +161,7 @@ def test_a_probe_names_what_flips(bench, tmp_path):
         (tree / "coin").write_text(str(next(tosses)))
         return bench.open_box(tree, deadline)
 
-    found = probe(Checker(bench.checks, bench.baseline, open_box, tmp_path), 2, Deadline())
+    found = probe(Checker(bench.checks, bench.baseline, open_box, bench.copies), 2, Deadline())
     assert (found.deterministic, found.fails, found.flipping_checks) == (False, True, ("c1",))
     assert found.flipping_tests == ("test_coin.py::T::test_coin",)
     assert found.checks[0].failing_tests == ("test_stats.py::Median::test_even",)

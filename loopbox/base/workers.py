@@ -1,0 +1,96 @@
+"""Sharing work on many files between processes, since threads cannot share the Python that each file takes.
+
+Not `multiprocessing`: forking is unsafe beside threads, and its other ways run the caller's main script again.
+A worker lives for one call, and ends at once when its stdin closes, so none outlives loopbox.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from .deadline import POLL, Deadline
+from .errors import SandboxError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+PER_FILE = 8192
+"""Handling a file takes about as long as handling this many bytes of it."""
+_PER_WORKER = 32 << 20
+_MOST = 8
+_WORKER = """
+import os, pickle, queue, sys, threading
+sys.path[:] = sys.argv[1:]
+from loopbox.base.deadline import Deadline
+
+def read():
+    try:
+        while True:
+            jobs.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+jobs = queue.SimpleQueue()
+threading.Thread(target=read).start()
+while True:
+    try:
+        work, job = pickle.loads(jobs.get())
+        outcome = work(job, Deadline()), None
+    except Exception as error:
+        outcome = None, error
+    pickle.dump(outcome, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+"""
+
+
+def spread(work: Callable[[Job, Deadline], Result], jobs: Sequence[Job], size: int, deadline: Deadline) -> list[Result]:
+    """`size` is that of all the work, in bytes. Little work is done here."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = min(size // _PER_WORKER, len(jobs), cores, _MOST)
+    if count < 2:
+        return [work(job, deadline) for job in jobs]
+    waiting, results = deque(enumerate(jobs)), dict[int, Result]()
+
+    def feed(worker: "subprocess.Popen[bytes]") -> None:
+        assert worker.stdin
+        assert worker.stdout
+        with suppress(IndexError):
+            while True:
+                number, job = waiting.popleft()
+                try:
+                    pickle.dump(pickle.dumps((work, job)), worker.stdin)
+                    worker.stdin.flush()
+                    results[number], error = pickle.load(worker.stdout)
+                except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                    raise SandboxError("A process that copies files was killed. Is the host out of memory?") from None
+                if error:
+                    raise error
+
+    with ExitStack() as stack, ThreadPoolExecutor(count) as pool, ExitStack() as first:
+        feeding = []
+        for _ in range(count):
+            stack.enter_context(suppress(BrokenPipeError))
+            worker = stack.enter_context(_start())
+            first.callback(worker.kill)
+            feeding.append(pool.submit(feed, worker))
+        while feeding:
+            deadline.check()
+            done, busy = wait(feeding, POLL, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            feeding = list(busy)
+    return [results[number] for number in range(len(jobs))]
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    """In a session of its own, so that Ctrl-C reaches it only through the deadline."""
+    places = [*filter(os.path.isabs, sys.path), str(Path(__file__).parents[2])]
+    command = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _WORKER, *places]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
