@@ -6,7 +6,7 @@ The system prompt holds nothing that changes during a run, such as a date: that 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loopbox.base.text import count
+from loopbox.base.text import count, cut, one_line, some
 
 ACCEPTED = "Accepted."
 GIVEN_UP = "The run is stopped, and the user has your reason."
@@ -107,3 +107,18 @@ def turns_low(left: int) -> str:
 
 def tools_gone(names: Sequence[str]) -> str:
     return f"These tools are gone, so do not call them: {', '.join(names)}."
+
+
+def user_ran(command: str, output: str | None) -> str:
+    return f"The user ran this in your container:\n$ {cut(command, 2000)}\n{output or 'They stopped it half way.'}"
+
+
+def user_undid(command: str) -> str:
+    return f"The user took back what their command `{one_line(command, 200)}` changed in the workspace."
+
+
+def user_edited(paths: Sequence[str]) -> str:
+    return (
+        f"The user changed {some(paths, 50)}, and the workspace now has that. Read a file again before you edit it. "
+        "The container is new, and `git diff` shows only the changes of yours that the user does not have yet."
+    )

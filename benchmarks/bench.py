@@ -4,12 +4,11 @@ The runners take turns, on one engine and one image. Results are medians, printe
 """
 
 import argparse
-import json
-import shutil
 import statistics
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +17,12 @@ from loopbox.images.resolve import resolve_image
 from loopbox.sandbox.engines import connect
 
 from .instant_model import instant_model, task
+from .large import grow_files
 from .runners import Loopbox, Measure, Peer
+from .tables import header, row
 
 Either = Loopbox | Peer
 PARTS = ("peer", "turns", "files", "jobs")
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
@@ -85,22 +76,6 @@ def grow_turns(ours: Loopbox) -> None:
     print(f"\nInput that a prompt cache could serve over 50 turns: {ours.server.repeated / ours.server.sent:.1%}")
 
 
-def grow_files(ours: Loopbox) -> None:
-    header("Files", "Baseline", "Two copies, and the first check", "One finish line", "Whole process")
-    for files in (3000, 30_000):
-        repo = ours.scratch / f"files-{files}"
-        for number in range(files):
-            (folder := repo / f"folder{number // 50}").mkdir(parents=True, exist_ok=True)
-            (folder / f"file{number}.txt").write_text(f"line of file {number}\n" * 100)
-        measure = ours.run(task(2, "edit"), "--repo", repo, "--check", "true")
-        events = list(map(json.loads, _last_trace(ours).read_text().splitlines()))
-        at = {event["type"]: event["at"] for event in events}
-        asked = next(event["at"] for event in events if event["type"] == "called" and event["call"]["tool"] == "done")
-        spans = [at["copied"] - at["started"], at["connected"] - at["prepared"], at["checked"] - asked]
-        row(f"{files:,}", *(f"{span:.1f} s" for span in (*spans, measure.seconds)))
-        shutil.rmtree(repo)
-
-
 def grow_jobs(ours: Loopbox) -> None:
     header("Two-turn jobs, 4 at once", "Time", "Jobs a minute", "Peak memory")
     for jobs in (100, 1000):
@@ -129,7 +104,11 @@ def main() -> None:
             peer = Peer("mini-swe-agent", server, Path(scratch), image)
             peer.prepare()
             compare(ours, peer, options.rounds)
-        for part, grow in (("turns", grow_turns), ("files", grow_files), ("jobs", grow_jobs)):
+        for part, grow in (
+            ("turns", grow_turns),
+            ("files", partial(grow_files, rounds=options.rounds)),
+            ("jobs", grow_jobs),
+        ):
             if part in parts:
                 grow(ours)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import cut, readable
@@ -60,6 +60,44 @@ class Background:
     exit_code: int | None = None
 
 
+Piece = tuple[Literal["stdout", "stderr"], bytes]
+
+
+class Terminal(NamedTuple):
+    kind: str
+    """As in TERM."""
+    rows: int
+    columns: int
+
+
+class Attached(Protocol):
+    """A program in a box, with streams for a person to use. No method waits for the program."""
+
+    @property
+    def ended(self) -> bool:
+        """Its output is over, and all of it has been returned."""
+
+    @property
+    def backlog(self) -> int:
+        """The bytes sent that have not gone out yet."""
+
+    def fileno(self) -> int:
+        """Readable when there may be something to receive."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def end_input(self) -> None:
+        """Only with no backlog, and no terminal."""
+
+    def resize(self, terminal: Terminal) -> None: ...
+
+    def receive(self, seconds: float) -> list[Piece]: ...
+
+    def exit_code(self, deadline: Deadline) -> int: ...
+
+    def close(self) -> None: ...
+
+
 class Box(Protocol):
     """Methods raise SandboxError if the engine fails, and Cancelled once they have stopped their command."""
 
@@ -99,6 +137,9 @@ class Box(Protocol):
         sink: Sink | None = None,
     ) -> Result:
         """Run a program apart from the channel: the exit code is the engine's. `sink` sees every byte."""
+
+    def attach(self, command: str | None, terminal: Terminal | None, *, deadline: Deadline) -> Attached:
+        """Start a script, or else a shell that reads its input. It lasts until it ends, or until the box is left."""
 
     def sync(self, *, deadline: Deadline) -> None:
         """Bring the host's folder up to date with the box's workspace. Does nothing if it is mounted."""

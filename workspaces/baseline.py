@@ -8,18 +8,17 @@ import copy
 import os
 import posixpath
 import re
-import time
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Self
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.tree import LINK, Owner, Shrank, Tree
+from loopbox.base.tree import LINK, Blob, Owner, Shrank, Tree
 
 from .git import DIFF, Git, TooLong
 from .ignore import NO_CACHES, Caches
@@ -29,14 +28,15 @@ from .patch.hunks import Rejected, apply_sections, check_paths
 from .patch.mail import decoded
 from .patch.placing import at_depth, placed
 from .patch.prose import Skipped
-from .recording import record_files
-from .source import Origin, Source, list_source
+from .recording import record_source
+from .source import Origin, Source
+from .source.source import MOST_NAMED
 from .source.tags import VERSION_TAG
 from .source.uncommitted import uncommitted_paths
 from .store.checkout import Checkout
 from .store.layers import Edits, Layers, undo
 from .store.marks import Mark
-from .store.objects import Files, TreeEntry, folders_of, init_bare, write_commit, write_loose, write_trees
+from .store.objects import Files, TreeEntry, folders_of, write_loose, write_trees
 from .store.scan import Scan
 from .store.snapshot import Snapshot, disk_errors
 
@@ -65,16 +65,10 @@ class Baseline:
     def record(cls, source: Source, git_dir: Path, deadline: Deadline) -> tuple[Self, Origin]:
         """Read the source into `git_dir`, which then needs nothing outside itself."""
         with disk_errors("copy the source"):
-            began = time.time_ns()
-            listing, origin = list_source(replace(source, exclude=(*source.exclude, git_dir)), deadline)
-            init_bare(git_dir)
-            saved = Snapshot(
-                Path(git_dir).absolute(), prefix=origin.prefix, empty_folders=listing.empty_folders, rules=listing.rules
-            )
-            record_files(listing, saved, began, deadline)
-            (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
+            saved, listing, origin = record_source(source, git_dir, deadline)
             if source.personal:
-                origin = replace(origin, uncommitted=uncommitted_paths(listing, origin, saved, deadline))
+                uncommitted = uncommitted_paths(listing, origin, saved, deadline)
+                origin = replace(origin, uncommitted=tuple(islice(uncommitted, MOST_NAMED)))
         return cls(saved, caches=source.caches), origin
 
     @property
@@ -236,6 +230,22 @@ class Baseline:
             if (patch := self._diff(edits, max_bytes, deadline)) is None:
                 raise too_large(max_bytes)
             return patch
+
+    def patch_of(self, files: Mapping[str, Blob | None], *, max_bytes: int, deadline: Deadline) -> Patch:
+        """The patch that gives the source these files. None deletes."""
+        with disk_errors("make the patch"):
+            edits = {
+                path: blob and TreeEntry(blob.mode, write_loose(self.git_dir, blob, deadline))
+                for path, blob in files.items()
+            }
+            if (patch := self._diff(edits, max_bytes, deadline)) is None:
+                raise too_large(max_bytes, self._largest(edits)[:3])
+        return patch
+
+    def differing(self, one: Patch, other: Patch, deadline: Deadline) -> tuple[str, ...]:
+        """The paths that two patches leave unlike."""
+        unlike = self._edits_of(one, deadline).items() ^ self._edits_of(other, deadline).items()
+        return tuple(sorted({path for path, _ in unlike}))
 
     def _bytes(self, entry: TreeEntry) -> bytes:
         return self.source.blob(entry).read()

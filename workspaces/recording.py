@@ -2,7 +2,9 @@
 
 import hashlib
 import marshal
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,19 +14,30 @@ from loopbox.base.tree import Blob, Tree
 from loopbox.base.workers import PER_FILE, spread
 
 from .git import Git
+from .source import Origin, Source, list_source
 from .source.commits import read_listed
 from .source.listing import Listing, common_directory
 from .store import parts
 from .store.layers import overlay
 from .store.marks import mark, settled
-from .store.objects import PackWriter, TreeEntry, hash_blob, tree_objects, write_trees
+from .store.objects import PackWriter, TreeEntry, hash_blob, init_bare, tree_objects, write_commit, write_trees
 from .store.snapshot import PACKS, Snapshot
 
 _PER_FILE = 200
 """About what a file takes in a part besides its content."""
 
 
-def record_files(listing: Listing, saved: Snapshot, listed_at: int, deadline: Deadline) -> None:
+def record_source(source: Source, git_dir: Path, deadline: Deadline) -> tuple[Snapshot, Listing, Origin]:
+    began = time.time_ns()
+    listing, origin = list_source(replace(source, exclude=(*source.exclude, git_dir)), deadline)
+    init_bare(git_dir)
+    saved = Snapshot(git_dir.absolute(), prefix=origin.prefix, empty_folders=listing.empty_folders, rules=listing.rules)
+    _record_files(listing, saved, began, deadline)
+    (git_dir / "refs/heads/main").write_text(write_commit(git_dir, saved.tree, deadline) + "\n")
+    return saved, listing, origin
+
+
+def _record_files(listing: Listing, saved: Snapshot, listed_at: int, deadline: Deadline) -> None:
     """`listed_at` is when the listing began, in nanoseconds."""
     sizes = overlay(
         {path: status.st_size + _PER_FILE for path, status in listing.on_disk.items()},

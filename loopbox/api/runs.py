@@ -33,11 +33,16 @@ def verify(
     patch: PathLike | bytes | None = None,
     *,
     from_ref: str | None = None,
+    uncommitted: bool = False,
     config: PathLike | None = None,
     **options: Any,
 ) -> Receipt:
-    """Check a patch (a file's path, or its bytes) or the branch `from_ref`, with no model. Options are as in `run`."""
+    """Check a patch (a file's path, or its bytes), the branch `from_ref`, or the `uncommitted` work, with no model.
+
+    Options are as in `run`.
+    """
     job = load_job(options, Path(config) if config else None)
     data = patch if patch is None or isinstance(patch, bytes) else read_patch(Path(patch), job.max_patch_size)
     with interruptible(pass_on=True) as deadline:
-        return verify_patch(job, data, from_ref, Caller(deadline))
+        name = None if patch is None or isinstance(patch, bytes) else Path(patch).name
+        return verify_patch(job, data, from_ref, Caller(deadline), uncommitted=uncommitted, name=name)

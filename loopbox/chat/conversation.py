@@ -3,29 +3,32 @@
 However an instruction ends, every call has its result before the next one is taken, so any wire accepts the history.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from loopbox.agent import prompts
-from loopbox.agent.events import Undone
+from loopbox.agent.context import MAX_RESULT
+from loopbox.agent.events import Prompted, Undone
+from loopbox.agent.excerpts import shortened
+from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.recovery import abandon_calls
 from loopbox.agent.stops import FINISHED, Stop
+from loopbox.agent.tools.box import BoxTools
+from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable
 from loopbox.checks.results import Judgement
 from loopbox.ops.apply import Delivered, Delivery
 from loopbox.ops.handover import HeldBack, holds_on
-from loopbox.record.receipt import Receipt
-from loopbox.runner.agents import conversation_for
+from loopbox.record.applied import applies_for
+from loopbox.record.events import Typed
 from loopbox.runner.conversation import Conversation
-from loopbox.runner.ending import save_patch
-from loopbox.runner.lifecycle import carry_out
-from loopbox.runner.run import Caller, Run, new_run
+from loopbox.runner.ending import note_laid_out, save_patch
+from loopbox.runner.run import Run
 from loopbox.runner.stage import Stage
-from loopbox.settings.job import Job
+from loopbox.runner.sync import rebase
 from loopbox.settings.values import check_instruction
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.patch.merge import AlreadyApplied
@@ -33,11 +36,12 @@ from loopbox.workspaces.patch.merge import AlreadyApplied
 
 @dataclass(frozen=True)
 class _Checkpoint:
-    """How things stood before an instruction."""
+    """How things stood before an instruction, or before a command of the user's that changed the patch."""
 
     instruction: str
     patch: Patch
-    changing_calls: int
+    changing_calls: int | None
+    """None for such a command."""
 
 
 class Chat:
@@ -47,10 +51,16 @@ class Chat:
         self.run, self._stage, self._agent = run, stage, agent
         self._session, self._finish = agent.harness.session, stage.finish
         self._checkpoints: list[_Checkpoint] = []
-        self.applied = Patch()
+        self._unheard: list[str] = []
+        """What the user did before there was a conversation to tell it in."""
+        given = [one for one in applies_for(run.ledger) if one.in_force and not one.branch]
+        self.applied = Patch(given[-1].patch() if given else b"")
         """What the user's checkout has been given."""
+        self.moved = False
+        """The run has a new baseline. This chat is then of no further use, and another takes its place."""
         self.last_stop: Stop | None = None
         """How the model's last stretch of work ended. None if it was cut short or undone."""
+        abandon_calls(run.transcript, run.emit, prompts.STOPPED)
 
     def instruct(self, text: str, deadline: Deadline) -> Stop:
         check_instruction(text)
@@ -67,6 +77,8 @@ class Chat:
             self._finish.forget_failures()
         else:
             self._agent.begin(text, deadline)
+            while self._unheard:
+                self._tell(self._unheard.pop(0))
         self._checkpoints.append(checkpoint)
         return self.work(deadline)
 
@@ -78,6 +90,46 @@ class Chat:
             return self.last_stop
         finally:
             abandon_calls(self.run.transcript, self.run.emit, prompts.STOPPED)
+
+    def run_command(self, command: str, deadline: Deadline) -> ToolResult:
+        """The user's own, so no gate or hook is asked. The model reads of it with the next instruction."""
+        if not command.strip():
+            raise InputError("Give a command after the !, as in: !git status")
+        run, session, result = self.run, self._session, None
+        before, command = session.patch(deadline, leave_out_large=True), encodable(command)
+        box_tools = BoxTools(lambda: session.box, run.job.max_seconds, lambda: MAX_RESULT, run.mask)
+        try:
+            with box_tools.source() as tools:
+                toolbox = Toolbox(tools, deadline, limit=box_tools.limit, mask=run.mask)
+                result = toolbox.run(Call("typed", "run_command", {"cmd": command}))
+                return result
+        finally:
+            run.emit(Typed(command, result))
+            output = shortened(result.text, self._agent.harness.result_limit()) if result else None
+            self._tell(prompts.user_ran(command, output))
+            if session.patch(self._stage.deadline, leave_out_large=True).digest != before.digest:
+                self._checkpoints.append(_Checkpoint(f"!{command}", before, None))
+
+    def sync(self, deadline: Deadline) -> tuple[str, ...]:
+        """Take in what the user has changed in their checkout, and return its paths. See `moved`."""
+        run, patch = self.run, self.patch(deadline)
+        delivery = Delivery(run.ledger, patch.data, run.folder.baseline)
+        if not (rebased := rebase(run, self._stage, patch, delivery.earlier_patch, deadline)):
+            return ()
+        self._session.close()
+        save_patch(run, self._stage, patch)
+        self._stage.workspace.discard()
+        rebased.folder.rename(run.folder.synced)
+        self.moved = True
+        if run.transcript.opened:
+            self._tell(prompts.user_edited(rebased.taken_in))
+        return rebased.taken_in
+
+    def _tell(self, news: str) -> None:
+        if self.run.transcript.opened:
+            self.run.emit(Prompted(news))
+        else:
+            self._unheard.append(news)
 
     def hear_of_jobs(self, deadline: Deadline) -> bool:
         """Put the end of any background job into the conversation. False if none has ended."""
@@ -108,6 +160,12 @@ class Chat:
         if not self._checkpoints:
             return None
         checkpoint, deadline = self._checkpoints.pop(), self._stage.deadline
+        if checkpoint.changing_calls is None:
+            with self._session.between_boxes(deadline) as workspace:
+                workspace.lay_out(checkpoint.patch, deadline)
+                note_laid_out(self.run, checkpoint.patch.data)
+            self._tell(prompts.user_undid(checkpoint.instruction[1:]))
+            return checkpoint.instruction
         acted = self.run.transcript.changing_calls != checkpoint.changing_calls
         # A background job may have written with no call at all.
         if acted or self._session.patch(deadline, leave_out_large=True).digest != checkpoint.patch.digest:
@@ -133,20 +191,7 @@ class Chat:
                 raise HeldBack(holds, "To apply it anyway: /apply --force")
         done = None
         with suppress(AlreadyApplied):
-            delivery = Delivery(ledger, patch.data, self.run.folder.baseline)
+            delivery = Delivery(ledger, patch.data, self.run.folder.baseline, not ledger.started.from_elsewhere)
             done = delivery.to_folder(None, deadline, lambda text: self.run.emit(Remark(text)))
         self.applied = patch
         return done
-
-
-def hold_chat(job: Job, caller: Caller, talk: Callable[[Chat], Stop]) -> Receipt:
-    """Open a box, and let `talk` steer until it returns. The patch is then saved and checked as in any run."""
-    if job.generate:
-        raise InputError("A chat needs a model, and `generate` takes the model's place. Give --model.")
-    with new_run(job, caller, "chat") as run, conversation_for(run) as open_conversation:
-
-        def work(stage: Stage) -> Stop:
-            with stage.session_after_first_checks() as session, open_conversation(stage, session) as agent:
-                return talk(Chat(run, stage, agent))
-
-        return carry_out(run, work)

@@ -18,6 +18,10 @@ def command(
     force: Annotated[
         bool, typer.Option("--force", help="Apply a patch that is held back, such as one that failed its checks.")
     ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Take back the last apply, unless you have edited its files since.")
+    ] = False,
     batch: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Commit each passed patch of this batch to --branch.")
     ] = None,
@@ -30,27 +34,38 @@ def command(
     """
     from loopbox.base.signals import interruptible
     from loopbox.ops.apply import Delivery
+    from loopbox.ops.undo import undo_last
 
-    from .apply_view import chosen_run, show_delivered
+    from .apply_view import chosen_applies, chosen_run, show_delivered, show_preview, show_taken_back
     from .screen import Screen
 
+    if undo and (batch or force or branch is not None):
+        raise InputError(
+            "--undo takes no --batch, --branch or --force. Name a run, or nothing for the last apply here."
+        )
     if batch:
         from .apply_batch import apply_batch
 
         if branch is None or repo or run not in (None, "last"):
             raise InputError("--batch needs --branch NAME, and takes no run or --repo.")
-        raise typer.Exit(apply_batch(batch, branch, force=force, yes=yes, as_json=as_json))
+        raise typer.Exit(apply_batch(batch, branch, force=force, yes=yes, as_json=as_json, dry_run=dry_run))
     if as_json:
         raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
+        if undo:
+            taken = undo_last(chosen_applies(run, repo), deadline, screen.line, dry_run=dry_run)
+            show_taken_back(screen, taken, dry_run=dry_run)
+            return
         chosen = chosen_run(run, repo)
         delivery = Delivery.of(chosen.run, force=force)
-        if branch is None:
+        if dry_run:
+            done = delivery.preview(chosen.repo, branch, deadline)
+        elif branch is None:
             done = delivery.to_folder(chosen.repo, deadline, screen.line)
         else:
             done = delivery.to_branch(chosen.repo, branch, deadline)
         if done:
-            show_delivered(screen, done, delivery.ledger)
+            (show_preview if dry_run else show_delivered)(screen, done, delivery.ledger)
         else:
             screen.line("The run changed nothing, so there is nothing to apply.")

@@ -16,7 +16,7 @@ from .apply_view import show_review, unlike_checked
 from .screen import Part, Screen
 
 
-def apply_batch(folder: Path, name: str, *, force: bool, yes: bool, as_json: bool) -> int:
+def apply_batch(folder: Path, name: str, *, force: bool, yes: bool, as_json: bool, dry_run: bool) -> int:
     """The exit status: 1 if a passed patch is not on its branch afterwards."""
     screen = Screen(sys.stderr if as_json else sys.stdout)
     planned = plan_branches(folder, name, Deadline(), force=force)
@@ -31,6 +31,9 @@ def apply_batch(folder: Path, name: str, *, force: bool, yes: bool, as_json: boo
         if branch.unlike_checked:
             screen.line((lead + unlike_checked(branch.unlike_checked), "yellow"))
         show_review(screen, branch.receipt.review, most=5, lead=lead)
+    if dry_run:
+        screen.line("This was a dry run. Nothing was committed.")
+        planned, wanted = [branch for branch in planned if branch not in wanted], []
     if wanted and not (yes or (sys.stdin.isatty() and typer.confirm("Commit these?", err=True))):
         screen.line("Nothing was committed. To commit these, add --yes.")
         wanted = []
@@ -41,7 +44,7 @@ def apply_batch(folder: Path, name: str, *, force: bool, yes: bool, as_json: boo
                 made.append(branch)
             except (LoopboxError, OSError) as error:
                 screen.line((f"{one_line(branch.job)}: {error}", "red"))
-    if made or wanted:
+    if (made or wanted) and not dry_run:
         screen.line(f"On a branch: {len(made):,} of {count(len(planned), 'passed job')}.")
     if as_json:
         rows = [{"job": b.job, "repo": str(b.repo), "branch": b.name, "base": b.base and b.base.commit} for b in made]

@@ -9,18 +9,20 @@ from loopbox.base.text import count, one_line
 from loopbox.checks.notes import Review, gravest
 from loopbox.ops.apply import Delivered
 from loopbox.ops.latest import Latest, latest_run_in
+from loopbox.ops.undo import TakenBack, applies_at
+from loopbox.record.applied import Applied, applies_of
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import find_run
 from loopbox.workspaces.patch import listed
+from loopbox.workspaces.patch.undo import Changed
 
 from .screen import Screen
 
 
 def show_delivered(screen: Screen, done: Delivered, ledger: Ledger) -> None:
-    record, saved = done.record, ledger.saved
+    record = done.record
     if record.branch:
-        base = f", on top of {done.parent[:12]}" if done.parent else ""
-        screen.line(f"Committed run {record.run} to the branch {record.branch} in {record.folder}{base}.")
+        screen.line(f"Committed run {record.run} to {_branch(done)}.")
     else:
         screen.line(f"Changed {count(len(record.files), 'file')} in {record.folder}.")
     removed = [path for path in record.only_copies if not record.files[path][1]]
@@ -29,6 +31,43 @@ def show_delivered(screen: Screen, done: Delivered, ledger: Ledger) -> None:
             screen.line((f"{verb}, with no copy in git: {listed(paths)}", "yellow"))
     if record.only_copies:
         screen.line(f"The files as they were are kept in {record.before}")
+    _show_caveats(screen, done, ledger)
+
+
+def show_preview(screen: Screen, done: Delivered, ledger: Ledger) -> None:
+    record = done.record
+    if record.branch:
+        screen.line(f"Would commit run {record.run} to {_branch(done)}.")
+    else:
+        screen.line(f"Would change {count(len(record.files), 'file')} in {record.folder}:")
+        _show_files(screen, record.files, record.only_copies)
+    _show_caveats(screen, done, ledger)
+
+
+def show_taken_back(screen: Screen, taken: TakenBack, *, dry_run: bool) -> None:
+    record, verb = taken.record, "Would take back" if dry_run else "Took back"
+    what = f"the apply of run {one_line(record.run)} to {record.folder}"
+    if taken.needless:
+        screen.line(f"Nothing is left of {what}, so there is nothing to change.")
+    elif record.branch:
+        screen.line(f"{verb} {what}, by removing the branch {record.branch} ({str(record.commit)[:12]}).")
+    else:
+        screen.line(f"{verb} {what}:")
+        _show_files(screen, taken.files)
+
+
+def _branch(done: Delivered) -> str:
+    base = f", on top of {done.parent[:12]}" if done.parent else ""
+    return f"the branch {done.record.branch} in {done.record.folder}{base}"
+
+
+def _show_files(screen: Screen, files: Changed, only_copies: Collection[str] = ()) -> None:
+    for path, (was, now) in files.items():
+        warning = "  (no copy in git)" if path in only_copies else ""
+        screen.line(f"  {'M' if was and now else 'A' if now else 'D'} {one_line(path, 4096)}", (warning, "yellow"))
+
+
+def _show_caveats(screen: Screen, done: Delivered, ledger: Ledger) -> None:
     if done.reverted:
         remedy = "To have it there too, run `loopbox apply` once more."
         screen.line(
@@ -40,7 +79,7 @@ def show_delivered(screen: Screen, done: Delivered, ledger: Ledger) -> None:
         screen.line((f"The patch's verdict is {done.verdict}.", "yellow"))
     if ledger.stop and ledger.stop.reason not in FINISHED:
         screen.line((f"The run stopped short ({ledger.stop.reason}), so its patch may be half done.", "yellow"))
-    show_review(screen, saved.review if saved else (), most=20)
+    show_review(screen, ledger.saved.review if ledger.saved else (), most=20)
 
 
 def unlike_checked(paths: Collection[str]) -> str:
@@ -63,3 +102,13 @@ def chosen_run(name: str | None, repo: Path | None = None) -> Latest:
     if chosen.of_another:
         Screen(sys.stderr).line((f"This repository has no run. This is {chosen.run.path.name}, of another.", "yellow"))
     return chosen
+
+
+def chosen_applies(name: str | None, repo: Path | None) -> list[Applied]:
+    """Those of a run, if one is named, and else those to this checkout."""
+    here = applies_at(repo or Path.cwd())
+    if name is None and (here or repo):
+        return here
+    records = applies_of(chosen_run(name).run.ledger().started.id)
+    # A run may have gone to several checkouts.
+    return [one for one in records if one in here] or ([] if repo else records)

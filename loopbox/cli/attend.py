@@ -26,7 +26,7 @@ def at_terminal(*, as_events: bool = False) -> Iterator[Caller]:
         view(entry)
 
     with interruptible() as deadline, view.spinning():
-        yield Caller(deadline, listen, view.confirm if _person_present() else None)
+        yield Caller(deadline, listen, view.confirm if person_present() else None)
 
 
 def attend(start: Callable[[Caller], Receipt], *, as_json: bool = False, as_events: bool = False) -> int:
@@ -41,7 +41,7 @@ def attend(start: Callable[[Caller], Receipt], *, as_json: bool = False, as_even
     return receipt.exit_status
 
 
-def _person_present() -> bool:
+def person_present() -> bool:
     """A job in the shell's background would be stopped for reading the terminal."""
     try:
         return sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp()

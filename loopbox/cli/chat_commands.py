@@ -18,13 +18,15 @@ USAGE = {
     "/diff": "Show the patch so far.",
     "/check": "Run the checks on it, in a fresh box.",
     "/apply [--force]": "Put what is new into your checkout. --force: even if the checks fail.",
+    "/sync": "Take in the edits that you have made in your checkout.",
+    "!CMD": "Run a command in the box. The model sees it too.",
     "/undo": "Take back the last instruction: its files and its part of the conversation.",
     "/compact [focus]": "Fold the history into notes.",
     "/cost": "Show the turns, tokens and spend so far.",
     "/help": "Show this list.",
     "/quit": "Check the patch, write the receipt and leave. So does Ctrl-D.",
 }
-NAMES = tuple(usage.split()[0] for usage in USAGE)
+NAMES = tuple(usage.split()[0] for usage in USAGE if usage[0] == "/")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Commands:
     def __call__(self, name: str, rest: str) -> None:
         with_words: dict[str, Callable[[str], None]] = {"/apply": self._apply, "/compact": self._compact}
         plain = {"/diff": self._diff, "/check": self._check, "/undo": self._undo, "/cost": self._cost}
+        plain["/sync"] = self._sync
+        if name == "!":
+            self._run(rest)
+            return
         if name not in NAMES:
             raise InputError(f"There is no command {one_line(name)}. See /help. To send it, put a space in front.")
         if name in with_words:
@@ -78,10 +84,27 @@ class Commands:
         else:
             self.screen.line("There is nothing new to apply.")
 
+    def _run(self, command: str) -> None:
+        result = self.chat.run_command(command, self.deadline)
+        notes, _, streams = result.text.partition("\n--- stdout ---\n")
+        for text in streams.rsplit("\n--- stderr ---\n", 1):
+            if text.strip():
+                self.screen.line(text.removesuffix("\n"))
+        if notes != "exit code: 0":
+            self.screen.line((notes, "red"))
+
+    def _sync(self) -> None:
+        if paths := self.chat.sync(self.deadline):
+            self.screen.line(
+                f"Took in your changes to {some(paths, 10)}. The patch is now against your files as they are."
+            )
+        else:
+            self.screen.line("You have changed nothing in your checkout, so there is nothing to take in.")
+
     def _undo(self) -> None:
         instruction = self.chat.undo()
         self.screen.line(f"Undone: {one_line(instruction)}" if instruction else "There is nothing to undo.")
-        if instruction and self.chat.applied.changes:
+        if instruction and self.chat.applied.data:
             self.screen.line(("Your checkout stays as it is until the next /apply.", "dim"))
 
     def _compact(self, focus: str) -> None:

@@ -15,47 +15,46 @@ from loopbox.agent.stops import FINISHED, Stop
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, ModelError
 from loopbox.base.signals import interruptible
-from loopbox.base.text import count
-from loopbox.chat.conversation import Chat, hold_chat
+from loopbox.base.text import count, one_line
+from loopbox.chat.conversation import Chat
+from loopbox.chat.holding import Talk
 from loopbox.ops.handover import HeldBack
-from loopbox.record.receipt import to_json
+from loopbox.record.receipt import Receipt, to_json
 from loopbox.runner.run import Caller
-from loopbox.settings.job import Job
 from loopbox.workspaces.patch.merge import Conflict
 
 from .chat_commands import NAMES, Commands
-from .chat_prompt import line_reader
+from .chat_prompt import ReadLine, line_reader
 from .chat_view import ChatView
 from .screen import Screen
 from .summary import summarise
 
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
-_PARTLY_APPLIED = (
-    "Your checkout has the patch as it was at the last /apply, not as it is now. "
-    "Take that back before `loopbox apply`, or add --branch."
-)
+_PARTLY_APPLIED = "Your checkout has the patch as it was at the last /apply. `loopbox apply` brings what is new since."
 
 
-def chat_at_terminal(job: Job, *, as_json: bool) -> int:
-    """The exit status."""
+def chat_at_terminal(hold: Callable[[Caller, Talk], Receipt], first: str, *, as_json: bool) -> int:
+    """The exit status. `first` is an instruction, or empty."""
     progress = Screen(sys.stderr)
     view = ChatView(progress, progress if as_json else Screen(sys.stdout))
-    attended, applied = os.isatty(0), list[bytes]()
+    attended, applied = os.isatty(0), b""
+    person = _Talk(view, attended, first)
 
     with interruptible() as deadline, ExitStack() as outside:
 
-        def talk(chat: Chat) -> Stop:
+        def talk(chat: Chat) -> Stop | None:
+            nonlocal applied
             outside.close()
-            stop = _Talk(chat, view, attended).until_the_end()
-            applied.append(chat.applied.data)
+            stop = person.until_the_end(chat)
+            applied = chat.applied.data if stop else b""
             outside.enter_context(view.working())
             return stop
 
         outside.enter_context(view.working())
-        receipt = hold_chat(job, Caller(deadline, view, view.confirm if attended else None), talk)
+        receipt = hold(Caller(deadline, view, view.confirm if attended else None), talk)
     with suppress(OSError):  # After a hang-up, the receipt on disk is all there is.
         summarise(view.words, receipt)
-        if any(applied) and receipt.dir and receipt.patch and (receipt.dir / receipt.patch).read_bytes() != applied[0]:
+        if applied and receipt.dir and receipt.patch and (receipt.dir / receipt.patch).read_bytes() != applied:
             progress.line((_PARTLY_APPLIED, "yellow"))
     if as_json:
         print(to_json(receipt))
@@ -63,23 +62,29 @@ def chat_at_terminal(job: Job, *, as_json: bool) -> int:
 
 
 class _Talk:
-    def __init__(self, chat: Chat, view: ChatView, attended: bool) -> None:
-        self._chat, self._view, self._attended = chat, view, attended
-        self._job, self._stopper = chat.run.job, chat.run.stopper
-        self._read = line_reader(view.screen, NAMES, self._job.max_task_size)
+    _chat: Chat
+    _read: ReadLine
+
+    def __init__(self, view: ChatView, attended: bool, first: str) -> None:
+        self._view, self._attended = view, attended
+        self._first: str | None = first
+        """None once the talk has begun."""
         self._current = Deadline()
         """That of the work in progress, or of the wait at the prompt."""
         self._stop: Stop | None = None
 
-    def until_the_end(self) -> Stop:
+    def until_the_end(self, chat: Chat) -> Stop | None:
+        """None if the talk is to go on in another chat."""
+        self._chat, self._job, self._stopper = chat, chat.run.job, chat.run.stopper
+        first, self._first = self._first, None
         with self._own_ctrl_c():
             try:
-                if self._attended:
-                    self._view.screen.line(("Say what to do. /help lists the commands, and Ctrl-D leaves.", "dim"))
-                if self._job.task.strip():
-                    self._converse(partial(self._chat.instruct, self._job.task))
+                if first is not None:
+                    self._begin(first)
                 while self._next():
                     self._stopper.check()
+                    if chat.moved:
+                        return None
             except EOFError:
                 if self._stop and not self._attended and self._stop.reason not in FINISHED:
                     return self._stop  # A script has not read what went wrong, so its exit status must tell.
@@ -89,6 +94,16 @@ class _Talk:
         self._stopper.check()
         last = self._chat.last_stop
         return Stop("done", last.text if last and last.reason in FINISHED else "The chat was ended.")
+
+    def _begin(self, first: str) -> None:
+        self._read = line_reader(self._view.screen, NAMES, self._job.max_task_size)
+        if opened := self._chat.run.transcript.opened:
+            last = [opened.task, *self._chat.run.transcript.instructions][-1]
+            self._view.screen.line(("The last instruction was: ", "dim"), one_line(last, 200))
+        if self._attended:
+            self._view.screen.line(("Say what to do. /help lists the commands, and Ctrl-D leaves.", "dim"))
+        if first.strip():
+            self._converse(partial(self._chat.instruct, first))
 
     def _next(self) -> bool:
         """False to leave."""
@@ -110,6 +125,8 @@ class _Talk:
             if command[0].lower() in ("/quit", "/exit"):
                 return False
             self._command(command[1].lower(), command[2] or "")
+        elif line.startswith("!"):
+            self._command("!", line[1:].strip())
         elif line.strip():
             self._converse(partial(self._chat.instruct, line.strip()))
         return True

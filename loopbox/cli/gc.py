@@ -45,6 +45,7 @@ def command(
             found += gc.in_engine(engine, age)
         except SandboxError:
             screen.line(("No Docker engine answers, so only folders are looked at.", "dim"))
+        stack.callback(gc.mend_signposts)
         if not found:
             screen.line("Nothing to remove.")
             return

@@ -15,7 +15,7 @@ from .screen import Screen
 # Each command is the function `command` in the module of its name. Help lists them in this order.
 GROUPS = {
     "Get a checked patch": ("run", "verify", "batch", "demo"),
-    "Read and use the result": ("ls", "show", "diff", "apply", "resume"),
+    "Read and use the result": ("ls", "show", "diff", "apply", "resume", "shell"),
     "See inside a run": ("report", "replay", "stats", "export"),
     "Steer it, or let it wake": ("chat", "watch", "schedule"),
     "Set up and tidy": ("init", "doctor", "probe", "gc"),

@@ -68,7 +68,7 @@ def command(
 def _print_what_was_asked(screen: Screen, event: object) -> None:
     """The live view leaves this out, since whoever watches it has just typed it."""
     from loopbox.agent.events import Prompted, Undone
-    from loopbox.record.events import Started
+    from loopbox.record.events import Started, Synced, Typed
 
     match event:
         case Started(job={"task": str(task)}) if task:
@@ -77,6 +77,10 @@ def _print_what_was_asked(screen: Screen, event: object) -> None:
             screen.line(("user ", "dim"), text[:2000])
         case Undone():
             screen.line(("user ", "dim"), "/undo")
+        case Synced():
+            screen.line(("user ", "dim"), "/sync")
+        case Typed(command):
+            screen.line(("user ", "dim"), f"!{command[:2000]}")
 
 
 def _print_page(screen: Screen, page: "Page") -> None:

@@ -9,7 +9,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import count, cut, one_line, some
 from loopbox.checks.notes import gravest
 from loopbox.ops.handover import holds_on
-from loopbox.record.receipt import Receipt, beyond_caches
+from loopbox.record.receipt import UNCOMMITTED, Receipt, beyond_caches
 from loopbox.record.store import RunFolder, runs_folder
 from loopbox.report.proof import NO_OWN_TEST_RAN, case_classes, place, proof_line
 from loopbox.report.side_by_side import columns
@@ -88,7 +88,7 @@ def _next(receipt: Receipt) -> list[str]:
     diff = ["diff"] if receipt.files_changed else []
     if receipt.refusal and receipt.verdict != "passed" and receipt.task and receipt.stopped_because != "setup_failed":
         return [*diff, "resume"]
-    if diff and (receipt.verdict == "passed" or receipt.exit_status == 0):
+    if diff and receipt.judged != UNCOMMITTED and (receipt.verdict == "passed" or receipt.exit_status == 0):
         return [*diff, "apply" if _would_apply(receipt) else "show"]
     return ["show"]
 

@@ -14,7 +14,7 @@ from loopbox.agent.tools.box import subject
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.text import count, cut, one_line, some
 from loopbox.checks.results import Judgement
-from loopbox.record.events import Busy, Checked, Connected, Copied, Entry, Resumed, Started, ToldOfNoProof
+from loopbox.record.events import Busy, Checked, Connected, Copied, Entry, Resumed, Started, Synced, ToldOfNoProof
 from loopbox.sandbox.policy import Decision
 
 from .screen import VERDICT_STYLES, Part, Screen
@@ -55,7 +55,7 @@ class View:
             case Resumed():
                 self._start = entry.at
                 self.line("resumed")
-            case Copied(origin) if origin.withheld:
+            case Copied(origin) | Synced(origin) if origin.withheld:
                 self.line((f"kept out of the box (see --include): {some(origin.withheld, 5)}", "yellow"))
             case Busy(text):
                 self.waiting(text, worth_a_line=True)

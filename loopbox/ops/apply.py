@@ -1,7 +1,7 @@
 """Handing a run's patch over to the user: into a folder, or onto a new branch. Each time, a record is kept."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from loopbox.base.text import one_line
 from loopbox.base.tree import remove_tree
 from loopbox.checks.results import Verdict
 from loopbox.checks.spec import hidden_paths
-from loopbox.record.applied import Applied, applies_of
+from loopbox.record.applied import Applied, applies_for, applies_of
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, was_edited
 from loopbox.runner.provenance import is_own
@@ -57,7 +57,8 @@ class Delivery:
     def of(cls, run: RunFolder, *, force: bool = False, in_batch: bool = False) -> Self:
         run.require_ended()
         ledger = run.ledger()
-        return cls(ledger, run.patch(), run.baseline, is_own(run, ledger)).cleared(force=force, in_batch=in_batch)
+        own = is_own(run, ledger) and not ledger.started.from_elsewhere
+        return cls(ledger, run.patch(), run.baseline, own).cleared(force=force, in_batch=in_batch)
 
     def cleared(self, *, force: bool = False, in_batch: bool = False) -> Self:
         if not force and (holds := holds_on(self.ledger, self.patch, in_batch=in_batch)):
@@ -69,15 +70,13 @@ class Delivery:
     ) -> Delivered | None:
         """Into `repo`, or the run's source. None if the patch is empty, and no earlier one is to be taken out."""
         run = self.ledger.started.id
-        if not self.patch and not applies_of(run):
+        if not self.patch and not applies_for(self.ledger):
             return None
-        place = locate(repo or self._source(deadline))
-        if place.bare:
-            raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
-        mended = partial(say, f"An earlier apply to {place.folder} was killed half way, and has been taken back.")
-        with scratch_for(self.baseline, deadline) as scratch, transaction(place.folder, deadline, mended) as changing:
-            records = [one for one in applies_of(run) if one.folder == str(place.folder) and not one.branch]
-            plan = plan_apply(scratch, self.patch, place.folder, _earlier_patch(scratch, place, applies_of(run)))
+        place = self._work_tree(repo, deadline)
+        with scratch_for(self.baseline, deadline) as scratch, changing_folder(place.folder, deadline, say) as changing:
+            here = (one for one in applies_of(run) if one.folder == str(place.folder))
+            records = [one for one in here if not (one.branch or one.undone)]
+            plan = plan_apply(scratch, self.patch, place.folder, self.earlier_patch(scratch, place))
             record = Applied.new(run, self.patch, place.folder)
             latest = records[-1] if records and records[-1].digest == record.digest else None
             if plan.swaps:
@@ -92,9 +91,47 @@ class Delivery:
                 return None
         return Delivered(record, self._verdict(), reverted=plan.reverted)
 
+    def preview(self, repo: Path | None, branch: str | None, deadline: Deadline) -> Delivered | None:
+        """What `to_folder` or `to_branch` would return or raise. Nothing is changed, and the record is not kept."""
+        if not self.patch and (branch is not None or not applies_for(self.ledger)):
+            return None
+        place = self._work_tree(repo, deadline) if branch is None else locate(repo or self._source(deadline))
+        record = Applied.new(self.ledger.started.id, self.patch, place.folder)
+        if branch is not None:
+            with self.planning(place.folder, branch, deadline) as (_, commit):
+                record = replace(record, branch=branch)
+                return Delivered(record, self._verdict(commit), commit.parent, commit.unlike_checked)
+        with scratch_for(self.baseline, deadline) as scratch:
+            plan = plan_apply(scratch, self.patch, place.folder, self.earlier_patch(scratch, place))
+        if self.patch and not plan.swaps:
+            raise AlreadyApplied(place.folder)
+        return Delivered(_with_files(record, plan), self._verdict(), reverted=plan.reverted) if plan.swaps else None
+
+    def earlier_patch(self, scratch: Scratch, place: LocalFolder) -> bytes:
+        """The run's patch as this folder last got it. A record may say so, and else the folder's files may."""
+
+        def came_here(record: Applied) -> bool:
+            if not (record.commit and place.git):
+                return record.in_force and not record.branch and record.folder == str(place.folder)
+            is_merged = ("merge-base", "--is-ancestor", record.commit, "HEAD")
+            return place.git.line(*is_merged, deadline=scratch.deadline) is not None
+
+        known, later = b"", list[bytes]()
+        for record in reversed(applies_for(self.ledger)):
+            if came_here(record):
+                known = record.patch()
+                break
+            later.insert(0, record.patch())
+        return held_patch(scratch, place.folder, known, later)
+
+    def _work_tree(self, repo: Path | None, deadline: Deadline) -> LocalFolder:
+        place = locate(repo or self._source(deadline))
+        if place.bare:
+            raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
+        return place
+
     def _swap(self, changing: Transaction, scratch: Scratch, plan: FolderPlan, record: Applied) -> Applied:
-        files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}
-        record = replace(record, files=files, only_copies=plan.only_copies)
+        record = _with_files(record, plan)
         replaced = ((s.path, scratch.blob(s.before), s.status.st_mode) for s in plan.swaps if s.before and s.status)
         try:
             record.begin(self.patch, replaced)
@@ -167,19 +204,13 @@ class Delivery:
         return "\n".join([subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}", f"{PATCH_TRAILER}: {digest}"])
 
 
-def _earlier_patch(scratch: Scratch, place: LocalFolder, records: list[Applied]) -> bytes:
-    """The run's patch as this folder last got it. A record may say so, and else the folder's files may."""
+def changing_folder(
+    folder: Path, deadline: Deadline, say: Callable[[str], None]
+) -> AbstractContextManager[Transaction]:
+    mended = partial(say, f"An earlier apply to {folder} was killed half way, and has been taken back.")
+    return transaction(folder, deadline, mended)
 
-    def came_here(record: Applied) -> bool:
-        if not (record.commit and place.git):
-            return record.done and not record.branch and record.folder == str(place.folder)
-        is_merged = ("merge-base", "--is-ancestor", record.commit, "HEAD")
-        return place.git.line(*is_merged, deadline=scratch.deadline) is not None
 
-    known, later = b"", list[bytes]()
-    for record in reversed(records):
-        if came_here(record):
-            known = record.patch()
-            break
-        later.insert(0, record.patch())
-    return held_patch(scratch, place.folder, known, later)
+def _with_files(record: Applied, plan: FolderPlan) -> Applied:
+    files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}
+    return replace(record, files=files, only_copies=plan.only_copies)

@@ -1,6 +1,8 @@
 """What `gc` may remove: old runs, and what loopbox itself left behind. Live runs are never touched."""
 
+import stat
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,16 +10,20 @@ from pathlib import Path
 
 from loopbox.base import folders
 from loopbox.base.errors import InputError
-from loopbox.base.tree import remove_tree, tree_size
+from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
-from loopbox.record.applied import applied_folder, applies_of, read_applied
-from loopbox.record.store import RunFolder, all_runs, runs_folder
+from loopbox.record.applied import applied_folder, read_applied, standing_of
+from loopbox.record.receipt import UNCOMMITTED
+from loopbox.record.store import RunFolder, all_runs, passing_folder, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
-from loopbox.workspaces.patch import Patch, listed
+from loopbox.workspaces.patch import listed
+from loopbox.workspaces.store.parts import Signposts
+from loopbox.workspaces.store.snapshot import PACKS
 
 _STARTING = 60
 """Seconds in which a run folder without a trace may be one that is being made."""
+_GOING = ".removed"
 
 
 @dataclass(frozen=True)
@@ -36,26 +42,51 @@ class Found:
 
 def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
     """With `unapplied`, old runs go whatever their patch."""
-    cutoff, found, staying = time.time() - older_than, Found([], []), set()
+    cutoff, found, staying, freed = time.time() - older_than, Found([], []), set(), _Freed()
     for path in sorted(runs_folder().glob("[0-9a-f]" * 12)):
         run = RunFolder(path)
         if path.is_symlink() or not path.is_dir():
             continue
-        live = run.live
+        live, seen = run.live, _stamp(run)
         old = _touched(run.trace) < cutoff if run.trace.exists() else _touched(path) < time.time() - _STARTING
         wanted = old and not live and _is_unapplied(run)
         if old and not live and (unapplied or not wanted):
             note = ", killed with unsaved work" if run.workspace.exists() else ", passed and never applied" * wanted
-            found.garbage.append(Garbage(f"run {path.name}{note}", tree_size(path), partial(_remove_in, run, path)))
+            found.garbage.append(Garbage(f"run {path.name}{note}", freed(path), partial(_remove_run, run, seen)))
             continue
         staying.add(path.name)
         if wanted:
             found.unapplied.append(path.name)
         if not live and run.scratch.exists():
-            remove = partial(_remove_in, run, run.scratch)
-            found.garbage.append(Garbage(f"scratch copies of run {path.name}", tree_size(run.scratch), remove))
+            remove = partial(_remove_scratch, run)
+            found.garbage.append(Garbage(f"scratch copies of run {path.name}", freed(run.scratch), remove))
+    killed = [run.path for run in all_runs(passing_folder()) if not run.live]
+    for path in [*sorted(runs_folder().glob("[0-9a-f]" * 12 + _GOING)), *killed]:
+        found.garbage.append(Garbage(f"remains of run {path.stem}", freed(path), partial(remove_copy, path)))
     found.garbage.extend([*_records_of_applies(cutoff, staying), *_copies(cutoff)])
     return found
+
+
+def mend_signposts() -> None:
+    """After runs were removed, so that new ones go on sharing their source with those that stay."""
+    Signposts(folders.home()).mend(run.baseline / PACKS for run in all_runs())
+
+
+class _Freed:
+    """The bytes that removing one folder after another frees. A shared file counts with the last of its names."""
+
+    def __init__(self) -> None:
+        self._names = Counter[int]()
+
+    def __call__(self, path: Path) -> int:
+        total = 0
+        for status in statuses(path):
+            if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+                self._names[status.st_ino] += 1
+                if self._names[status.st_ino] < status.st_nlink:
+                    continue
+            total += status.st_blocks * 512
+        return total
 
 
 def _is_unapplied(run: RunFolder) -> bool:
@@ -63,10 +94,9 @@ def _is_unapplied(run: RunFolder) -> bool:
         receipt = run.receipt()
     except InputError:
         return False
-    if receipt.verdict != "passed" or not (patch := run.patch()):
+    if receipt.verdict != "passed" or receipt.judged == UNCOMMITTED or not (patch := run.patch()):
         return False
-    digest = Patch(patch).digest
-    return not any(record.done and record.digest == digest for record in applies_of(receipt.id))
+    return standing_of(receipt.id, patch) not in ("yes", "branch")
 
 
 def _records_of_applies(cutoff: float, staying: Collection[str]) -> Iterator[Garbage]:
@@ -106,9 +136,25 @@ def _remove_clone(path: Path) -> None:
         remove_tree(path)
 
 
-def _remove_in(run: RunFolder, path: Path) -> None:
-    with run.held():  # It may have been resumed since the preview.
-        remove_tree(path)
+def _remove_scratch(run: RunFolder) -> None:
+    with run.held():
+        remove_copy(run.scratch)
+
+
+def _remove_run(run: RunFolder, seen: int | None) -> None:
+    """The trace goes first, so that a kill leaves no run that lacks some of its files."""
+    with run.held():
+        if _stamp(run) != seen:
+            raise InputError("It was resumed after the preview.")
+        run.trace.unlink(missing_ok=True)
+        remove_copy(run.path.rename(run.path.with_suffix(_GOING)))
+
+
+def _stamp(run: RunFolder) -> int | None:
+    try:
+        return run.trace.stat().st_size
+    except FileNotFoundError:
+        return None
 
 
 def _touched(path: Path) -> float:

@@ -1,4 +1,4 @@
-"""Which run a command means when none is named."""
+"""Which runs belong to a repository, and so which one a command means when none is named."""
 
 import os
 import re
@@ -55,6 +55,20 @@ def latest_run_in(folder: Path, *, named: bool = False) -> Latest:
             f"No listed run is on {place.root}. Name one, or give `last` for the latest of any repository."
         )
     return Latest(last, given, of_another=bool(place.git))
+
+
+def runs_in(folder: Path) -> list[RunFolder]:
+    """Those of the repository or source folder that holds `folder`, with its worktrees. The latest first."""
+    place = locate(folder)
+    here = _Checkout(place)
+
+    @cache
+    def belongs(origin: Origin) -> bool:
+        if origin.root is None or not os.path.exists(origin.root):
+            return here.stands_for(origin)
+        return place.folder.is_relative_to(origin.root) or here.shares_history_with(Path(origin.root))
+
+    return [run for run in all_runs() if (origin := run.origin()) and belongs(origin)]
 
 
 class _Checkout:

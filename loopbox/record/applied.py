@@ -10,16 +10,18 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from loopbox.base import folders
 from loopbox.base.tree import LINK, Blob, Tree
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.objects import TreeEntry
 
-from .ledger import PATCH_FILE
+from .ledger import PATCH_FILE, Ledger
 
 _RECORD = "applied.json"
+Standing = Literal["yes", "branch", "earlier", "undone", "no"]
+"""Whether a run's patch was applied. `earlier`: the run has changed it since."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Applied:
     commit: str | None = None
     done: bool = False
     """A record is written before the first file changes. It stays not done if that `apply` is killed."""
+    undone: bool = False
 
     @classmethod
     def new(cls, run: str, patch: bytes, folder: Path | str) -> Self:
@@ -48,6 +51,10 @@ class Applied:
     @property
     def before(self) -> Path:
         return self.path / "before"
+
+    @property
+    def in_force(self) -> bool:
+        return self.done and not self.undone
 
     def patch(self) -> bytes:
         return (self.path / PATCH_FILE).read_bytes()
@@ -66,6 +73,9 @@ class Applied:
         done = replace(self, done=True)
         done._save()
         return done
+
+    def note_undone(self) -> None:
+        replace(self, undone=True)._save()
 
     def _save(self) -> None:
         fields = {name: value for name, value in vars(self).items() if name != "path"}
@@ -91,6 +101,26 @@ def applied_folder() -> Path:
 def applies_of(run: str) -> list[Applied]:
     """By the run's id, the oldest first."""
     return list(filter(None, map(read_applied, sorted(_records_of(run).glob("*")))))
+
+
+def applies_for(ledger: Ledger) -> list[Applied]:
+    """Those that a run's patch may build on: its own, and those of the patches that it was made from."""
+    own = ledger.started.id
+    found = [one for run, had in ledger.heritage.items() for one in applies_of(run) if run == own or one.digest in had]
+    return sorted((one for one in found if one.at > ledger.synced_at), key=lambda one: one.at)
+
+
+def all_applies() -> list[Applied]:
+    """The oldest first."""
+    return sorted(filter(None, map(read_applied, applied_folder().glob("*/*"))), key=lambda one: one.at)
+
+
+def standing_of(run: str, patch: bytes) -> Standing:
+    records, digest = [one for one in applies_of(run) if one.done], Patch(patch).digest
+    held = [one for one in records if one.in_force]
+    if now := [one for one in held if one.digest == digest]:
+        return "branch" if all(one.branch for one in now) else "yes"
+    return "earlier" if held else "undone" if records else "no"
 
 
 def read_applied(path: Path) -> Applied | None:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, TypeAdapter
 
 from loopbox.agent.events import Called, Compacted, LoopEvent, Opened, Prompted, Replied, Returned, Undone
+from loopbox.agent.messages import ToolResult
 from loopbox.agent.model import Delta, Remark
 from loopbox.agent.plan import Planned
 from loopbox.agent.stops import Stop
@@ -51,6 +52,12 @@ class Started:
     """Shows that this user started the run, in this very folder. See `runner/provenance.py`."""
     key_names: dict[str, tuple[str, ...]] | None = None
     """The names of the job's headers, whose values are not stored."""
+    from_elsewhere: bool = False
+    """Somebody else may have named its source. That stays so, though the user has gone on with the run."""
+    judged: str | None = None
+    """What a `verify` was given, in a few words."""
+    heritage: dict[str, tuple[str, ...]] | None = None
+    """The runs that its work goes on from, the nearest last, with the digests of the patches they had saved by then."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Resumed:
     inputs: Inputs
     seal: str | None = None
     key_names: dict[str, tuple[str, ...]] | None = None
+    from_elsewhere: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,29 @@ class Copied:
     """The source is recorded in the run's folder, and is not read again."""
 
     origin: Origin
+
+
+@dataclass(frozen=True)
+class Synced:
+    """The source was recorded anew. Every earlier patch and judgement was about a baseline that is gone."""
+
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class LaidOut:
+    """By the user's doing, the workspace is now the baseline with this patch. The run's folder keeps a copy."""
+
+    patch: str
+
+
+@dataclass(frozen=True)
+class Typed:
+    """The user ran a command in the agent's box."""
+
+    command: str
+    result: ToolResult | None
+    """None if it was cut off."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +178,9 @@ RunEvent = (
     Started
     | Resumed
     | Copied
+    | Synced
+    | LaidOut
+    | Typed
     | FoundCheck
     | Prepared
     | Connected
@@ -166,6 +200,9 @@ TAGS: dict[type[Event], str] = {
     Started: "started",
     Resumed: "resumed",
     Copied: "copied",
+    Synced: "synced",
+    LaidOut: "laid_out",
+    Typed: "typed",
     FoundCheck: "found_check",
     Prepared: "prepared",
     Connected: "connected",

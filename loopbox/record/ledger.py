@@ -22,13 +22,16 @@ from .events import (
     Copied,
     Entry,
     FoundCheck,
+    LaidOut,
     OnGreenStarted,
     Prepared,
     Resumed,
     Saved,
     Started,
     Stopped,
+    Synced,
     ToldOfNoProof,
+    Typed,
 )
 from .receipt import CheckOutcome, Checks, Receipt, RunUsage, Step
 
@@ -53,6 +56,11 @@ class Ledger:
         self.latest: Checked | None = None
         """The last time that a patch was checked."""
         self.saved: Saved | None = None
+        self.heritage: dict[str, tuple[str, ...]] = {}
+        """As in `Started`, with this run last."""
+        self.by_hand = False
+        """Whether the user has had a hand in the workspace."""
+        self.synced_at = 0.0
         self.stop: Stop | None = None
         self.on_green_patch: str | None = None
         """The last patch for which `--on-green` was started."""
@@ -72,6 +80,12 @@ class Ledger:
         match event:
             case Started():
                 self.started, self.started_at = event, entry.at
+                self.heritage = {**(event.heritage or {}), event.id: ()}
+            case Synced(origin):
+                self.origin, self.synced_at, self.heritage = origin, entry.at, {self.started.id: ()}
+                self.before = self.latest = self.saved = None
+            case LaidOut() | Typed():
+                self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
             case Resumed():
                 self._resume(event)
             case FoundCheck(command):
@@ -117,12 +131,18 @@ class Ledger:
                 self.latest = replace(self.latest, judgement=audited)
             case Saved():
                 self.saved = event
+                self.heritage[self.started.id] += (event.patch,)
             case ToldOfNoProof():
                 self.told_of_no_proof = True
             case Stopped(stop):
                 self.stop = stop
             case OnGreenStarted(patch):
                 self.on_green_patch = patch
+
+    @property
+    def has_work(self) -> bool:
+        """A model was asked, or the user has done something that only this run holds."""
+        return bool(self.transcript.total_turns or self.by_hand)
 
     @property
     def played(self) -> int:
@@ -159,7 +179,9 @@ class Ledger:
             dir=folder,
             task=self.started.job.get("task") or "",
             repo=self.started.job.get("repo"),
-            model=self.connected.model if self.connected else self.started.job.get("model"),
+            judged=self.started.judged or ("a patch" if self.started.kind == "verify" else None),
+            based_on=next(reversed(self.started.heritage or {}), None),
+            model=self.connected.model if self.connected else None if self.by_hand else self.started.job.get("model"),
             image=self.prepared.image if self.prepared else None,
             started=datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="seconds"),
             seconds=round(self.seconds, 2),

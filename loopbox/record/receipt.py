@@ -15,6 +15,9 @@ from loopbox.images.ecosystems import caches
 
 from . import format1
 
+UNCOMMITTED = "uncommitted work"
+"""What `verify --uncommitted` has judged."""
+
 
 class _Value(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -73,6 +76,10 @@ class Receipt(_Value):
     dir: Path | None
     task: str
     repo: str | None = None
+    judged: str | None = None
+    """What a `verify` was given."""
+    based_on: str | None = None
+    """The run whose patch the user went on with in `shell --keep`."""
     model: str | None
     image: str | None
     started: str | None = None

@@ -5,6 +5,7 @@ A folder is self-contained and may be moved. Whoever writes to one holds its loc
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -67,6 +68,15 @@ class RunFolder:
     def scratch(self) -> Path:
         """Copies that nothing depends on."""
         return self.path / "scratch"
+
+    @property
+    def synced(self) -> Path:
+        """Exists only while it is whole: what is about to replace the baseline and the patch."""
+        return self.path / "synced"
+
+    def laid_out(self, digest: str) -> Path:
+        """The patch of a `LaidOut`."""
+        return self.path / f"laid-out-{re.sub('[^0-9a-f]', '', digest)[:16]}.diff"
 
     @property
     def finished(self) -> bool:
@@ -219,6 +229,11 @@ def append(trace: BinaryIO, entry: Entry) -> None:
 
 def runs_folder() -> Path:
     return folders.home() / "runs"
+
+
+def passing_folder() -> Path:
+    """For replays and shells, which are no runs of the user's and go when they end."""
+    return folders.home() / "replays"
 
 
 def all_runs(parent: Path | None = None) -> list[RunFolder]:

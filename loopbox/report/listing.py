@@ -1,11 +1,12 @@
-"""The user's runs, the latest first."""
+"""Runs as a list shows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from loopbox.base.errors import InputError
+from loopbox.record.applied import Standing, standing_of
 from loopbox.record.receipt import Receipt
-from loopbox.record.store import all_runs
+from loopbox.record.store import RunFolder
 
 from .history import RunState, shown_receipt, state_of
 from .outcomes import RunOutcome, outcome
@@ -15,19 +16,20 @@ from .outcomes import RunOutcome, outcome
 class ListedRun:
     receipt: Receipt
     state: RunState
+    applied: Standing
 
     @property
     def outcome(self) -> RunOutcome:
         return outcome(self.receipt)
 
 
-def latest_runs(most: int | None, warn: Callable[[str], None]) -> tuple[list[ListedRun], int]:
-    """The runs, and how many older ones there are. A damaged run must not hide the others."""
-    folders, listed = all_runs(), []
-    for folder in folders[:most]:
+def listed_runs(folders: Iterable[RunFolder], warn: Callable[[str], None]) -> list[ListedRun]:
+    """A damaged run must not hide the others."""
+    listed = []
+    for folder in folders:
         try:
-            state = state_of(folder)
-            listed.append(ListedRun(shown_receipt(folder), state))
+            state, receipt = state_of(folder), shown_receipt(folder)
+            listed.append(ListedRun(receipt, state, standing_of(receipt.id, folder.patch())))
         except InputError as error:
             warn(str(error))
-    return listed, len(folders) - len(folders[:most])
+    return listed

@@ -106,6 +106,8 @@ def _facts(history: History) -> list[tuple[str, str]]:
     facts = {
         "Source": origin.location if origin else job.get("repo"),
         "Commit": origin and origin.commit,
+        "Judged": history.receipt.judged,
+        "Changed by hand, from run": history.receipt.based_on,
         "Engine": job.get("engine"),
         "Image": prepared and prepared.image,
         "Toolchains": prepared and ", ".join(prepared.toolchains),

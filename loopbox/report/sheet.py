@@ -9,7 +9,7 @@ from loopbox.agent.messages import Call, Message, Prompt, Reply, ResultKind
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
 from loopbox.base.text import count, one_line, visible
-from loopbox.record.events import Checked, Entry, Resumed, ToldOfNoProof
+from loopbox.record.events import Checked, Entry, Resumed, Synced, ToldOfNoProof, Typed
 from loopbox.sandbox.policy import Decision
 
 from .history import Exchange, History, Turn
@@ -142,6 +142,10 @@ def _aside(entry: Entry) -> tuple[str, str, Tone] | None:
             return f"Compacted from {count(before, 'token')}", summary, "warn"
         case Undone():
             return "The user undoes the last instruction", "", "warn"
+        case Typed(command):
+            return "The user runs a command", command, "note"
+        case Synced():
+            return "The user's own edits are taken in", "The patch is against their files from here on.", "note"
         case Resumed():
             return "Resumed", "", "note"
         case Remark(text):

@@ -145,7 +145,12 @@ def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[JobResult]:
         try:
             first = next(run.entries(), None) if run.finished else None
             # A run that only verified a patch says nothing about a model.
-            if first and isinstance(first.event, Started) and first.event.kind in ("run", "chat"):
+            if (
+                first
+                and isinstance(first.event, Started)
+                and first.event.kind in ("run", "chat")
+                and not first.event.heritage
+            ):
                 receipt = run.receipt()
                 yield JobResult(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
         except InputError as error:

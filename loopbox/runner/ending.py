@@ -7,11 +7,12 @@ from dataclasses import replace
 from loopbox.agent.model import Remark
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Stop
 from loopbox.base.deadline import Cancelled, Deadline
+from loopbox.base.folders import write_whole
 from loopbox.base.secrets import Masker
 from loopbox.base.tree import remove_copy
 from loopbox.checks.notes import HOLDS_SECRET
 from loopbox.checks.review import in_binary_file, review
-from loopbox.record.events import Saved, Stopped
+from loopbox.record.events import LaidOut, Saved, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.workspaces.patch import Patch
 
@@ -70,6 +71,23 @@ def _judge_last(stage: Stage, patch: Patch, stop: Stop) -> None:
 
 
 def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
+    saved = described(run, stage, patch)
+    if HOLDS_SECRET in saved.review:
+        run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
+    run.folder.save_patch(patch.data)
+    if run.ledger.started.heritage and not run.transcript.opened:  # No call tells how it came about.
+        with suppress(OSError):
+            note_laid_out(run, patch.data)
+    run.emit_last(saved)
+
+
+def note_laid_out(run: Run, patch: bytes) -> None:
+    """So that a replay can put the workspace into a state that no call brought about."""
+    write_whole(run.folder.laid_out(digest := Patch(patch).digest), patch)
+    run.emit(LaidOut(digest))
+
+
+def described(run: Run, stage: Stage, patch: Patch) -> Saved:
     stale_build = bool(stage.prepared.setup and not stage.prepared.build)
     notes = review(
         patch,
@@ -83,9 +101,7 @@ def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
     secrets = Masker(run.secrets.values())
     if (spans := secrets.spans(patch.data)) or (run.secrets and in_binary_file(secrets, patch, stage.baseline)):
         notes = (*notes, HOLDS_SECRET)
-        run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
-    run.folder.save_patch(patch.data)
-    run.emit_last(Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes, spans))
+    return Saved(patch.digest, tuple(patch.paths), patch.added, patch.removed, patch.left_out, notes, spans)
 
 
 def write_receipt(run: Run, stop: Stop) -> Receipt:

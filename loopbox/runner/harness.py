@@ -41,7 +41,7 @@ class Harness:
 
     def brief(self, task: str, deadline: Deadline, *, same_attempt: bool = False) -> None:
         """Open a fresh conversation about the workspace as it is now."""
-        patch = self.session.patch(deadline) if self.ledger.transcript.total_turns else Patch()
+        patch = self.session.patch(deadline) if self.ledger.has_work else Patch()
         judgement = self.ledger.last_known or self.finish.before(deadline)
         state = self.briefing.state_of_things(judgement, patch, self.budget())
         specs = tuple(tool.spec for tool in self.tools if tool.offered)

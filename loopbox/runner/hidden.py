@@ -10,6 +10,8 @@ from loopbox.record.store import RunFolder
 
 from .workspace import scratch_name
 
+_HIDDEN = "hidden"
+
 
 def kept_checks(checks: Sequence[Check], folder: RunFolder) -> tuple[Check, ...]:
     """The checks, with their hidden files read from the run's folder."""
@@ -31,8 +33,13 @@ def not_yet_kept(checks: Sequence[Check], folder: RunFolder) -> list[Path]:
     ]
 
 
+def copy_kept(old: RunFolder, new: RunFolder) -> None:
+    if (old.path / _HIDDEN).is_dir():
+        shutil.copytree(old.path / _HIDDEN, new.path / _HIDDEN)
+
+
 def _place(folder: RunFolder, check: int, file: int) -> Path:
-    return folder.path / "hidden" / f"{check}-{file}"
+    return folder.path / _HIDDEN / f"{check}-{file}"
 
 
 def _kept(file: HiddenFile, kept: Path, folder: RunFolder) -> HiddenFile:

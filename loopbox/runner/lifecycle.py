@@ -39,16 +39,22 @@ def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = Fals
         return carry_out(run, work)
 
 
-def carry_out(run: Run, work: Callable[[Stage], Stop]) -> Receipt:
-    """Every kind of run has this frame. Only bad input raises, and only before a model has been asked."""
-    stage = None
+def carry_out(run: Run, work: Callable[[Stage], Stop | None]) -> Receipt:
+    """Every kind of run has this frame. Only bad input raises, and only before any work.
+
+    If `work` returns None, it has changed the run's baseline, and is called again on a new stage.
+    """
+    stage = stop = None
     with ExitStack() as stack:
         try:
             with room_for_the_ending(run):
-                stage = stack.enter_context(prepare(run))
-                stop = work(stage)
+                while not stop:
+                    stage = None
+                    stack.close()
+                    stage = stack.enter_context(prepare(run))
+                    stop = work(stage)
         except (Exception, Cancelled) as error:
-            if isinstance(error, InputError) and not run.transcript.total_turns and not run.stopper.interrupted:
+            if isinstance(error, InputError) and not run.ledger.has_work and not run.stopper.interrupted:
                 raise
             stop = named_stop(error, run)
         if stage:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
-from loopbox.base.tree import remove_tree
+from loopbox.base.tree import remove_copy, remove_tree
 from loopbox.checks.globs import unmatched, users_globs
 from loopbox.images.ecosystems import all_ecosystems, caches
 from loopbox.images.ecosystems.project import Project
@@ -34,14 +34,16 @@ from .inputs import source_of
 from .run import Caller, Run, new_run
 from .stage import Stage
 from .staging import roots_of, set_stage
+from .sync import finish_sync
 from .workspace import scratch_name
 
 
 @contextmanager
 def prepare(run: Run) -> Iterator[Stage]:
     job = run.job
+    finish_sync(run)
     for leftover in (run.folder.scratch, *run.folder.path.glob(".box-*")):
-        remove_tree(leftover)
+        remove_copy(leftover)
     run.folder.scratch.mkdir(mode=0o700)
     with ExitStack() as stack:
         stack.enter_context(run.quota.watching_host())

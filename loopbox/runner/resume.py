@@ -1,8 +1,10 @@
 """Going on with a run after any stop."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 from loopbox.agent.messages import Reply, ToolResult
 from loopbox.agent.model import Remark
@@ -22,7 +24,8 @@ from loopbox.workspaces.source.credentials import is_credential
 
 from .lifecycle import carry_out, work_on
 from .provenance import is_own
-from .run import Caller, resumed_run
+from .run import Caller, Run, resumed_run
+from .shell import BY_HAND
 
 
 def resume_run(
@@ -37,8 +40,7 @@ def resume_run(
     """A run that finished needs an instruction; without one it stays as it is. See `resumed_run` for the rest."""
     check_instruction(instruction or "")
     ledger = folder.ledger()
-    if ledger.started.kind not in ("run", "chat"):
-        raise InputError("That run only ran checks, so it has nothing to resume. Start it again.")
+    require_resumable(ledger)
     if ledger.stop and ledger.stop.reason in FINISHED and not instruction and folder.finished:
         caller.listen(Entry(time.time(), Remark("This run has finished. To go on with it, give an instruction.")))
         if edited := folder.remark_on_edit():
@@ -46,18 +48,34 @@ def resume_run(
         return folder.receipt()
     ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
     more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
-    finished = None if instruction else _finished(ledger)
+    only_by_hand = bool(ledger.started.heritage and not ledger.transcript.opened and not instruction)
+    finished = BY_HAND if only_by_hand else None if instruction else _finished(ledger)
+    with reopened(folder, ledger, changes, caller, users=users, trust=trust, needs_model=not only_by_hand) as run:
+        if finished:
+            return carry_out(run, lambda stage: replace(finished, text=run.mask(finished.text)))
+        return work_on(run, instruction, more_turns=more_turns)
+
+
+@contextmanager
+def reopened(folder: RunFolder, ledger: Ledger, changes: Options, caller: Caller, **how: Any) -> Iterator[Run]:
+    """`resumed_run`, with `how` as its options, for a run whose patch the user may have used."""
     may_be_applied = is_own(folder, ledger) and not (ledger.saved and ledger.saved.secret_spans)
-    with resumed_run(folder, changes, caller, users=users, trust=trust) as run:
+    with resumed_run(folder, changes, caller, **how) as run:
         if may_be_applied:
             with suppress(OSError):
                 remember(run.id, folder.patch())
         if exposed := _credentials_of_first_release(folder, ledger):
             remedy = "To keep untracked credentials out, start a new run."
             run.emit(Remark(f"Release 0.1 copied {some(exposed)} into this run, where the model can read it. {remedy}"))
-        if finished:
-            return carry_out(run, lambda stage: replace(finished, text=run.mask(finished.text)))
-        return work_on(run, instruction, more_turns=more_turns)
+        yield run
+
+
+def require_resumable(ledger: Ledger) -> None:
+    if ledger.started.kind not in ("run", "chat"):
+        raise InputError(
+            "That run only ran checks, so it has nothing to resume. Start it again, or work on its patch with "
+            "`loopbox shell --keep`."
+        )
 
 
 def _credentials_of_first_release(folder: RunFolder, ledger: Ledger) -> list[str]:

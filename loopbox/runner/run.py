@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from loopbox import __version__
 from loopbox.agent.model import Delta, Model
@@ -16,10 +16,10 @@ from loopbox.agent.tools.sources import ToolSource
 from loopbox.agent.transcript import Transcript
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.tree import remove_tree
+from loopbox.base.tree import remove_copy, remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
-from loopbox.record.store import RunFolder, append
+from loopbox.record.store import RunFolder, all_runs, append, passing_folder
 from loopbox.settings.config import Options, changed, key_names, make_job, storable, with_keys
 from loopbox.settings.job import Job
 
@@ -47,6 +47,8 @@ class Caller:
     """Where to make the run's folder, if not in loopbox's home."""
     exclude: tuple[Path, ...] = ()
     """Folders of the caller's that must not be copied, should they lie in the source."""
+    attended: bool = False
+    """A person steers the run, so no clock runs for it as a whole."""
 
 
 class Run:
@@ -76,7 +78,7 @@ class Run:
 
     @property
     def attended(self) -> bool:
-        return self.ledger.started.kind == "chat"
+        return self.ledger.started.kind == "chat" or self.caller.attended
 
     def emit(self, event: Event) -> None:
         """On disk first, then acted on. Safe from any thread; events that come after the run's end are dropped."""
@@ -111,32 +113,45 @@ class Run:
                 raise self.quota.breach from None
             raise
         finally:
-            remove_tree(self.folder.path)
+            remove_copy(self.folder.path)
 
 
 @contextmanager
-def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None = None) -> Iterator[Run]:
-    """Bad input raises InputError, and leaves no folder behind unless the model has already been asked."""
+def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None = None, **facts: Any) -> Iterator[Run]:
+    """Bad input raises InputError, and leaves no folder behind unless work has begun. `facts` are for `Started`."""
     inputs = inputs or read_inputs(job, kind, caller.model is not None)
     folder, ledger = RunFolder.create(caller.runs), Ledger()
     try:
         with folder.held(), folder.appending() as trace:
             run = Run(job, caller, folder, ledger, trace)
             stored = storable(job)
-            sealed = seal(folder, stored, inputs)
-            run.emit(
-                Started(folder.path.name, kind, stored, inputs, __version__, seal=sealed, key_names=key_names(job))
-            )
+            facts |= {"seal": seal(folder, stored, inputs), "key_names": key_names(job)}
+            run.emit(Started(folder.path.name, kind, stored, inputs, __version__, **facts))
             yield run
     except (InputError, OSError) as error:
-        if not (ledger.transcript.total_turns if isinstance(error, InputError) else ledger.started_at):
+        if not (ledger.has_work if isinstance(error, InputError) else ledger.started_at):
             remove_tree(folder.path)
         raise
 
 
 @contextmanager
+def passing_run(job: Job, caller: Caller, inputs: Inputs | None = None) -> Iterator[Run]:
+    """One that is never listed, and goes when it ends."""
+    for killed in [run for run in all_runs(passing_folder()) if not run.live]:
+        remove_tree(killed.path)
+    with new_run(job, replace(caller, runs=passing_folder()), "unrecorded", inputs) as run, run.discarded():
+        yield run
+
+
+@contextmanager
 def resumed_run(
-    folder: RunFolder, changes: Options, caller: Caller, *, users: Options | None = None, trust: bool = False
+    folder: RunFolder,
+    changes: Options,
+    caller: Caller,
+    *,
+    users: Options | None = None,
+    trust: bool = False,
+    needs_model: bool = True,
 ) -> Iterator[Run]:
     """The run in `folder`, with `changes` to its settings. `users` are the settings that the user has anyway.
 
@@ -147,14 +162,11 @@ def resumed_run(
     with folder.held():
         ledger, users = folder.ledger(), users or {}
         stored = with_keys(ledger.started.job, ledger.started.key_names, users)
-        options = (
-            changed(stored, changes)
-            if trust or is_own(folder, ledger)
-            else confined(folder, ledger, stored, changes, users)
-        )
-        job = make_job(options)
-        inputs = reread_inputs(job, ledger.started, changes, caller.model is not None)
+        foreign = not (trust or is_own(folder, ledger))
+        job = make_job(confined(folder, ledger, stored, changes, users) if foreign else changed(stored, changes))
+        inputs = reread_inputs(job, ledger.started, changes, caller.model is not None or not needs_model)
+        from_elsewhere = foreign or (ledger.started.from_elsewhere and not trust)
         with folder.appending() as trace:
             run, stored = Run(job, caller, folder, ledger, trace), storable(job)
-            run.emit(Resumed(stored, inputs, seal(folder, stored, inputs), key_names(job)))
+            run.emit(Resumed(stored, inputs, seal(folder, stored, inputs), key_names(job), from_elsewhere))
             yield run

@@ -9,7 +9,7 @@ from loopbox.agent.model import Remark
 from loopbox.agent.models.endpoint import key_values
 from loopbox.base.errors import InputError
 from loopbox.base.secrets import Masker
-from loopbox.record.events import Event, Resumed, Saved, Started, Stopped
+from loopbox.record.events import Event, Resumed, Saved, Started, Stopped, Typed
 
 _SHORTEST_KEY = 12
 """Shorter keys are the dummies that local servers take, such as `none`. Masking those would garble results."""
@@ -29,6 +29,8 @@ def masked(event: Event, mask: Callable[[str], str]) -> Event:
             return replace(event, text=mask(event.text))
         case Returned():
             return replace(event, result=replace(event.result, text=mask(event.result.text)))
+        case Typed(command, result):
+            return Typed(mask(command), result)
         case Stopped():
             return Stopped(replace(event.stop, text=mask(event.stop.text)))
         case Started() | Resumed():

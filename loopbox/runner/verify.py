@@ -4,17 +4,19 @@ from pathlib import Path
 
 from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.record.receipt import Receipt
+from loopbox.record.receipt import UNCOMMITTED, Receipt
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch, listed, too_large
 from loopbox.workspaces.patch.diffs import as_written
 from loopbox.workspaces.patch.prose import SkipKind, Skipped
 from loopbox.workspaces.source import Source, check_branch, diff_from
+from loopbox.workspaces.work_tree import Uncommitted, read_uncommitted
 
 from .inputs import source_of
 from .lifecycle import carry_out
-from .run import Caller, Run, new_run
+from .run import Caller, Run, new_run, passing_run
 from .stage import Stage
 
 _NOT_JUDGED: dict[SkipKind, str] = {
@@ -36,10 +38,15 @@ def read_patch(path: Path, most: int) -> bytes:
     return data
 
 
-def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) -> Receipt:
-    """Judge the patch `data`, or what merging the branch `ref` would change."""
-    if (data is None) == (not (ref or "").strip()):
-        raise InputError("Name what to verify: either --patch FILE or --from REF.")
+def verify_patch(
+    job: Job, data: bytes | None, ref: str | None, caller: Caller, *, uncommitted: bool = False, name: str | None = None
+) -> Receipt:
+    """Judge the patch `data`, what merging the branch `ref` would change, or the user's own `uncommitted` work.
+
+    `name` is that of the patch's file.
+    """
+    if (data is not None) + bool((ref or "").strip()) + uncommitted != 1:
+        raise InputError("Name what to verify: one of --patch FILE, --from REF and --uncommitted.")
     if data is not None and not as_written(data).strip():
         raise InputError("The patch is empty. Check the command that made it.")
     if not (job.check or job.checks_file):
@@ -49,16 +56,38 @@ def verify_patch(job: Job, data: bytes | None, ref: str | None, caller: Caller) 
         check_branch(Source(job.repo), ref)
         if not (job.ref or job.repo_in_image):  # What lies uncommitted in the checkout is no part of either branch.
             job = job.model_copy(update={"ref": "HEAD"})
+    own_work = _read_work(job, caller) if uncommitted else None
+    if own_work:
+        job = job.model_copy(update={"ref": own_work.commit})
 
     def work(stage: Stage) -> Stop:
-        deadline = stage.deadline
-        patch = _patch_of_branch(run, stage, ref) if ref else _patch_as_given(run, stage, data or b"")
+        if own_work:
+            patch = _patch_of_work(run, stage, own_work)
+        else:
+            patch = _patch_of_branch(run, stage, ref) if ref else _patch_as_given(run, stage, data or b"")
         run.folder.save_patch(patch.data)
-        judgement = stage.finish.judge(patch, deadline)
+        judgement = stage.finish.judge(patch, stage.deadline)
         return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
 
-    with new_run(job, caller, "verify") as run:
+    judged = UNCOMMITTED if own_work else f"branch {ref}" if ref else f"patch {name}" if name else None
+    with new_run(job, caller, "verify", judged=judged) as run:
         return carry_out(run, work)
+
+
+def _read_work(job: Job, caller: Caller) -> Uncommitted:
+    """At once, so that the user may go on editing, and need not wait for a set-up to hear that there is none."""
+    if job.repo_in_image:
+        raise InputError("--uncommitted judges a checkout, and --repo-in-image takes its place. Give one.")
+    with passing_run(job, caller) as run:
+        source, deadline = source_of(job, run.inputs, caller.exclude), Deadline(job.max_seconds, run.stopper)
+        return read_uncommitted(source, run.folder.baseline, job.max_patch_size, deadline)
+
+
+def _patch_of_work(run: Run, stage: Stage, work: Uncommitted) -> Patch:
+    assert run.ledger.origin
+    if unseen := set(work.withheld).difference(run.ledger.origin.withheld):
+        run.emit(Remark(f"Not judged, since it is kept out of the box (see --include): {listed(unseen)}."))
+    return work.patch(stage.baseline, run.job.max_patch_size, stage.deadline)
 
 
 def _patch_as_given(run: Run, stage: Stage, data: bytes) -> Patch:

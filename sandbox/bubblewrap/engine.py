@@ -23,12 +23,13 @@ from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.text import one_line
 from loopbox.base.tree import Owner
+from loopbox.sandbox.box import Attached, Terminal
 from loopbox.sandbox.environment import HOME, HOSTNAME, HOSTS, scratch_size
 from loopbox.sandbox.folder import prepare
 from loopbox.sandbox.identity import Accounts
 from loopbox.sandbox.policy import Egress, Policy
 from loopbox.sandbox.shell.box import ShellBox
-from loopbox.sandbox.shell.channel import PATIENCE, SHELL, STATE, Stream
+from loopbox.sandbox.shell.channel import ATTACHED, PATIENCE, SHELL, STATE, Stream
 
 from .pipes import Pipes
 
@@ -165,6 +166,9 @@ class BubblewrapBox(ShellBox):
     def _spawn(self, deadline: Deadline) -> Stream:
         return Pipes(self._lifeline)
 
+    def _attach(self, terminal: Terminal | None, deadline: Deadline) -> Attached:
+        return Pipes(self._lifeline, attached=True, terminal=terminal)
+
     def _command(self, etc: dict[str, int]) -> list[str]:
         policy, network = self.policy, self.policy.network == "open"
         words = [self._engine.program, *_namespaces(network), "--hostname", HOSTNAME, "--new-session", "--as-pid-1"]
@@ -186,7 +190,7 @@ class BubblewrapBox(ShellBox):
         # Before Linux 5.14 the limit on processes is shared with the user's others, outside the box.
         kernel = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
         pids = policy.pids if kernel >= [5, 14] else 0
-        settings = {"uid": self.identity.uid, "memory": policy.memory, "pids": pids, "shell": SHELL}
+        settings = {"uid": self.identity.uid, "memory": policy.memory, "pids": pids, "programs": [SHELL, ATTACHED]}
         source = files(__package__).joinpath("launcher.py").read_text()
         # The source is kept out of the command line, where it would fill every `ps` in the box.
         start = "import os; exec(os.environ.pop('LOOPBOX_LAUNCHER'))"

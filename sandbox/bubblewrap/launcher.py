@@ -1,11 +1,12 @@
 """Process 1 of a bubblewrap box. It runs inside, from its source, and may import only the standard library.
 
 Its stdin is a socket to the host, and the lifeline: when that closes, it exits and the kernel ends the box. Each
-message brings four descriptors: the streams of a new shell, and a pipe for that shell's exit code. Nothing in the
-box can signal process 1 or open its descriptors, so that code cannot be forged.
+message is the number of a program, and brings four descriptors: its streams, and a pipe for its exit code. Nothing
+in the box can signal process 1 or open its descriptors, so that code cannot be forged.
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import resource
@@ -13,6 +14,7 @@ import select
 import signal
 import socket
 import sys
+import termios
 from contextlib import suppress
 
 _SET_DUMPABLE = 4
@@ -42,7 +44,7 @@ def confine(uid: int, memory: int, pids: int) -> None:
             resource.setrlimit(kind, (value, value))
 
 
-def serve(shell: list[str]) -> None:
+def serve(programs: list[list[str]]) -> None:
     host = socket.socket(fileno=0)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -63,7 +65,7 @@ def serve(shell: list[str]) -> None:
             os.set_inheritable(descriptor, False)
         *streams, status = descriptors
         try:
-            waiting[spawn(shell, streams)] = status
+            waiting[spawn(programs[message[0]], streams)] = status
         except OSError:
             os.close(status)
         for descriptor in streams:
@@ -80,6 +82,8 @@ def spawn(shell: list[str], streams: list[int]) -> int:
             signal.signal(ordinary, signal.SIG_DFL)
         for number, descriptor in enumerate(streams):
             os.dup2(descriptor, number)
+        if os.isatty(0):
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         os.execvp(shell[0], shell)
     finally:
         os._exit(127)
@@ -99,4 +103,4 @@ if __name__ == "__main__":
     os.environ.pop("LC_CTYPE", None)  # Python's own addition
     settings = json.loads(sys.argv[1])
     confine(settings["uid"], settings["memory"], settings["pids"])
-    serve(settings["shell"])
+    serve(settings["programs"])

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Protocol
 
 import docker
@@ -13,6 +14,7 @@ from docker.utils import parse_repository_tag
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
+from loopbox.sandbox.box import Attached, Terminal
 from loopbox.sandbox.environment import HOME, HOSTNAME, scratch_size
 from loopbox.sandbox.identity import Identity
 from loopbox.sandbox.policy import Egress, Policy
@@ -21,7 +23,7 @@ from loopbox.sandbox.shell.channel import STATE, Stream
 
 from .container import LIFELINE_UID, Config, Container, bare_config
 from .disk import DiskMeter
-from .stream import ask, endpoint
+from .stream import AttachedExec, ask, endpoint
 
 MARKER = "/dev/loopbox-marker"
 INSTALLER_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"]
@@ -146,6 +148,10 @@ class DockerBox(ShellBox):
 
     def _spawn(self, deadline: Deadline) -> Stream:
         return self.container.shell(str(self._blueprint.identity), deadline)
+
+    def _attach(self, terminal: Terminal | None, deadline: Deadline) -> Attached:
+        start = partial(AttachedExec, self._blueprint.api, self.container.id, str(self._blueprint.identity), terminal)
+        return ask("start a shell in the box", start, deadline)
 
 
 def _other_volumes(blueprint: Blueprint, mounts: Sequence[Mount]) -> list[str]:

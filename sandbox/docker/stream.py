@@ -9,10 +9,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import docker
+from docker.errors import DockerException
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.base.errors import SandboxError
-from loopbox.sandbox.shell.channel import PATIENCE, SHELL, Piece
+from loopbox.sandbox.box import Piece, Terminal
+from loopbox.sandbox.shell.channel import ATTACHED, PATIENCE, SHELL
 
 from .errors import engine_errors
 
@@ -20,6 +22,8 @@ T = TypeVar("T")
 _HEADER = struct.Struct(">BxxxL")
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _CHUNK = 256 * 1024
+_NO_KEYS = "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^"
+"""Some keys must detach from a terminal. The usual ones begin with Ctrl-P, which a shell needs."""
 
 
 def ask(doing: str, request: Callable[[], T], deadline: Deadline) -> T:
@@ -104,10 +108,13 @@ class Hijacked:
 class Exec(Hijacked):
     """A `SHELL` in a container. Abandoned, it ends by itself when its stdin closes."""
 
-    def __init__(self, api: docker.APIClient, container: str, user: str) -> None:
-        self._api = api
-        self._id = api.exec_create(container, SHELL, stdin=True, user=user)["Id"]
-        super().__init__(api, f"/exec/{self._id}/start", {"Detach": False, "Tty": False})
+    def __init__(
+        self, api: docker.APIClient, container: str, user: str, argv: list[str] = SHELL, *, tty: bool = False
+    ) -> None:
+        self._api, self._tty = api, tty
+        keys = _NO_KEYS if tty else None
+        self._id = api.exec_create(container, argv, stdin=True, user=user, tty=tty, detach_keys=keys)["Id"]
+        super().__init__(api, f"/exec/{self._id}/start", {"Detach": False, "Tty": tty})
 
     def exit_code(self, deadline: Deadline) -> int:
         patience = Deadline(PATIENCE)
@@ -117,3 +124,32 @@ class Exec(Hijacked):
                 return int(state["ExitCode"])
             deadline.sleep(0.005)
         raise SandboxError("The engine closed a command's output but gives no exit code. Check the engine's log.")
+
+
+class AttachedExec(Exec):
+    def __init__(self, api: docker.APIClient, container: str, user: str, terminal: Terminal | None) -> None:
+        super().__init__(api, container, user, ATTACHED, tty=bool(terminal))
+        if terminal:
+            self.resize(terminal)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._outgoing)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def end_input(self) -> None:
+        with suppress(OSError):  # Not the socket's own method, which for TLS would also end the decrypting.
+            socket.socket.shutdown(self._socket, socket.SHUT_WR)
+
+    def resize(self, terminal: Terminal) -> None:
+        with suppress(DockerException, OSError):  # It may have ended.
+            self._api.exec_resize(self._id, terminal.rows, terminal.columns)
+
+    def _frames(self) -> list[Piece]:
+        """A terminal has one stream, without frames."""
+        if not self._tty:
+            return super()._frames()
+        data, self._incoming = bytes(self._incoming), bytearray()
+        return [("stdout", data)] if data else []

@@ -4,6 +4,7 @@ A command is sent again only if it never began. When a method returns or raises,
 killed by a second shell or, if that fails, with the whole box.
 """
 
+import os
 import posixpath
 import shlex
 import threading
@@ -15,14 +16,15 @@ from dataclasses import replace
 
 from loopbox.base.deadline import POLL, Cancelled, Deadline
 from loopbox.base.errors import SandboxError
-from loopbox.sandbox.box import KEEP, Background, Output, Result, Sink
+from loopbox.sandbox.box import KEEP, Attached, Background, Output, Result, Sink, Terminal
 from loopbox.sandbox.environment import exports, scratch_size, starting_files, variables
 from loopbox.sandbox.policy import Policy
 
-from .channel import PATIENCE, STATE, Broken, Channel, ShellCall, Stream
+from .channel import ATTACHED, PATIENCE, STATE, Broken, Channel, ShellCall, Stream
 
 KILLED = 137
 INSTALLER_LOST = "The set-up box broke, and what it had installed is lost. Run again."
+_PROMPT = "loopbox:$PWD$ "
 _GRACE = 10
 """Seconds for a kill to take effect before the box is replaced."""
 _RESERVE = 8
@@ -58,6 +60,10 @@ class ShellBox(ABC):
     @abstractmethod
     def _spawn(self, deadline: Deadline) -> Stream:
         """Start `channel.SHELL` in the box, as its user."""
+
+    @abstractmethod
+    def _attach(self, terminal: Terminal | None, deadline: Deadline) -> Attached:
+        """Start `channel.ATTACHED` in the same way."""
 
     @abstractmethod
     def sync(self, *, deadline: Deadline) -> None: ...
@@ -148,6 +154,19 @@ class ShellBox(ABC):
             except SandboxError:
                 self._replace(deadline)
                 return self._start(command, deadline)
+
+    def attach(self, command: str | None, terminal: Terminal | None, *, deadline: Deadline) -> Attached:
+        shell = "$(command -v bash || command -v sh)"
+        start = f'exec "{shell}" {"${BASH_VERSION:+--norc} -s" if command is None else "-c " + shlex.quote(command)}'
+        looks = exports({"TERM": terminal.kind, "PS1": _PROMPT}) + "unset GIT_EDITOR\n" if terminal else ""
+        code = f'{self._settings}\ncd "$lb_workdir" || exit 126\nlb_environment\n{self._init}{looks}{start}'
+        script = f'export LANG="${{LANG:-C.UTF-8}}"\necho 1000 2>/dev/null >/proc/self/oom_score_adj\n{code}'
+        with self._exclusively(deadline):
+            self._channel = self._channel or self._connect(deadline)
+            self._channel_used = True
+            self._channel.store(f"{STATE}/person", os.fsencode(script), deadline)
+            self._channel.store(ATTACHED[-1], f'exec "{shell}" {STATE}/person'.encode(), deadline)
+            return self._attach(terminal, deadline)
 
     def ended(self, *, deadline: Deadline) -> list[Background]:
         with self._busy:

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.resources import files
-from typing import Literal, Protocol
+from typing import Protocol
 
 from loopbox.base.deadline import POLL, Deadline
 from loopbox.base.errors import SandboxError
 from loopbox.base.text import encodable, one_line
-from loopbox.sandbox.box import Sink
+from loopbox.sandbox.box import Piece, Sink
 
 from .capture import Capture
 
@@ -26,7 +26,8 @@ PATIENCE = 60
 
 SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash --norc -s; exec sh -s"]
 
-Piece = tuple[Literal["stdout", "stderr"], bytes]
+ATTACHED = ["sh", f"{STATE}/attached"]
+"""A script that is stored first, since no setting may be an argument."""
 
 
 class Stream(Protocol):

@@ -50,7 +50,7 @@ def plan_apply(scratch: Scratch, patch: bytes, folder: Path, earlier: bytes = b"
         _require_on_disk([path for path, entry in indexed.items() if entry.sparse and path not in mine], folder)
         try:
             edits = merge(scratch, {path: old[path] for path in paths}, {path: new[path] for path in paths}, mine)
-            blocked = [path for path, entry in edits.items() if entry and not _vacant(tree, path, edits)]
+            blocked = [path for path, entry in edits.items() if entry and not vacant(tree, path, edits)]
             if blocked := blocked or _twins(paths, statuses):
                 raise Conflict(f"The patch conflicts with {listed(blocked)}", blocked)
         except Conflict as conflict:
@@ -144,14 +144,14 @@ def _is_stored(scratch: Scratch, entry: TreeEntry, oid: str) -> bool:
     return any(object_id(Blob.of(form), like=oid) == oid for form in {text, text.replace(b"\r\n", b"\n")})
 
 
-def _vacant(tree: Tree, path: str, edits: Edits) -> bool:
+def vacant(tree: Tree, path: str, edits: Edits) -> bool:
     """Whether a file can go here without the loss of something that the patch does not know."""
     status = tree.status(path)
     if status is None or git_mode(status):
         return True
     inside = tree.list(path).items()
     return stat.S_ISDIR(status.st_mode) and all(
-        inner in edits if git_mode(found) else _vacant(tree, inner, edits) for inner, found in inside
+        inner in edits if git_mode(found) else vacant(tree, inner, edits) for inner, found in inside
     )
 
 

@@ -61,7 +61,7 @@ def plan_commit(scratch: Scratch, patch: bytes, folder: Path, branch: str, start
     base = git.commit(start.commit, deadline) if start.commit else None
     plans, conflicts = [], []
     for commit in dict.fromkeys(filter(None, (base, git.commit("HEAD", deadline)))) or [None]:
-        parent = _Parent(attributes, place.root, commit)
+        parent = Parent(attributes, place.root, commit)
         try:
             edits, unlike = parent.take(wanted, at_start=commit == base)
         except Conflict as conflict:
@@ -96,6 +96,23 @@ def make_commit(scratch: Scratch, plan: CommitPlan, message: str) -> str:
         raise InputError(f"Could not make the branch {one_line(plan.branch)}: {error.said}") from None
 
 
+def remove_branch(folder: Path, branch: str, commit: str, deadline: Deadline, *, dry_run: bool = False) -> bool:
+    """Take back `make_commit`. False if the branch is gone already."""
+    place, ref = locate(folder), f"refs/heads/{branch}"
+    if not (place.git and (tip := place.git.commit(ref, deadline))):
+        return False
+    trees = place.git("worktree", "list", "--porcelain", deadline=deadline).split(b"\n")
+    if tip != commit or os.fsencode(f"branch {ref}") in trees:
+        why = "has moved since the apply" if tip != commit else "is checked out"
+        raise Conflict(f"The branch {one_line(branch)} {why}. Nothing was changed. Use git to take the commit out.")
+    if not dry_run:
+        try:
+            _as_owner(place.git, place.root)("update-ref", "--no-deref", "-d", ref, commit, deadline=Deadline())
+        except GitError as error:
+            raise InputError(f"Could not remove the branch {one_line(branch)}: {error.said}") from None
+    return True
+
+
 def require_valid_name(git: Git, branch: str, deadline: Deadline) -> None:
     reserved = branch.startswith("-") or branch in ("HEAD", "@") or "\0" in branch
     if reserved or git.line("check-ref-format", f"refs/heads/{branch}", deadline=deadline) is None:
@@ -127,7 +144,7 @@ def _identity(git: Git, role: str, deadline: Deadline) -> str:
     return known or f"loopbox <loopbox@localhost> {int(time.time())} +0000"
 
 
-class _Parent:
+class Parent:
     """A commit that the patch might go on. Its files are kept by their names from the top of the repository."""
 
     def __init__(self, attributes: Attributes, root: Path, commit: str | None) -> None:
@@ -152,7 +169,7 @@ class _Parent:
             else:
                 self._unread.add(under + name)
 
-    def _load(self, names: Collection[str]) -> Files:
+    def load(self, names: Collection[str]) -> Files:
         files = {name: self._files[name] for name in names if name in self._files and name not in self._loaded}
         if missing := [name for name, file in files.items() if file.size < 0]:
             raise InputError(f"This partial clone has not fetched {listed(missing)}. Check that out once.")
@@ -166,7 +183,7 @@ class _Parent:
         if inside := [name.removeprefix(lead) for name in self._submodules & (named | folders_of(named))]:
             message = f"The patch changes files in the submodule {listed(inside)}, which a commit here cannot hold."
             raise Conflict(f"{message} Apply it without --branch.", inside, "submodule")
-        added = self._attributes.add(wanted, self._load)
+        added = self._attributes.add(wanted, self.load)
         if added.filtered:
             raise Conflict(
                 f"Git stores {listed(added.filtered)} through a filter ({listed(added.filtered.values())}), and "
@@ -174,9 +191,9 @@ class _Parent:
                 added.filtered,
                 "filter",
             )
-        old = self._attributes.add(originals, self._load).files
+        old = self._attributes.add(originals, self.load).files
         below = {name for name in self._files if not named.isdisjoint(parents(name))}
-        near = self._load({name for name in named | folders_of(named) | below if name.startswith(lead)})
+        near = self.load({name for name in named | folders_of(named) | below if name.startswith(lead)})
         committed = {name.removeprefix(lead): entry for name, entry in near.items()}
         # A file that is as the run found it needs no merge, even if git would store it otherwise today.
         as_found = {
@@ -207,7 +224,7 @@ class _Parent:
                 unlike.append(path)
             elif not self._holds(path, found[path]):
                 doubtful[path] = found[path]
-        stored = self._attributes.add(doubtful, self._load).files
+        stored = self._attributes.add(doubtful, self.load).files
         return unlike + [path for path, entry in stored.items() if not (entry and self._holds(path, entry))]
 
     def _holds(self, path: str, entry: TreeEntry) -> bool:
@@ -221,7 +238,7 @@ class _Parent:
         digest = hashlib.sha256()
         for chunk in self._scratch.blob(entry).chunks:
             digest.update(chunk)
-        [pointer] = self._load([self._lead + path]).values()
+        [pointer] = self.load([self._lead + path]).values()
         return f"\noid sha256:{digest.hexdigest()}\n".encode() in self._scratch.read(pointer)
 
     def _alike(self, one: TreeEntry | None, other: TreeEntry | None) -> bool:

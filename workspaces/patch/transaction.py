@@ -39,6 +39,8 @@ class Swap:
     after: TreeEntry | None
     status: os.stat_result | None = None
     """Of what was at `path` when `before` was read."""
+    bits: int = 0o777
+    """The most permissions that a new file gets."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ class _Journal:
         for number, swap in enumerate(swaps):
             deadline.check()
             if swap.after:
-                _write(staging, f"new-{number}", read(swap.after), swap.status, owner)
+                _write(staging, f"new-{number}", read(swap.after), swap.status, owner, swap.bits)
             if swap.after and swap.before and swap.status:
                 _write(staging, f"old-{number}", read(swap.before), swap.status, owner)
                 times = swap.status.st_atime_ns, swap.status.st_mtime_ns
@@ -252,14 +254,16 @@ def _mark(status: os.stat_result | None) -> tuple[int, ...] | None:
     return (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns) if status and git_mode(status) else None
 
 
-def _write(staging: int, name: str, blob: Blob, old: os.stat_result | None, owner: os.stat_result) -> None:
+def _write(
+    staging: int, name: str, blob: Blob, old: os.stat_result | None, owner: os.stat_result, most: int = 0o777
+) -> None:
     """A changed file keeps its owner and permissions. A new one follows the umask."""
     if blob.mode == LINK:
         os.symlink(blob.read(), name, dir_fd=staging)
         _give(name, staging, owner)
         return
     flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if blob.mode & 0o100 else 0o666
-    with open(os.open(name, flags, bits, dir_fd=staging), "wb") as file:
+    with open(os.open(name, flags, bits & most, dir_fd=staging), "wb") as file:
         file.writelines(blob.chunks)
         if not (old and stat.S_ISREG(old.st_mode)):
             _give(name, staging, owner)

@@ -5,8 +5,7 @@ Copying has hashed every file, so none is read again for this. `git status` woul
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from loopbox.workspaces.store.objects import TreeEntry, object_id
 from loopbox.workspaces.store.snapshot import Snapshot
 
 from .listing import Listing, repository_at
-from .source import MOST_NAMED, Origin
+from .source import Origin
 
 _LARGEST_TEXT = 16 << 20
 _INDEX_ROW = re.compile(rb"\d+ (\w+) 0\t([^\0]*)\0.*\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+)\t")
@@ -39,10 +38,10 @@ class _Staged(NamedTuple):
     size: int
 
 
-def uncommitted_paths(listing: Listing, origin: Origin, saved: Snapshot, deadline: Deadline) -> tuple[str, ...]:
-    """The first paths that are new, changed or deleted. A plain folder has no commit to differ from."""
+def uncommitted_paths(listing: Listing, origin: Origin, saved: Snapshot, deadline: Deadline) -> Iterable[str]:
+    """The paths that are new, changed or deleted. A plain folder has no commit to differ from."""
     if not (listing.from_checkout and origin.root):
-        return tuple(sorted(listing.on_disk)[:MOST_NAMED]) if origin.commit else ()
+        return sorted(listing.on_disk) if origin.commit else ()
     git = repository_at(Path(origin.root))
     if git and git.line("rev-parse", "--verify", f"{origin.commit}:{origin.prefix}", deadline=deadline) == saved.tree:
         return ()
@@ -58,7 +57,7 @@ def uncommitted_paths(listing: Listing, origin: Origin, saved: Snapshot, deadlin
         return git_can_hold(path) and path not in listing.withheld and listing.selection.tracked(path) == "copied"
 
     in_doubt = (copied.keys() ^ committed.keys()) | rewritten.keys()
-    return tuple(islice(filter(is_uncommitted, sorted(in_doubt)), MOST_NAMED))
+    return filter(is_uncommitted, sorted(in_doubt))
 
 
 def _files_at(

@@ -4,7 +4,9 @@ The host's git reads a baseline's settings and follows its pointers to other rep
 are kept, and the rest is written anew.
 """
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
@@ -15,10 +17,14 @@ from .objects import init_bare, write_commit
 from .snapshot import MANIFEST, PACKS, Snapshot
 
 
-def copy_recorded(git_dir: Path, into: Path, deadline: Deadline) -> None:
-    """Through no link."""
+def copy_recorded(git_dir: Path, into: Path, deadline: Deadline, *, share: bool = False) -> None:
+    """Through no link. Packs that nobody else can change, and only those, may be given a second name by `share`."""
 
     def copy(name: str) -> None:
+        with suppress(OSError):
+            if share and name != MANIFEST:
+                os.link(git_dir / name, into / name)
+                return
         with old.blob(f"{git_dir.name}/{name}") as blob:
             if not blob or blob.mode == LINK:
                 raise _damaged(git_dir)

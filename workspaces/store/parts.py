@@ -13,7 +13,7 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -88,9 +88,14 @@ class Signposts:
             self._point(state, Path(name))
         return Part(name, files, pack.places)
 
-    def dead(self) -> list[Path]:
-        """Those that lead nowhere. Removing one that has just come to life does no harm."""
-        return [link for link in self.folder.glob("*") if not os.path.exists(link)]
+    def mend(self, others: Iterable[Path]) -> None:
+        """Point those that lead nowhere into one of the `others`, which are folders of packs, or remove them."""
+        for pack in (pack for packs in others for pack in packs.glob("pack-*.pack")):
+            if PART_NAME.fullmatch(name := pack.stem.removeprefix("pack-")) and not os.path.exists(self.folder / name):
+                self._point(name, pack)
+        for link in self.folder.glob("*"):
+            if not os.path.exists(link):  # If it has just come to life, that costs no more than a copy.
+                link.unlink(missing_ok=True)
 
     def _borrow(self, name: str, packs: Path, deadline: Deadline) -> bool:
         """Link the part into `packs`, if it is whole and only this user can change it."""

@@ -6,19 +6,17 @@ that did differ went its own way. The run's folder is only read, and the replay'
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from loopbox.agent.messages import Call
-from loopbox.base import folders
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
-from loopbox.base.tree import remove_tree
 from loopbox.checks.results import Judgement, Verdict
 from loopbox.record.events import Copied, Inputs
 from loopbox.record.ledger import Ledger
-from loopbox.record.store import RunFolder, all_runs
+from loopbox.record.store import RunFolder
 from loopbox.runner.prepare import prepare
-from loopbox.runner.run import Caller, Run, new_run
+from loopbox.runner.run import Caller, Run, passing_run
 from loopbox.runner.stage import Stage
 from loopbox.settings.config import Options
 from loopbox.workspaces.patch import Patch
@@ -27,6 +25,9 @@ from loopbox.workspaces.store.foreign import copy_recorded
 from .player import Difference, Played, Player, named
 from .recording import read_script
 from .settings import job_for_replay
+
+_SYNCED = "Only what came after the last /sync was played. The baseline from before it is not kept."
+_BY_HAND = "What was typed in the shell is not recorded. The patch that it led to was laid out as it is."
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = F
     differences += _in_checks(None, "on the patch", judged, judgement) if judged else []
     first = min(differences, key=lambda found: (found.turn is None, found.turn), default=None)
     notes = _notes(played.unrepeatable, ledger.prepared.image, stage.prepared.image)
+    notes += (_SYNCED,) if ledger.synced_at else ()
+    notes += (_BY_HAND,) if ledger.started.heritage and not ledger.synced_at else ()
     return Replay(ledger.started.id, same, played.calls, same_patch, was, judgement.verdict, first, notes)
 
 
@@ -83,12 +86,9 @@ def _recorded_patch(folder: RunFolder, ledger: Ledger) -> bytes | None:
 def _prepared(
     folder: RunFolder, ledger: Ledger, given: Options, caller: Caller, trust: bool
 ) -> Iterator[tuple[Run, Stage]]:
-    job, place = job_for_replay(folder, ledger, given, trust=trust), folders.home() / "replays"
-    for killed in [run for run in all_runs(place) if not run.live]:
-        remove_tree(killed.path)
+    job = job_for_replay(folder, ledger, given, trust=trust)
     assert ledger.origin
-    inputs = Inputs(ledger.started.inputs.checks)
-    with new_run(job, replace(caller, runs=place), "unrecorded", inputs) as run, run.discarded():
+    with passing_run(job, caller, Inputs(ledger.started.inputs.checks)) as run:
         copy_recorded(folder.baseline, run.folder.baseline, run.stopper)
         run.emit(Copied(ledger.origin))
         with prepare(run) as stage:

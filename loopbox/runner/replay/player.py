@@ -19,7 +19,7 @@ from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.patch.diffs import parse
 from loopbox.workspaces.patch.placing import at_depth
 
-from .recording import Action, Await, Checkpoint, RecordedCall, Reopen
+from .recording import Action, Await, Checkpoint, LayOut, RecordedCall, Reopen
 
 _LONGEST_PAUSE = 10
 _SENT_TO_BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
@@ -86,6 +86,8 @@ class Player:
                     patch, acts, self._played.writers = self._checkpoints.pop()
                     if acts != self._acts or self._look().digest != patch.digest:
                         self._reopen(patch)
+                case LayOut(data):
+                    self._reopen(Patch(data))
                 case Reopen(from_patch):
                     self._reopen(self._look() if from_patch else None)
         return self._played

@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 from loopbox.agent.context import MAX_RESULT, result_limit
 from loopbox.agent.events import Called, Opened, Prompted, Returned, Undone
-from loopbox.agent.messages import ToolResult
-from loopbox.record.events import Connected, Resumed, Started, Stopped
+from loopbox.agent.messages import Call, ToolResult
+from loopbox.base.errors import InputError
+from loopbox.base.tree import read_inside
+from loopbox.record.events import Connected, LaidOut, Resumed, Started, Stopped, Synced, Typed
 from loopbox.record.store import RunFolder
 from loopbox.settings.config import make_job
+from loopbox.workspaces.patch import Patch
+
+_TYPED_TIMEOUT = 1e6
+"""What a person types is cut short only by them, or by --max-seconds."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +49,25 @@ class Reopen:
     """A run that ended in order kept its patch, and no ignored file."""
 
 
-Action = RecordedCall | Await | Checkpoint | Undone | Reopen
+@dataclass(frozen=True)
+class LayOut:
+    """The user brought the workspace to this patch."""
+
+    patch: bytes
+
+
+Action = LayOut | RecordedCall | Await | Checkpoint | Undone | Reopen
 
 
 def read_script(folder: RunFolder) -> list[Action]:
     running: Called | None = None
     script: list[Action] = []
     began = last_end = timeout = 0.0
-    ended, limit = False, MAX_RESULT
+    ended, limit, turn = False, MAX_RESULT, 0
     for entry in folder.entries():
         match entry.event:
             case Called():
-                running, began = entry.event, entry.at
+                running, began, turn = entry.event, entry.at, entry.event.turn
             case Returned(_, result) if running:
                 if result.ok or result.kind == "half_done":
                     pause, last_end = max(0, began - last_end), entry.at
@@ -64,6 +77,13 @@ def read_script(folder: RunFolder) -> list[Action]:
                 timeout = make_job({"command_timeout": job.get("command_timeout", 120)}).command_timeout
                 script += [Reopen(from_patch=ended)] if isinstance(entry.event, Resumed) else []
                 ended = False
+            case Synced():
+                script.clear()
+            case LaidOut(digest):
+                script.append(LayOut(_kept_patch(folder, digest)))
+            case Typed(command, result):
+                call = Call("typed", "run_command", {"cmd": command})
+                script.append(RecordedCall(Called(turn, call), result, _TYPED_TIMEOUT, limit))
             case Connected(budget=budget):
                 limit = result_limit(budget)
             case Stopped():
@@ -71,6 +91,13 @@ def read_script(folder: RunFolder) -> list[Action]:
             case event:
                 script += _between_calls(event)
     return [*script, RecordedCall(running, None, timeout, limit)] if running else script
+
+
+def _kept_patch(folder: RunFolder, digest: str) -> bytes:
+    data = read_inside(folder.path, folder.laid_out(digest).name, 1 << 31)
+    if data is None or Patch(data).digest != digest:
+        raise InputError(f"{folder.laid_out(digest)} is missing or damaged. Get the whole run folder again.")
+    return data
 
 
 def _between_calls(event: object) -> list[Action]:

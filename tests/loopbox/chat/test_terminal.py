@@ -1,56 +1,24 @@
 """`loopbox chat` in a real pseudo-terminal."""
 
 import json
-import os
 import signal
-from contextlib import contextmanager
 
 import pexpect
 import pytest
 
 from loopbox.record.store import all_runs
-from tests.support.cli import COMMAND, call, wait_until, write_plan
+from tests.support.cli import call, wait_until, write_plan
 from tests.support.repos import make_repo
 from tests.support.server import Server, fail, say, stall, use
+from tests.support.terminal import EDITOR_READY, at_terminal
 
 pytestmark = pytest.mark.usefixtures("image")
 
 CHECK = "grep -q good value"
-EDITOR_READY = "\x1b[?2004h"
 
 
-class Terminal:
-    def __init__(self, child):
-        self.child = child
-
-    def see(self, text):
-        """All that was shown before `text`."""
-        self.child.expect_exact(text)
-        return self.child.before
-
-    def type(self, keys):
-        """At the next prompt."""
-        shown = self.see(EDITOR_READY)
-        self.child.send(keys)
-        return shown
-
-    def ask(self, line, answer):
-        self.type(line + "\r")
-        return self.see(answer)
-
-    def ended(self):
-        self.child.expect(pexpect.EOF)
-        assert "Traceback" not in self.child.before
-        return self.child.wait()
-
-
-@contextmanager
 def chat(repo, *flags, term="xterm"):
-    args = [*COMMAND[1:], "chat", "--repo", str(repo), *map(str, flags)]
-    env = {**os.environ, "TERM": term}
-    with pexpect.spawn(COMMAND[0], args, env=env, encoding="utf-8", timeout=90, dimensions=(40, 200)) as child:
-        child.delaybeforesend = None
-        yield Terminal(child)
+    return at_terminal("chat", "--repo", repo, *flags, term=term)
 
 
 @pytest.fixture

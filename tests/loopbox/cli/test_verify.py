@@ -1,5 +1,7 @@
 """Other people's patches and branches, from the command line."""
 
+import json
+
 import pytest
 
 from tests.support.cli import loopbox
@@ -97,3 +99,15 @@ def test_a_sha256_repository_by_url(tmp_path):
     commit_on(repo, "fix", {"state.txt": "fixed\n"})
     commit_on(repo, "main", {"other": ""})
     receipt_of("verify", "--repo", repo.as_uri(), "--from", "fix", "--check", CHECK, status=0)
+
+
+def test_uncommitted_work_is_judged_against_head(broken):
+    assert loopbox("verify", "--uncommitted", "--check", CHECK, cwd=broken).returncode == 2
+    (broken / "state.txt").write_text("fixed\n")
+    (broken / ".env").write_text("KEY=1\n")
+    done = loopbox("verify", "--uncommitted", "--check", CHECK, "--json", cwd=broken)
+    receipt = json.loads(done.stdout)
+    assert (receipt["verdict"], receipt["checks"]["before"][0]["passed"]) == ("passed", False)
+    assert (receipt["files_changed"], "Not judged" in done.stderr) == (["state.txt"], True)
+    [row] = loopbox("ls", cwd=broken).stdout.splitlines()[1:]
+    assert row.endswith("broken  verify uncommitted work")

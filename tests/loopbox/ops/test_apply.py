@@ -12,8 +12,10 @@ from subprocess import TimeoutExpired
 import pytest
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
 from loopbox.checks.notes import HOLDS_SECRET, Review
 from loopbox.ops.apply import Delivery
+from loopbox.ops.gc import on_disk
 from loopbox.ops.latest import latest_run_in
 from loopbox.record.applied import applies_of
 from loopbox.record.store import RunFolder
@@ -285,7 +287,7 @@ def test_a_branch_from_before_a_resume_is_not_taken_for_todays_patch(repo, tmp_p
 def gc(tmp_path):
     # No engine and a cache of its own: other tests' containers and set-ups are not this one's to remove.
     env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "LOOPBOX_CACHE": str(tmp_path / "cache")}
-    return lambda *flags: loopbox("gc", *flags, env=env).stdout
+    return lambda *flags, **more: loopbox("gc", *flags, env=env | more).stdout
 
 
 def test_gc_previews_and_spares_new_and_live_runs(repo, home, gc):
@@ -310,6 +312,36 @@ def test_gc_keeps_a_passed_patch_that_was_never_applied(repo, home, gc):
     assert (f"{repo}/notes.txt" in said, applies_of(applied.path.name)) == (True, [])
     gc("--older-than", "0", "--yes", "--unapplied")
     assert list(home.glob("runs/*")) == []
+
+
+def test_gc_frees_a_shared_source_with_its_last_run(tmp_path, home):
+    repo = make_repo(tmp_path / "large", {"large": os.urandom(2 << 20)})
+    runs = [stored_run(repo, {"b": b""}, verdict="failed") for _ in range(3)]
+    for run in runs[:2]:
+        os.utime(run.trace, (0, 0))
+    assert [item.size > 1 << 20 for item in on_disk(3600).garbage if "run" in item.what] == [False, False]
+    assert sorted(item.size > 1 << 20 for item in on_disk(0).garbage if "run" in item.what) == [False, False, True]
+
+
+def test_gc_spares_a_run_that_was_resumed_after_the_preview(repo):
+    run = stored_run(repo, {"b": b""}, verdict="failed")
+    [item] = [item for item in on_disk(0).garbage if run.path.name in item.what]
+    resumed(run, {"b": b"more"})
+    with pytest.raises(InputError, match="resumed"):
+        item.remove()
+    assert run.receipt().verdict == "passed"
+
+
+def test_a_killed_gc_leaves_each_run_whole_or_gone(repo, tmp_path, home, gc):
+    for _ in range(2):
+        stored_run(repo, {"b": b""}, verdict="failed")
+    hook = "lambda event, args: event == 'os.remove' and str(args[0]).endswith('.pack') and os._exit(9)"
+    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nsys.addaudithook({hook})")
+    gc("--older-than", "0", "--yes", PYTHONPATH=str(tmp_path))
+    [row] = json.loads(cli("ls", "--json").stdout)
+    assert (len(list(home.glob("runs/*"))), cli("apply", row["id"], "--force").returncode) == (2, 0)
+    assert "remains of run" in gc("--yes")
+    assert [path.name for path in home.glob("runs/*")] == [row["id"]]
 
 
 def test_a_run_from_elsewhere_cannot_choose_the_folder_that_it_changes(repo, tmp_path):

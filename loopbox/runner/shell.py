@@ -1,0 +1,145 @@
+"""A person in a box like a run's, on its patched tree. That run is only read: what they keep is a new one."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopbox.agent.stops import Stop
+from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
+from loopbox.base.text import cut, one_line
+from loopbox.base.tree import remove_copy
+from loopbox.record.events import Checked, Copied, Inputs
+from loopbox.record.ledger import Ledger
+from loopbox.record.receipt import Receipt
+from loopbox.record.store import RunFolder
+from loopbox.sandbox.box import Box
+from loopbox.settings.config import Options, changed, make_job, with_keys
+from loopbox.settings.job import Job, having
+from loopbox.settings.traits import Trait
+from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.store.foreign import copy_recorded
+
+from .ending import note_laid_out
+from .hidden import copy_kept, not_yet_kept
+from .lifecycle import carry_out
+from .prepare import prepare
+from .provenance import is_own, require_plain_files
+from .replay.settings import job_for_a_copy
+from .run import Caller, Run, new_run, passing_run
+from .stage import Stage
+
+BY_HAND = Stop("done", "The patch was changed by hand, in `loopbox shell`.")
+_GRACE = 600
+"""Seconds to fetch the work from a volume, after an interrupt too."""
+_NO_TASK = "Go on with the change that is in the workspace."
+Work = Callable[[Box, Deadline], None]
+
+
+@dataclass(frozen=True)
+class Original:
+    """The run to step into, and the settings on which that is done."""
+
+    folder: RunFolder
+    ledger: Ledger
+    patch: bytes
+    job: Job
+    own: bool
+    alike: bool
+    """Its checks on the baseline would run just as they did."""
+
+    @classmethod
+    def of(cls, folder: RunFolder, given: Options, users: Options, *, trust: bool) -> "Original":
+        """`given` takes the place of the run's settings. `users` are the settings that the user has anyway."""
+        folder.require_ended()
+        ledger = folder.ledger()
+        if not ledger.origin:
+            raise InputError(f"The run {one_line(ledger.started.id)} never copied its source. Start it again.")
+        if folder.workspace.exists() or folder.synced.exists():
+            raise InputError(f"The run {folder.path.name} has work that it could not save. Run `loopbox resume` on it.")
+        started = ledger.started
+        if own := trust or is_own(folder, ledger):
+            job = make_job(changed(with_keys(started.job, started.key_names, users), given))
+        else:
+            require_plain_files(folder)
+            hidden = not_yet_kept(started.inputs.checks, folder)
+            job = job_for_a_copy(ledger, given, hidden, "To be entered, this run")
+        ran_on = make_job(started.job) if own else None
+        alike = bool(ran_on and all(getattr(job, name) == getattr(ran_on, name) for name in having(Trait.BOX)))
+        return cls(folder, ledger, folder.patch(), job, own, alike)
+
+
+def look_inside(original: Original, caller: Caller, work: Work) -> tuple[str, ...]:
+    """Returns the paths that `work` changed, which are thrown away."""
+    with passing_run(original.job, replace(caller, attended=True), _inputs(original)) as run:
+        _inherit(run, original)
+        with prepare(run) as stage:
+            before = _work_in(stage, work)
+            after = stage.workspace.patch(stage.deadline, leave_out_large=True)
+            return stage.baseline.differing(before, after, stage.deadline)
+
+
+def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | None:
+    """None if `work` changed nothing. Like any run, it is checked, and keeps its work after any stop."""
+    ledger, old = original.ledger, original.job
+    task = cut("\n\n".join([old.task, *ledger.transcript.instructions]).strip(), old.max_task_size // 4) or _NO_TASK
+    job = old.model_copy(update={"task": task, "read_only": False, "on_green": None})
+    facts: dict[str, Any] = {
+        "heritage": {name: tuple(dict.fromkeys(digests)) for name, digests in ledger.heritage.items()},
+        "from_elsewhere": ledger.started.from_elsewhere or not original.own,
+    }
+
+    def by_hand(stage: Stage) -> Stop:
+        def begun(box: Box, deadline: Deadline) -> None:
+            note_laid_out(run, original.patch)
+            work(box, deadline)
+
+        before = _work_in(stage, begun)
+        if stage.workspace.patch(stage.deadline, leave_out_large=True).digest == before.digest:
+            raise _Unchanged
+        return BY_HAND
+
+    with new_run(job, replace(caller, attended=True), "run", _inputs(original), **facts) as run:
+        try:
+            _inherit(run, original)
+        except BaseException:
+            remove_copy(run.folder.path)
+            raise
+        try:
+            return carry_out(run, by_hand)
+        except _Unchanged:
+            run.folder.trace.unlink()
+            remove_copy(run.folder.path)
+            return None
+
+
+class _Unchanged(BaseException):
+    """It is no stop, so it passes through the frame of the run."""
+
+
+def _inputs(original: Original) -> Inputs:
+    inputs = original.ledger.started.inputs
+    return replace(inputs, plan=inputs.plan and inputs.plan[original.ledger.played :])
+
+
+def _inherit(run: Run, original: Original) -> None:
+    ledger = original.ledger
+    assert ledger.origin
+    copy_recorded(original.folder.baseline, run.folder.baseline, run.stopper, share=original.own)
+    copy_kept(original.folder, run.folder)
+    run.folder.save_patch(original.patch)
+    run.emit(Copied(ledger.origin))
+    if original.alike and ledger.before:
+        run.emit(Checked(None, ledger.before))
+
+
+def _work_in(stage: Stage, work: Work) -> Patch:
+    """Returns the patch as it was before."""
+    before = stage.workspace.patch(stage.deadline)
+    with closing(stage.open_session(stage.deadline)) as session:
+        try:
+            work(session.box, stage.deadline)
+        finally:
+            session.box.sync(deadline=Deadline(_GRACE))
+    return before
