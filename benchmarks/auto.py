@@ -22,7 +22,7 @@ from typing import Any
 from tests.support.projects import unpacked
 from tests.support.repos import git
 
-from .bench import header, row
+from .tables import header, row
 
 LISTS = Path(__file__).with_name("auto_projects.txt")
 LOOPBOX = shlex.join([sys.executable, "-m", "loopbox"])

@@ -19,10 +19,10 @@ from loopbox.images.resolve import resolve_image
 from loopbox.sandbox.engines import connect
 from tests.live import servers, supplies
 
-from .bench import header, row
 from .bugs import Bug, bugs
 from .fixers import FIXERS, Trial
 from .meter import metered
+from .tables import header, row
 
 _NAME = "model"
 

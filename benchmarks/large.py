@@ -84,12 +84,17 @@ def _repository(repo: Path, files: int) -> Path:
 
 
 def _commit(repo: Path) -> None:
+    (repo / "file0.txt").touch()
     for command in (["init", "--quiet"], ["add", "--all"], ["commit", "--quiet", "-m", "Start"], ["gc", "--quiet"]):
         subprocess.run([*_GIT, "-C", repo, *command], check=True)
 
 
 def _run(ours: Loopbox, repo: Path, *flags: str) -> Measure:
-    return ours.run(task(2, "edit"), "--repo", repo, "--check", "true", "--max-files", 400_000, *flags)
+    """The edit makes the check pass. The removal of large copies, which outlasts the process, is waited for."""
+    measure = ours.run(task(2, "edit"), "--repo", repo, "--check", "test -s file0.txt", "--max-files", 400_000, *flags)
+    while any(Path(ours.env["LOOPBOX_HOME"]).glob("trash/*")):
+        time.sleep(0.05)
+    return measure
 
 
 def _forget_runs(ours: Loopbox) -> None:

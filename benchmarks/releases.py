@@ -19,7 +19,7 @@ import loopbox
 from tests.support.projects import unpacked
 from tests.support.repos import git
 
-from .bench import header, row
+from .tables import header, row
 
 RELEASES = """
 itsdangerous 2.1.2 2.2.0    inflection 0.5.1 0.6.1    humanize 4.16.0 4.17.0    tabulate 0.9.0 0.10.0

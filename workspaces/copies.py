@@ -10,7 +10,8 @@ from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
-from loopbox.base.tree import Owner, remove_copy
+from loopbox.base.trash import throw_away
+from loopbox.base.tree import Owner
 
 from .baseline import Baseline
 from .patch import Patch
@@ -39,12 +40,12 @@ class Copies:
                 self._spare.append(checkout)
         finally:
             if checkout not in self._spare:
-                remove_copy(checkout.folder.parent)
+                throw_away(checkout.folder.parent)
 
     def close(self) -> None:
         """Remove the copy that waits for its next use."""
         while self._spare:
-            remove_copy(self._spare.pop().folder.parent)
+            throw_away(self._spare.pop().folder.parent)
 
     def _reused(self, patch: Patch | None, revert: Collection[str], deadline: Deadline) -> Checkout | None:
         if not self._spare:
@@ -78,5 +79,5 @@ def _removed_on_error(folder: Path) -> Iterator[Path]:
     try:
         yield folder
     except BaseException:
-        remove_copy(folder)
+        throw_away(folder)
         raise

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 
 from loopbox.base import folders
@@ -83,12 +84,16 @@ def _make_part(
 def _read(listing: Listing, paths: Sequence[str], deadline: Deadline, pack: PackWriter) -> dict[str, TreeEntry]:
     files = {path: TreeEntry(blob.mode, pack.add(blob)) for path, blob in read_listed(listing, deadline)}
     if listing.folder:
+        path = ""
         with Tree(listing.folder) as tree:
-            for path in paths:
-                if path not in listing.committed:
-                    with listing.reading(path), tree.blob(path) as blob:
+            try:
+                for path in filterfalse(listing.committed.__contains__, paths):
+                    with tree.blob(path) as blob:
                         if blob:
                             files[path] = TreeEntry(blob.mode, pack.add(blob))
+            except OSError:
+                with listing.reading(path):  # It words the error, and is too slow to enter for every file.
+                    raise
     return dict(sorted(files.items()))
 
 

@@ -163,7 +163,7 @@ class Ecosystem:
     dependency_files: tuple[str, ...] = ()
     build_files: tuple[str, ...] = ()
     compiled: tuple[str, ...] = ()
-    """Sources that are built before they run."""
+    """Sources that are built before they run. These and `interpreted` are a star and an ending, such as `*.c`."""
     builders: tuple[str, ...] = ()
     """A check that runs one of these programs builds those sources itself."""
     interpreted: tuple[str, ...] = ()

@@ -87,7 +87,7 @@ class Tree:
         self._root = self._open(os.path.realpath(root), _FOLDER, None)
         self._folder, self._descriptor = "", os.dup(self._root)
         top = os.fstat(self._root)
-        self._owner = (top.st_uid, top.st_gid) if os.geteuid() == 0 != top.st_uid else None
+        self.owner = (top.st_uid, top.st_gid) if os.geteuid() == 0 != top.st_uid else None
 
     def __enter__(self) -> Self:
         return self
@@ -155,13 +155,13 @@ class Tree:
     def write(self, path: str, blob: Blob, mtime: float | None = None) -> os.stat_result:
         """Make a new file in the place of whatever is at `path`, or in the way of it."""
         folder, _, name = path.rpartition("/")
-        parent = self.at(folder, make=True)
+        parent = self._descriptor if folder == self._folder else self.at(folder, make=True)
         create = _create_link if blob.mode == LINK else _create_file
         try:
-            return create(parent, name, blob, mtime, self._owner)
+            return create(parent, name, blob, mtime, self.owner)
         except FileExistsError:
             _remove(parent, name)
-            return create(parent, name, blob, mtime, self._owner)
+            return create(parent, name, blob, mtime, self.owner)
 
     def renew(self, folder: str) -> None:
         """Move all that a folder holds into a new one of its name, which has none of the old one's attributes."""
@@ -192,7 +192,7 @@ class Tree:
             except OSError as error:
                 if not make or error.errno not in _ABSENT:
                     raise
-                descriptor = _make_folder(self._descriptor, name, self._owner)
+                descriptor = _make_folder(self._descriptor, name, self.owner)
             self._move(f"{self._folder}/{name}" if self._folder else name, descriptor)
         return self._descriptor
 
@@ -262,11 +262,12 @@ def _create_file(parent: int, name: str, blob: Blob, mtime: float | None, owner:
         for chunk in blob.chunks:
             while chunk:
                 chunk = chunk[os.write(descriptor, chunk) :]
-        if owner:
-            os.fchown(descriptor, *owner)
         if mtime is not None:
             os.utime(descriptor, (mtime, mtime))
-        if (status := os.fstat(descriptor)).st_mode & 0o777 == bits:
+        status = os.fstat(descriptor)
+        if owner and owner != (status.st_uid, status.st_gid):
+            os.fchown(descriptor, *owner)
+        elif status.st_mode & 0o777 == bits:
             return status
         os.fchmod(descriptor, bits)
         return os.fstat(descriptor)
@@ -332,6 +333,12 @@ def statuses(path: Path) -> Iterator[os.stat_result]:
         for folder, name, _ in _bottom_up(None, str(path), unlock=False):
             with _unless_absent():
                 yield os.lstat(name, dir_fd=folder)
+
+
+def entries(path: Path) -> Iterator[str]:
+    """The same, but only their names."""
+    with suppress(OSError):
+        yield from (name for _, name, _ in _bottom_up(None, str(path), unlock=False))
 
 
 def _remove(parent: int | None, name: str) -> None:

@@ -1,10 +1,6 @@
 """Sizes and times as people write them."""
 
 import re
-from collections.abc import Callable
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from .text import count
 
@@ -33,11 +29,3 @@ def size_text(size: int) -> str:
         if size >= _SIZE_UNITS[letter]:
             return f"{round(size / _SIZE_UNITS[letter], 1):g} {letter.upper()}B"
     return count(size, "byte")
-
-
-def _from_text(parse: Callable[[str], float]) -> BeforeValidator:
-    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
-
-
-Size = Annotated[int, _from_text(parse_size), Field(ge=0)]
-Seconds = Annotated[float, _from_text(parse_seconds), Field(gt=0, le=1e9)]

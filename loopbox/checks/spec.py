@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable, one_line
-from loopbox.base.units import Seconds
 from loopbox.settings import documents
 from loopbox.settings.job import AUTO
+from loopbox.settings.quantities import Seconds
 
 DEFAULT_TIMEOUT = 600.0
 

@@ -14,12 +14,14 @@ _IMPORT = re.compile(rb"(?m)^[ \t]*(?:from|import|use|using|#include)\b.*|\b(?:r
 
 
 @cache
-def _code() -> str:
-    return "\n".join(gathered(lambda ecosystem: (*ecosystem.compiled, *ecosystem.interpreted)))
+def _code() -> tuple[str, ...]:
+    """The endings of its names."""
+    globs = gathered(lambda ecosystem: (*ecosystem.compiled, *ecosystem.interpreted))
+    return tuple(glob.removeprefix("*") for glob in globs)
 
 
 def is_code(path: str) -> bool:
-    return bool(match(_code(), path, False))
+    return path.endswith(_code())
 
 
 def is_prose(path: str) -> bool:

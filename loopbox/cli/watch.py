@@ -47,8 +47,8 @@ def command(
 def _seconds(flag: str, text: str) -> float:
     from pydantic import TypeAdapter, ValidationError
 
-    from loopbox.base.units import Seconds
     from loopbox.settings.documents import explain
+    from loopbox.settings.quantities import Seconds
 
     try:
         return TypeAdapter[float](Seconds).validate_python(text)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from loopbox.base import folders
 from loopbox.base.errors import InputError
+from loopbox.base.trash import empty, trash_folder
 from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.record.applied import applied_folder, read_applied, standing_of
@@ -63,6 +64,8 @@ def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
     killed = [run.path for run in all_runs(passing_folder()) if not run.live]
     for path in [*sorted(runs_folder().glob("[0-9a-f]" * 12 + _GOING)), *killed]:
         found.garbage.append(Garbage(f"remains of run {path.stem}", freed(path), partial(remove_copy, path)))
+    if any(trash_folder().glob("*")):
+        found.garbage.append(Garbage("discarded copies", freed(trash_folder()), partial(empty, trash_folder())))
     found.garbage.extend([*_records_of_applies(cutoff, staying), *_copies(cutoff)])
     return found
 

@@ -16,7 +16,7 @@ from loopbox.sandbox.box import Engine
 
 _POLL_HOST = 0.25
 _POLL_ENGINE = 1.0
-_MEASURE = 5.0
+_MEASURE = 30.0
 _FULL = 64 * 1024
 """With less free than this, writes fail in the box too, whatever --min-free-disk allows."""
 NO_SPACE = "The disk is full. Free some space (see `loopbox gc`)."
@@ -33,6 +33,8 @@ class DiskQuota:
         """Why the quota has interrupted `stopper`."""
         self._in_engine: Callable[[], int] = lambda: 0
         self._size, self._free = 0, self._free_now()
+        self._taken = 0
+        """Since the size was measured. What is freed meanwhile, by anybody, is not set against it."""
         self._next_measure = time.monotonic() + _MEASURE
 
     def check(self) -> None:
@@ -68,9 +70,10 @@ class DiskQuota:
         if free < _FULL:
             raise DiskFull(NO_SPACE)
         start = time.monotonic()
-        if self._size + self._free - free > self._most or start > self._next_measure:
+        self._taken, self._free = self._taken + max(0, self._free - free), free
+        if self._size + self._taken > self._most or start > self._next_measure:
             self._size = max(map(tree_size, [self._folder.workspace, *self._folder.scratch.glob("*")]))
-            self._free, self._next_measure = free, start + max(_MEASURE, 20 * (time.monotonic() - start))
+            self._taken, self._next_measure = 0, start + max(_MEASURE, 20 * (time.monotonic() - start))
         self._require_room(self._size, "The workspace")
 
     def _check_engine(self) -> None:

@@ -9,7 +9,7 @@ from loopbox.agent.stops import FINISHED, INFRASTRUCTURE, Stop
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.folders import write_whole
 from loopbox.base.secrets import Masker
-from loopbox.base.tree import remove_copy
+from loopbox.base.trash import throw_away
 from loopbox.checks.notes import HOLDS_SECRET
 from loopbox.checks.review import in_binary_file, review
 from loopbox.record.events import LaidOut, Saved, Stopped
@@ -108,7 +108,7 @@ def write_receipt(run: Run, stop: Stop) -> Receipt:
     """Then `--on-green` runs, which may read it."""
     job, folder = run.job, run.folder
     with suppress(OSError):
-        remove_copy(folder.scratch)
+        throw_away(folder.scratch)
     if folder.workspace.exists():
         kept = f"The patch could not be saved. Until a resume saves it, the work is kept in {folder.workspace}."
         stop = replace(stop, text=f"{stop.text} {kept}")

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline, close_when_ready, in_background
-from loopbox.base.tree import remove_copy, remove_tree
+from loopbox.base.trash import throw_away
+from loopbox.base.tree import remove_tree
 from loopbox.checks.globs import unmatched, users_globs
 from loopbox.images.ecosystems import all_ecosystems, caches
 from loopbox.images.ecosystems.project import Project
@@ -43,7 +44,7 @@ def prepare(run: Run) -> Iterator[Stage]:
     job = run.job
     finish_sync(run)
     for leftover in (run.folder.scratch, *run.folder.path.glob(".box-*")):
-        remove_copy(leftover)
+        throw_away(leftover)
     run.folder.scratch.mkdir(mode=0o700)
     with ExitStack() as stack:
         stack.enter_context(run.quota.watching_host())

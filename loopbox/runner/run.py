@@ -16,7 +16,8 @@ from loopbox.agent.tools.sources import ToolSource
 from loopbox.agent.transcript import Transcript
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.base.tree import remove_copy, remove_tree
+from loopbox.base.trash import throw_away
+from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, all_runs, append, passing_folder
@@ -113,7 +114,7 @@ class Run:
                 raise self.quota.breach from None
             raise
         finally:
-            remove_copy(self.folder.path)
+            throw_away(self.folder.path)
 
 
 @contextmanager

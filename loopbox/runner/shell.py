@@ -9,7 +9,7 @@ from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import cut, one_line
-from loopbox.base.tree import remove_copy
+from loopbox.base.trash import throw_away
 from loopbox.record.events import Checked, Copied, Inputs
 from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt
@@ -104,13 +104,13 @@ def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | No
         try:
             _inherit(run, original)
         except BaseException:
-            remove_copy(run.folder.path)
+            throw_away(run.folder.path)
             raise
         try:
             return carry_out(run, by_hand)
         except _Unchanged:
             run.folder.trace.unlink()
-            remove_copy(run.folder.path)
+            throw_away(run.folder.path)
             return None
 
 

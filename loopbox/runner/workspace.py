@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.tree import Owner, remove_copy
+from loopbox.base.trash import throw_away
+from loopbox.base.tree import Owner
 from loopbox.record.store import RunFolder
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
@@ -45,7 +46,7 @@ class Workspace:
     def discard(self) -> None:
         """By rename first: a half-removed workspace would read as deleted files when the run is resumed."""
         if self.path.exists():
-            remove_copy(self.path.rename(scratch_name(self.folder)))
+            throw_away(self.path.rename(scratch_name(self.folder)))
 
     def _saved_patch(self, deadline: Deadline) -> Patch:
         data = self.folder.patch()

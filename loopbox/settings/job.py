@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from loopbox.base.config_file import ConfigFile
-from loopbox.base.units import Seconds, Size
 from loopbox.sandbox.policy import Policy
 
+from .quantities import Seconds, Size
 from .traits import Setting
 from .traits import Trait as T
 from .values import (

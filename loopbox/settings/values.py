@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from loopbox.base.errors import InputError
-from loopbox.base.units import Seconds
 
 from .documents import typed
+from .quantities import Seconds
 
 _TUNING = re.compile(
     r"temperature|top_[pk]|min_p|\w+_penalty|seed|stop|user|metadata|stream_options|parallel_tool_calls"

@@ -75,16 +75,20 @@ def _deflate(blob: Blob, lead: bytes, level: int, write: Callable[[bytes], objec
 
 
 def inflate(path: Path | str, offset: int = 0) -> Iterator[bytes]:
-    inflater, step = zlib.decompressobj(), 8192
     with open(path, "rb", buffering=0) as file:
-        file.seek(offset)
-        while not inflater.eof:
-            data = inflater.unconsumed_tail or file.read(step)
-            chunk = inflater.decompress(data, CHUNK)
-            if not (data or chunk):
-                raise zlib.error(f"{path} is cut short")
-            step = min(step * 8, CHUNK)
-            yield chunk
+        yield from inflate_at(file.fileno(), offset)
+
+
+def inflate_at(descriptor: int, offset: int) -> Iterator[bytes]:
+    inflater, step = zlib.decompressobj(), 8192
+    while not inflater.eof:
+        if not (data := inflater.unconsumed_tail):
+            offset += len(data := os.pread(descriptor, step, offset))
+        chunk = inflater.decompress(data, CHUNK)
+        if not (data or chunk):
+            raise zlib.error("a stored file is cut short")
+        step = min(step * 8, CHUNK)
+        yield chunk
 
 
 def write_loose(git_dir: Path, blob: Blob, deadline: Deadline, kind: Kind = "blob") -> str:
@@ -130,7 +134,7 @@ class PackWriter:
             header.append(rest & 127)
             rest >>= 7
         start, data, crc = self._end, bytes(header), 0
-        digest, deflater = hashlib.sha1(_header(kind, blob.size), usedforsecurity=False), zlib.compressobj(self._level)
+        digest, deflater = hashlib.sha1(_header(kind, blob.size), usedforsecurity=False), self._deflater(blob.size)
         for chunk in blob.chunks:
             self._deadline.check()
             digest.update(chunk)
@@ -143,6 +147,11 @@ class PackWriter:
             self.places[oid] = start + len(header), blob.size
             self._rows[digest.digest()] = start, crc
         return oid
+
+    def _deflater(self, size: int) -> "zlib._Compress":
+        """Most of a small file's time would go into clearing tables that it cannot fill."""
+        bits = min(max(size.bit_length() + 1, 9), 15)
+        return zlib.compressobj(self._level, zlib.DEFLATED, bits, min(bits - 6, 8))
 
     def _write(self, data: bytes, crc: int) -> int:
         self._end += self._file.write(data)
@@ -236,14 +245,10 @@ def index_of(rows: Mapping[str, bytes]) -> bytes:
 def index_row(path: str, entry: tuple[int, str], seen: os.stat_result | None = None) -> bytes:
     """With `seen`, git knows the file to be unchanged without reading it."""
     name, (mode, oid) = os.fsencode(path), entry
-    if seen:
-        changed, modified = divmod(seen.st_ctime_ns, 10**9), divmod(seen.st_mtime_ns, 10**9)
-        inode, owner = (seen.st_dev & _32_BITS, seen.st_ino & _32_BITS), (seen.st_uid, seen.st_gid)
-        numbers = _INDEX_NUMBERS.pack(*changed, *modified, *inode, mode, *owner, seen.st_size & _32_BITS)
-    else:
-        numbers = _INDEX_NUMBERS.pack(0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
-    length = min(len(name), 0xFFF).to_bytes(2)
-    return b"".join((numbers, bytes.fromhex(oid), length, name, bytes(8 - (62 + len(name)) % 8)))
+    _, inode, device, _, user, group, size, _, modified, changed = seen or (0,) * 10
+    times = (changed, seen.st_ctime_ns % 10**9, modified, seen.st_mtime_ns % 10**9) if seen else (0, 0, 0, 0)
+    numbers = _INDEX_NUMBERS.pack(*times, device & _32_BITS, inode & _32_BITS, mode, user, group, size & _32_BITS)
+    return numbers + bytes.fromhex(oid) + min(len(name), 0xFFF).to_bytes(2) + name + bytes(8 - (62 + len(name)) % 8)
 
 
 def init_bare(git_dir: Path, algorithm: str = "sha1") -> None:

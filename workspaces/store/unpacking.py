@@ -4,14 +4,14 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import CHUNK, Blob, Tree
+from loopbox.base.workers import acting_as
 
 from .marks import Mark, mark
-from .objects import index_row, inflate
+from .objects import index_row, inflate_at
 
 Packed = tuple[str, tuple[int, str], tuple[int, int, str], int]
 """A file's path, its mode and id, its offset, size and pack, and the mtime to give it."""
@@ -20,20 +20,21 @@ Written = tuple[Mark | None, bytes]
 
 
 def write_packed(folder: Path, packs: Path, files: Sequence[Packed], deadline: Deadline) -> list[Written]:
-    @cache
-    def opened(pack: str) -> int:
-        return stack.enter_context(open(f"{packs}/pack-{pack}.pack", "rb", buffering=0)).fileno()
-
     deadline.check()
     found = []
     with ExitStack() as stack, Tree(folder) as tree:
+        names = {place[2] for _, _, place, _ in files}
+        opened = {name: stack.enter_context(open(f"{packs}/pack-{name}.pack", "rb")).fileno() for name in names}
+        stack.enter_context(acting_as(tree.owner))
         for path, entry, (offset, size, pack), mtime in files:
             if size < CHUNK:  # Deflating never makes it longer than this.
-                blob = Blob(entry[0], size, (zlib.decompress(os.pread(opened(pack), size + size // 8 + 64, offset)),))
+                data = zlib.decompress(os.pread(opened[pack], size + size // 4 + 64, offset), 15, size)
+                blob = Blob(entry[0], size, (data,))
             else:
-                blob = watched(Blob(entry[0], size, inflate(f"{packs}/pack-{pack}.pack", offset)), deadline)
-            found.append(written(path, entry, tree.write(path, blob, mtime)))
-    return found
+                blob = watched(Blob(entry[0], size, inflate_at(opened[pack], offset)), deadline)
+            found.append(tree.write(path, blob, mtime))
+    # Apart from the writing: between system calls, with the processor's caches cold, it takes three times as long.
+    return [written(path, entry, status) for (path, entry, _, _), status in zip(files, found, strict=True)]
 
 
 def written(path: str, entry: tuple[int, str], status: os.stat_result) -> Written:
