@@ -11,12 +11,16 @@ from loopbox.base.errors import SandboxError
 from .identity import Identity
 
 
-def prepare(folder: Path, owner: Identity | None, deadline: Deadline) -> None:
-    """Give every entry to `owner`, if there is one, and see that no bytecode can pass for a newer source."""
+def prepare(folder: Path, owner: Identity | None, deadline: Deadline, *, mixed: bool = False) -> None:
+    """Give every entry to `owner`, if there is one, and see that no bytecode can pass for a newer source.
+
+    A folder that is theirs is taken to be so throughout, unless it is `mixed`: an installer can give files away.
+    """
     newest = 0.0
     try:
         top = folder.stat()
-        if owner == Identity(top.st_uid, top.st_gid):  # It changes hands last, and `Tree` keeps to its owner.
+        # It changes hands last, and `Tree` keeps to its owner.
+        if owner == Identity(top.st_uid, top.st_gid) and not mixed:
             owner = None
         for path, folders, files, descriptor in os.fwalk(os.path.realpath(folder)):
             deadline.check()

@@ -1,5 +1,6 @@
 """The user's uncommitted work as a patch: what `git add --all` would stage, less what no box may see."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -58,6 +59,10 @@ def read_uncommitted(source: Source, scratch: Path, max_bytes: int, deadline: De
         changed = {
             p: saved.files.get(p) for p in uncommitted_paths(listing, replace(origin, commit=commit), saved, deadline)
         }
+        # As after `git update-index --skip-worktree`: the user has told git to overlook their edits there.
+        rows = os.fsdecode(git("ls-files", "-v", "-z", deadline=deadline)).split("\0")
+        overlooked = {row[2:] for row in rows if row[:1].islower() or row[:1] == "S"}
+        changed = {path: entry for path, entry in changed.items() if os.path.join(place.prefix, path) not in overlooked}
         if not changed:
             kept_out = f" What no box may see is left out: {listed(origin.withheld)}." * bool(origin.withheld)
             raise InputError(

@@ -4,7 +4,7 @@ However an instruction ends, every call has its result before the next one is ta
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopbox.agent import prompts
 from loopbox.agent.context import MAX_RESULT
@@ -17,21 +17,25 @@ from loopbox.agent.stops import FINISHED, Stop
 from loopbox.agent.tools.box import BoxTools
 from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Deadline
-from loopbox.base.errors import InputError
+from loopbox.base.errors import InputError, SetupError
 from loopbox.base.text import encodable
+from loopbox.base.trash import throw_away
 from loopbox.checks.results import Judgement
 from loopbox.ops.apply import Delivered, Delivery
 from loopbox.ops.handover import HeldBack, holds_on
 from loopbox.record.applied import applies_for
-from loopbox.record.events import Typed
+from loopbox.record.events import Copied, Typed
+from loopbox.record.store import RunFolder
 from loopbox.runner.conversation import Conversation
 from loopbox.runner.ending import note_laid_out, save_patch
-from loopbox.runner.run import Run
+from loopbox.runner.prepare import prepare
+from loopbox.runner.run import Run, passing_run
 from loopbox.runner.stage import Stage
-from loopbox.runner.sync import rebase
+from loopbox.runner.sync import Rebased, rebase
 from loopbox.settings.values import check_instruction
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.patch.merge import AlreadyApplied
+from loopbox.workspaces.store.foreign import copy_recorded
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,15 @@ class Chat:
         checkpoint = _Checkpoint(
             text, self._session.patch(deadline, leave_out_large=True), run.transcript.changing_calls
         )
-        if run.transcript.opened:
+        is_task = not run.transcript.opened and run.ledger.started.kind == "chat"
+        if not run.transcript.opened:
+            self._agent.begin(text if is_task else run.job.task, deadline)
+            while self._unheard:
+                self._tell(self._unheard.pop(0))
+        if not is_task:
             self.hear_of_jobs(deadline)
             self._agent.take_up(run.job.task, text, deadline, more_turns=True)
             self._finish.forget_failures()
-        else:
-            self._agent.begin(text, deadline)
-            while self._unheard:
-                self._tell(self._unheard.pop(0))
         self._checkpoints.append(checkpoint)
         return self.work(deadline)
 
@@ -116,6 +121,11 @@ class Chat:
         delivery = Delivery(run.ledger, patch.data, run.folder.baseline)
         if not (rebased := rebase(run, self._stage, patch, delivery.earlier_patch, deadline)):
             return ()
+        try:
+            self._try_setup(rebased, deadline)
+        except BaseException:
+            throw_away(rebased.folder)
+            raise
         self._session.close()
         save_patch(run, self._stage, patch)
         self._stage.workspace.discard()
@@ -124,6 +134,18 @@ class Chat:
         if run.transcript.opened:
             self._tell(prompts.user_edited(rebased.taken_in))
         return rebased.taken_in
+
+    def _try_setup(self, rebased: Rebased, deadline: Deadline) -> None:
+        """A run could never leave a baseline that cannot be set up. What this installs is cached for the real one."""
+        run = self.run
+        try:
+            with passing_run(run.job, replace(run.caller, deadline=deadline), run.inputs) as trial:
+                copy_recorded(RunFolder(rebased.folder).baseline, trial.folder.baseline, deadline, share=True)
+                trial.emit(Copied(rebased.origin))
+                with prepare(trial):
+                    pass
+        except SetupError as error:
+            raise InputError(run.mask(f"{error}\nNothing was taken in. Mend your checkout, and /sync again.")) from None
 
     def _tell(self, news: str) -> None:
         if self.run.transcript.opened:
@@ -182,8 +204,6 @@ class Chat:
     def apply(self, deadline: Deadline, *, force: bool = False) -> Delivered | None:
         """Give the user's checkout what is new since the last time. None if nothing is new."""
         patch, ledger = self.patch(deadline), self.run.ledger
-        if patch.digest == self.applied.digest:
-            return None
         save_patch(self.run, self._stage, patch)  # The trace then has what is handed over, and what in it to review.
         if patch.changes and not force:
             self._finish.judge(patch, deadline)

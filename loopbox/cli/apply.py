@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
 
 from .options import RunHere
 
@@ -58,6 +59,8 @@ def command(
             show_taken_back(screen, taken, dry_run=dry_run)
             return
         chosen = chosen_run(run, repo)
+        if run is None and (judged := chosen.run.receipt().judged):
+            screen.line(f"The latest run here, {chosen.run.path.name}, is a verify of {one_line(judged)}.")
         delivery = Delivery.of(chosen.run, force=force)
         if dry_run:
             done = delivery.preview(chosen.repo, branch, deadline)

@@ -11,10 +11,11 @@ from loopbox.ops.apply import Delivered
 from loopbox.ops.latest import Latest, latest_run_in
 from loopbox.ops.undo import TakenBack, applies_at
 from loopbox.record.applied import Applied, applies_of
-from loopbox.record.ledger import Ledger
+from loopbox.record.ledger import PATCH_FILE, Ledger
 from loopbox.record.store import find_run
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.patch.undo import Changed
+from loopbox.workspaces.source.listing import locate
 
 from .screen import Screen
 
@@ -48,12 +49,13 @@ def show_taken_back(screen: Screen, taken: TakenBack, *, dry_run: bool) -> None:
     record, verb = taken.record, "Would take back" if dry_run else "Took back"
     what = f"the apply of run {one_line(record.run)} to {record.folder}"
     if taken.needless:
-        screen.line(f"Nothing is left of {what}, so there is nothing to change.")
+        screen.line(f"Nothing is left of {what}, so nothing changes." + " It now counts as undone." * (not dry_run))
     elif record.branch:
         screen.line(f"{verb} {what}, by removing the branch {record.branch} ({str(record.commit)[:12]}).")
     else:
         screen.line(f"{verb} {what}:")
         _show_files(screen, taken.files)
+        screen.line((f"The patch is kept in {record.path / PATCH_FILE}", "dim"))
 
 
 def _branch(done: Delivered) -> str:
@@ -107,7 +109,7 @@ def chosen_run(name: str | None, repo: Path | None = None) -> Latest:
 def chosen_applies(name: str | None, repo: Path | None) -> list[Applied]:
     """Those of a run, if one is named, and else those to this checkout."""
     here = applies_at(repo or Path.cwd())
-    if name is None and (here or repo):
+    if name is None and (here or repo or locate(Path.cwd()).git):
         return here
     records = applies_of(chosen_run(name).run.ledger().started.id)
     # A run may have gone to several checkouts.

@@ -18,8 +18,6 @@ from .streams import reader_has_left
 
 _CHUNK = 1 << 16
 _READER_LEFT = 141
-_AS_FOUND = b"\x1b[0m\x0f\x1b(B\x1b[?25h\x1b[?7h\x1b[?1l\x1b>\x1b[?1000;1002;1003;1004;1006;2004l"
-"""Colours, cursor, keys and mouse, should a program have ended without putting them back."""
 
 
 def relay(box: Box, command: str | None, out: TextIO, deadline: Deadline) -> int:
@@ -30,7 +28,7 @@ def relay(box: Box, command: str | None, out: TextIO, deadline: Deadline) -> int
     with ExitStack() as stack:
         program = stack.enter_context(closing(box.attach(command, terminal, deadline=deadline)))
         if terminal:
-            stack.enter_context(_raw(out))
+            stack.enter_context(_raw(out, drawings["stdout"]))
         # A job in the shell's background would be stopped for reading the terminal.
         reading = not os.isatty(0) or _in_foreground()
         if not reading:
@@ -81,7 +79,7 @@ def _terminal(out: TextIO) -> Terminal:
 
 
 @contextmanager
-def _raw(out: TextIO) -> Iterator[None]:
+def _raw(out: TextIO, drawing: Drawing) -> Iterator[None]:
     """Unread input is dropped at the end: it may be the terminal's answer to the box, and must not reach a shell."""
     before = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSADRAIN)
@@ -89,6 +87,6 @@ def _raw(out: TextIO) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError, termios.error):
-            out.buffer.write(_AS_FOUND if os.environ.get("TERM") != "dumb" else b"")
+            out.buffer.write(drawing.ending() if os.environ.get("TERM") != "dumb" else b"")
             out.flush()
             termios.tcsetattr(0, termios.TCSAFLUSH, before)

@@ -77,7 +77,8 @@ def _files(screen: Screen, receipt: Receipt) -> None:
         size = f"{count(len(receipt.files_changed), 'file')}, +{receipt.lines_added} -{receipt.lines_removed}"
         _row(screen, "patch", f"{size}: {some(receipt.files_changed)}")
     if receipt.uncommitted:
-        _row(screen, "baseline", f"held uncommitted work (--ref HEAD leaves it out): {some(receipt.uncommitted)}")
+        way_out = "" if receipt.judged == UNCOMMITTED else " (--ref HEAD leaves it out)"
+        _row(screen, "baseline", f"held uncommitted work{way_out}: {some(receipt.uncommitted)}")
     if left_out := beyond_caches(receipt.left_out):
         _row(screen, "left out", some(left_out))
     if receipt.withheld:

@@ -14,7 +14,6 @@ from loopbox.base.trash import empty, trash_folder
 from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.record.applied import applied_folder, read_applied, standing_of
-from loopbox.record.receipt import UNCOMMITTED
 from loopbox.record.store import RunFolder, all_runs, passing_folder, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
@@ -97,7 +96,7 @@ def _is_unapplied(run: RunFolder) -> bool:
         receipt = run.receipt()
     except InputError:
         return False
-    if receipt.verdict != "passed" or receipt.judged == UNCOMMITTED or not (patch := run.patch()):
+    if receipt.verdict != "passed" or not (patch := run.patch()):
         return False
     return standing_of(receipt.id, patch) not in ("yes", "branch")
 

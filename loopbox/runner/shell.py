@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
@@ -12,13 +13,13 @@ from loopbox.base.text import cut, one_line
 from loopbox.base.trash import throw_away
 from loopbox.record.events import Checked, Copied, Inputs
 from loopbox.record.ledger import Ledger
-from loopbox.record.receipt import Receipt
+from loopbox.record.receipt import Receipt, beyond_caches
 from loopbox.record.store import RunFolder
 from loopbox.sandbox.box import Box
 from loopbox.settings.config import Options, changed, make_job, with_keys
 from loopbox.settings.job import Job, having
 from loopbox.settings.traits import Trait
-from loopbox.workspaces.patch import Patch
+from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.store.foreign import copy_recorded
 
 from .ending import note_laid_out
@@ -96,7 +97,10 @@ def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | No
             work(box, deadline)
 
         before = _work_in(stage, begun)
-        if stage.workspace.patch(stage.deadline, leave_out_large=True).digest == before.digest:
+        after = stage.workspace.patch(stage.deadline, leave_out_large=True)
+        if after.digest == before.digest:
+            if lost := beyond_caches(list(after.left_out)):
+                run.emit(Remark(f"Not kept, being ignored or past --max-patch-size: {listed(lost)}"))
             raise _Unchanged
         return BY_HAND
 

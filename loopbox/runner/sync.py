@@ -39,6 +39,7 @@ _PATCH, _EVENTS = "patch.diff", "events.jsonl"
 @dataclass(frozen=True)
 class Rebased:
     folder: Path
+    origin: Origin
     taken_in: tuple[str, ...]
     """The paths that the user has changed."""
 
@@ -67,7 +68,8 @@ def rebase(
                 raise Conflict("", unseen)  # Edited just now, or a file that no box may see.
             edits = {swap.path: swap.after and scratch.blob(swap.after) for swap in swaps}
             rest = new.patch_of(edits, max_bytes=run.job.max_patch_size, deadline=deadline)
-        events = Synced(replace(now, tag=origin.tag)), described(run, replace(stage, baseline=new), rest)
+        now = replace(now, tag=origin.tag)
+        events = Synced(now), described(run, replace(stage, baseline=new), rest)
         lines = (to_line(Entry(time.time(), masked(event, run.mask))) + "\n" for event in events)
         write_whole(folder / _PATCH, rest.data)
         write_whole(folder / _EVENTS, "".join(lines).encode())
@@ -80,7 +82,7 @@ def rebase(
                 error.paths,
             ) from None
         raise
-    return Rebased(folder, tuple(taken_in))
+    return Rebased(folder, now, tuple(taken_in))
 
 
 def _checkout(run: Run, origin: Origin) -> LocalFolder:

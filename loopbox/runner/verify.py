@@ -6,6 +6,7 @@ from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.record.applied import Applied
 from loopbox.record.receipt import UNCOMMITTED, Receipt
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch, listed, too_large
@@ -87,7 +88,11 @@ def _patch_of_work(run: Run, stage: Stage, work: Uncommitted) -> Patch:
     assert run.ledger.origin
     if unseen := set(work.withheld).difference(run.ledger.origin.withheld):
         run.emit(Remark(f"Not judged, since it is kept out of the box (see --include): {listed(unseen)}."))
-    return work.patch(stage.baseline, run.job.max_patch_size, stage.deadline)
+    patch = work.patch(stage.baseline, run.job.max_patch_size, stage.deadline)
+    record = Applied.new(run.id, patch.data, work.place.folder)  # So that what builds on it can be applied there.
+    record.begin(patch.data)
+    record.finish()
+    return patch
 
 
 def _patch_as_given(run: Run, stage: Stage, data: bytes) -> Patch:

@@ -188,7 +188,7 @@ def _mounted(blueprint: Blueprint, folder: Path, etc: dict[str, str], deadline: 
         except OSError as error:
             raise SandboxError(f"Could not write beside {folder}: {error}") from error
         if policy.installer:
-            stack.callback(prepare, folder, Identity(os.getuid(), os.getgid()), Deadline())
+            stack.callback(prepare, folder, Identity(os.getuid(), os.getgid()), Deadline(), mixed=True)
         box = DockerBox(blueprint, mounts, None)
         stack.callback(box.shut)
         box.boot(deadline)

@@ -62,3 +62,10 @@ def test_what_cannot_be_judged_is_refused(tmp_path, patched):
     ]:
         with pytest.raises(InputError, match=why):
             patched(folder, most=1000)
+
+
+def test_what_git_was_told_to_overlook_is_left_out(tmp_path, patched):
+    repo = make_repo(tmp_path / "repo", dict.fromkeys("abc", "old"))
+    git(repo, "update-index", "--skip-worktree", "a")
+    git(repo, "update-index", "--assume-unchanged", "b")
+    assert patched(plant(repo, dict.fromkeys("abc", b"new")))[1].paths == ("c",)

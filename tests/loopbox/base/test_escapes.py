@@ -36,3 +36,11 @@ def test_every_escape_that_comes_out_is_whole(pieces):
 def test_a_string_without_end_is_not_held_for_ever():
     drawing = Drawing()
     assert (drawing(b"\x1b]" + b"x" * 100_000)[:3], drawing(b"more")) == (b"", b"more")
+
+
+def test_the_other_screen_is_left_only_if_it_is_shown():
+    drawing, leaves = Drawing(), []
+    for written in (b"", b"\x1b[?1049h", b"\x1b[?1049l"):
+        drawing(written)
+        leaves.append(b"?1049l" in drawing.ending())
+    assert leaves == [False, True, False]

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from loopbox.record.store import all_runs
+from tests.support.busybox import busybox_images
 from tests.support.cli import loopbox, write_plan
 from tests.support.repos import fingerprint, make_repo
 from tests.support.runs import DONE, receipt_of, sh
@@ -87,3 +88,14 @@ def test_a_run_from_elsewhere_cannot_sync_with_a_folder_of_its_choice(repo, tmp_
     plant(repo, {"private": b""})
     for _ in range(2):  # The first time seals it.
         assert "not started here" in loopbox("chat", "--resume", sent, input="/sync\n", cwd=tmp_path).stderr
+
+
+@pytest.mark.slow
+def test_a_sync_that_cannot_be_set_up_changes_nothing(repo, tmp_path, docker_engine):
+    plan = write_plan(tmp_path / "plan.json", sh(edit(2, "agent")), DONE)
+    with busybox_images(docker_engine) as make:
+        flags = ("--plan", plan, "--image", make(), "--setup", "sh test.sh")
+        receipt_of("run", "Do", "--repo", repo, *flags, status=0)
+        plant(repo, {"test.sh": b"exit 3\n"})
+        done = loopbox("chat", "--resume", "last", input="/sync\n!cat test.sh\n")
+    assert (done.returncode, "Nothing was taken in" in done.stderr, "true" in done.stdout) == (0, True, True)

@@ -49,7 +49,7 @@ def test_a_day_at_the_terminal(tmp_path):
 
         with at_terminal("shell", "--keep", cwd=repo) as terminal:
             terminal.command("cat state.txt; stty size")
-            assert "nearly\r\n40 200" in terminal.command("echo $((6 * 7)); sleep 600")
+            assert "nearly\r\n40 200" in terminal.command("sh -c 'echo $((6 * 7)); exec sleep 600'")
             terminal.see("42")
             terminal.child.sendintr()
             terminal.command("echo fixed > state.txt; false")
@@ -145,3 +145,13 @@ def test_a_run_from_elsewhere_gets_a_closed_box_and_cannot_choose_a_folder(tmp_p
     assert (refused.returncode, refused.stdout, "--trust" in refused.stderr) == (2, "", True)
     kept = receipt_of("shell", sent, "--secret", "TOKEN", "--keep", "-c", "touch more", status=0, env=env)
     assert (loopbox("apply", kept["id"], cwd=tmp_path).returncode, files_in(plain)) == (2, {})
+
+
+def test_ones_own_work_is_finished_in_a_box_and_then_with_a_model(broken):
+    (broken / "state.txt").write_text("nearly\n")
+    assert loopbox("verify", "--uncommitted", "--check", CHECK, cwd=broken).returncode == 1
+    assert loopbox("shell", "--keep", "-c", "echo fixed > state.txt", cwd=broken).returncode == 0
+    assert (loopbox("apply", cwd=broken).returncode, files_in(broken)) == (0, {"state.txt": b"fixed\n"})
+    with Server(["Yes."]) as server:
+        assert loopbox("chat", "--resume", "last", *server.flags(), input="Is it right?").returncode == 0
+    assert all(words in server.requests[0].text for words in ("Go on with the change", "Is it right?"))

@@ -92,6 +92,12 @@ def test_undo_of_what_the_user_took_out_goes_no_further(repo):
     assert (repo / "b").read_bytes() == b"first\n"
 
 
+def test_a_bare_undo_changes_no_other_checkout(repo, tmp_path):
+    other = make_repo(tmp_path / "other", {})
+    ok("apply", stored_run(other, {"x": b""}).path)
+    assert (cli("apply", "--undo").returncode, files_in(other)) == (2, {"x": b""})
+
+
 def test_undo_trusts_no_damaged_copy(repo):
     run = stored_run(repo, EDITS)
     ok("apply")
