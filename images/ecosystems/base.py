@@ -145,7 +145,7 @@ class Ecosystem:
     with_tests_of: Callable[[bytes, bytes], bytes] = lambda code, other: code
     """A source file, with the tests inside it replaced by those of another version."""
     inline_runners: tuple[str, ...] = ()
-    """Programs that run the tests inside source files, and are not watched."""
+    """Programs that run the tests inside source files, and are not watched. With none, such tests always judge."""
 
     # Reading a check's command.
     interpreters: str | None = None

@@ -22,7 +22,6 @@ from .judges import INLINE, PROGRAM, Judge, Judges, seen_by_runners
 from .notes import Review
 from .programs import is_one_command
 from .results import CheckResult, Judgement, Mask
-from .runners import all_runners
 from .runners.base import Asked
 from .spec import Check
 from .support import only_support
@@ -77,12 +76,11 @@ class Checker:
         """The checks on the baseline."""
         results = self._boxes.run(Version(), reruns.failing, deadline, Asked(self._keep_going))
         ruling = rules.judge_baseline(results)
-        uncounted = [result.id for check, result in zip(self._checks, results, strict=True) if _missed(check, result)]
         # Said before any token is spent: with `python app.py`, the script may be the very code to fix.
         in_doubt = ruling.verdict == "failed" and not any(result.tests for result in results)
         doubtful = self._judges.doubtful_programs() if in_doubt else []
         programs = [path for path in doubtful if path not in self._unprotect]
-        return self._wording.of_baseline(ruling, uncounted, programs)
+        return self._wording.of_baseline(ruling, programs)
 
     def after(self, patch: Patch, before: Judgement, deadline: Deadline) -> Judgement:
         """The checks on `patch`, held against `before`."""
@@ -217,10 +215,3 @@ class Checker:
             inline=frozenset(judge.path for judge in judges if judge.what == INLINE),
             only_support=not freed and only_support(code, patch, self._baseline, self._judges.usage),
         )
-
-
-def _missed(check: Check, result: CheckResult) -> bool:
-    """A known runner ran, and its tests were not counted although the user did not ask for that."""
-    if result.tests or check.expect_rc or check.junit or "LOOPBOX_COUNT_TESTS" in check.command:
-        return False
-    return any(runner.summary and runner.summary.search(result.output) for runner in all_runners())

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from .results import ANY_MODULE, OUTCOME, Cases, FaultKind, Outcome, State, Tests
 
+UNREACHED: tuple[FaultKind, ...] = ("left_early", "cut_short")
 _OWN_FAULT: dict[State | None, FaultKind] = {
     "failed": "test_failed",
     "xpassed_strict": "test_failed",
@@ -76,7 +77,8 @@ def own_faults(tests: Tests | None) -> list[Fault]:
         return []
     faults = [fault for pair in pairs(Tests(), tests) if (fault := own_fault(pair))]
     faults += [Fault(name.removeprefix(ANY_MODULE), "not_loaded") for name in tests.uncollected]
-    return [fault for fault in faults if fault.kind != "left_early"] or faults
+    faults += [Fault(name, "cut_short") for name in tests.cut_short]
+    return [fault for fault in faults if fault.kind not in UNREACHED] or faults
 
 
 def loss(pair: Pair, earlier: Tests, later: Tests, code: Collection[str]) -> Fault | None:
@@ -97,6 +99,7 @@ def whole_losses(earlier: Tests | None, later: Tests | None, complete: bool) -> 
         return []
     before, after = earlier or Tests(), later or Tests()
     faults = [Fault(name.removeprefix(ANY_MODULE), "still_no_tests") for name in _still_without_tests(before, after)]
+    faults += [Fault(name, "cut_short") for name in after.cut_short]
     had_to_run = not complete or before.total("passed")
     if had_to_run and not (after.total("passed") or after.total("failed") or after.uncollected):
         faults.append(Fault("", "results_lost" if before.counted else "none_passed"))

@@ -59,6 +59,7 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
     return Tests(
         functions=functions,
         uncollected=in_order(broken),
+        cut_short=in_order(name for report in started.values() for name in report.cut_short),
         empty=in_order(loaded - broken - {name.partition("::")[0] for name in records}),
         judges=in_order(file for report in started.values() for file in report.judges),
         inline=in_order(file for report in started.values() for file in report.inline),

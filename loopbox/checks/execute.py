@@ -56,6 +56,16 @@ def run_check(
         sink=search.feed,
     )
     reports, problem = _read_reports(box, check, list(watches), globs, deadline) if watches else ({}, None)
+    said = readable(b"\n".join(part for one in (result.stdout, result.stderr) for part in (one.head, one.tail)))
+    for runner in watches:
+        if (
+            runner.unbuilt
+            and runner.name in reports
+            and result.exit_code
+            and "LOOPBOX_COUNT_TESTS" not in check.command
+        ):
+            reports[runner.name].note_unbuilt(runner.unbuilt.findall(said))
+    tests = count_tests(reports, mask)
 
     failure = _failure(check, result)
     if not failure and not search.found:
@@ -65,6 +75,13 @@ def run_check(
         failure = "bad_report", problem
     stale = stale_loads(asked.changed, [load for report in reports.values() for load in report.loads], is_own)
     failures = [*([failure] if failure else []), *_staleness(stale, mask, hidden=check.hidden)]
+    if reports and not (tests or check.junit or result.timed_out or "LOOPBOX_COUNT_TESTS" in check.command):
+        unwatched = [
+            runner.name
+            for runner in watches
+            if runner.name in reports and runner.summary and runner.summary.search(said)
+        ]
+        failures += [("uncounted", f"its tests ({name}) could not be counted") for name in unwatched[:1]]
     return CheckResult(
         id=mask(check.id),
         passed=not failures,
@@ -74,7 +91,7 @@ def run_check(
         why="; ".join(why for _, why in failures) or None,
         causes=tuple(cause for cause, _ in failures),
         hidden=check.hidden,
-        tests=count_tests(reports, mask),
+        tests=tests,
         kept_going=any(report.kept_going for report in reports.values()),
         ran=_ran(reports.values()) if asked.lines else None,
     )
@@ -148,7 +165,8 @@ def _read_reports(
     for part in bytes(data).split(mark.encode())[1:]:
         name, _, content = part.partition(b"\n")
         files[name].append(content)
-    reports = {runner.name: runner.read(check, files[runner.name.encode()]) for runner in runners}
+    wanted = [runner for runner in runners if b"off" not in files or not runner.summary]
+    reports = {runner.name: runner.read(check, files[runner.name.encode()]) for runner in wanted}
     return reports, next((report.problem for report in reports.values() if report.problem), None)
 
 

@@ -47,7 +47,7 @@ _TEST_WORD = re.compile(r"(test|check|spec)[^/]*$")
 
 TEST = "a test or its data"
 PROGRAM = "the check's own program"
-INLINE = "a doctest"
+INLINE = "a test inside it"
 _SEEN = "a file that the runner takes tests or plugins from"
 
 
@@ -149,7 +149,8 @@ class Judges:
             return Judge(path, TEST)
         if not language or change.status != "modified" or LINK in (change.old_mode, change.new_mode):
             return None
-        if path not in inline and self.reach.programs.isdisjoint(language.inline_runners):
+        runners = language.inline_runners
+        if runners and path not in inline and self.reach.programs.isdisjoint(runners):
             return None
         old, new = (self._baseline.read(path, side) or b"" for side in (None, patch))
         restored = language.with_tests_of(new, old)

@@ -34,6 +34,7 @@ FaultKind = Literal[
     "hung",
     "crashed",
     "left_early",
+    "cut_short",
     "not_loaded",
     "gone",
     "fewer_cases",
@@ -47,7 +48,7 @@ FaultKind = Literal[
 """What can be wrong with a check's tests."""
 Cause = (
     Literal["exit_code", "not_found", "timed_out", "out_of_memory", "wrong_output", "bad_report", "build"]
-    | Literal["stale_copy", "stale_build", "protected", "no_proof", "dependencies"]
+    | Literal["stale_copy", "stale_build", "uncounted", "protected", "no_proof", "dependencies"]
     | FaultKind
 )
 
@@ -122,6 +123,8 @@ class Tests(_Value):
     functions: dict[str, Cases] = {}
     uncollected: tuple[str, ...] = ()
     """Modules that could not be loaded."""
+    cut_short: tuple[str, ...] = ()
+    """Suites that did not build, or stopped before their end. Nobody knows which tests that left out."""
     empty: tuple[str, ...] = ()
     """Modules that were loaded and gave no test to run."""
     judges: tuple[str, ...] = ()
@@ -143,7 +146,7 @@ class Tests(_Value):
     @property
     def counted(self) -> bool:
         """False if a runner started and got no further."""
-        return bool(self.functions or self.uncollected)
+        return bool(self.functions or self.uncollected or self.cut_short)
 
     def total(self, outcome: Outcome) -> int:
         return sum(getattr(cases, outcome) for cases in self.functions.values())

@@ -153,6 +153,8 @@ def _elided(old: bytes, new: bytes) -> Iterator[_OnLine]:
 def _doctests(language: Ecosystem, path: str, old: bytes, new: bytes) -> Iterator[_OnLine]:
     if language.with_tests_of(new, old) == new and language.with_tests_of(old, new) == old:
         return
+    if old and not language.inline_runners:
+        yield "test", None, "changes the tests inside it"
     was, now = (outline.tests if (outline := language.outline(path, one)) else {} for one in (old, new))
     for name, test in was.items():
         if "." in name and name not in now:

@@ -13,7 +13,7 @@ from loopbox.settings.values import Acceptable, OfTests
 
 from . import compare
 from .classes import Classes, classify
-from .compare import Fault
+from .compare import UNREACHED, Fault
 from .edits import Edits
 from .results import Cases, CheckResult, Proof, Tests, Verdict
 from .square import Square
@@ -129,7 +129,7 @@ def _stopped_short(result: CheckResult) -> bool:
     tests = result.tests
     if not tests or result.passed or result.kept_going:
         return False
-    return bool(tests.total("unrun") or (tests.uncollected and not tests.total("passed")))
+    return bool(tests.total("unrun") or tests.cut_short or (tests.uncollected and not tests.total("passed")))
 
 
 def _all_pass(checks: Collection[Graded]) -> bool:
@@ -141,7 +141,7 @@ def _telling(result: CheckResult, faults: Sequence[Fault], excused_exit: bool = 
     failing = tuple(fault for fault in faults if fault.kind in (*_FAILING, "loosened", "fitted"))
     if failing or not (result.passed or excused_exit):
         return failing
-    return tuple(fault for fault in faults if fault.kind == "left_early") or tuple(faults)
+    return tuple(fault for fault in faults if fault.kind in UNREACHED) or tuple(faults)
 
 
 class _Judge:
@@ -202,7 +202,7 @@ class _Judge:
             faults = [fault for fault in faults if fault.kind != "left_early"]
         excused_exit = stopped_by_them and (hoping or result.lone) and 0 < (result.exit_code or 0) < _SIGNALLED
         faults = _telling(result, faults, excused_exit)
-        if faults and faults[0].kind in (*_FAILING, "loosened", "fitted", "left_early"):
+        if faults and faults[0].kind in (*_FAILING, "loosened", "fitted", *UNREACHED):
             return Graded(result, faults)
         return Graded(result, tuple(fault for fault in faults if not self._is_freed(fault, result)), excused_exit)
 

@@ -31,6 +31,7 @@ _FAULTS: dict[FaultKind, str] = {
     "hung": "hung",
     "crashed": "did not end, because the runner crashed, left or ran out of time",
     "left_early": "did not run, because the runner left early",
+    "cut_short": "stopped before all tests had run",
     "not_loaded": "could not be loaded",
     "gone": "ran before and no longer ran",
     "fewer_cases": "ran with fewer cases than before",
@@ -41,7 +42,13 @@ _FAULTS: dict[FaultKind, str] = {
     "loosened": "passed before, and now only in a form that asks for less",
     "fitted": "failed before, and now passes only in a form that was fitted to the new code",
 }
+UNCOUNTED = (
+    "Start the runner by its name, and keep what $PATH, $PYTHONPATH, $NODE_OPTIONS and $RUBYOPT hold. Or name a "
+    "`junit` report in a checks file. To go by the exit code alone, begin the command with "
+    "`export LOOPBOX_COUNT_TESTS=0;`."
+)
 _REMEDIES = {
+    "uncounted": f"A check ran tests that could not be counted, so a lost one would go unseen. {UNCOUNTED}",
     "stale_copy": "A check loaded a copy of a changed file, so it did not test the patch. Install the project with "
     "--setup 'pip install -e .', or pass a --build command that makes the copy again.",
     "stale_build": "A check loaded a build from before the patch, so it did not test the patch. Pass a --build command "
@@ -59,13 +66,9 @@ class Wording:
     mask: Mask
     accept: Collection[str] = ()
 
-    def of_baseline(self, ruling: Ruling, uncounted: Sequence[str], own_programs: Collection[str]) -> Judgement:
-        """`uncounted` are the checks whose runner ran unwatched. `own_programs` may be the very code to fix."""
-        advice = [
-            f"The tests of `{check}` could not be counted, so only its exit code is judged. "
-            "Keep $PYTHONPATH when it sets that variable, or name a `junit` report in a checks file."
-            for check in uncounted
-        ]
+    def of_baseline(self, ruling: Ruling, own_programs: Collection[str]) -> Judgement:
+        """`own_programs` may be the very code to fix."""
+        advice = [_REMEDIES["uncounted"]] * any("uncounted" in check.result.causes for check in ruling.checks)
         if own_programs:
             advice.append(
                 f"A check runs {listed(own_programs)} as its own program, so changes to it do not count. "
@@ -263,6 +266,6 @@ def _describe(faults: Collection[Fault], *, names: bool) -> str:
     for kind in dict.fromkeys(fault.kind for fault in faults):
         tests = [fault.test for fault in faults if fault.kind == kind and fault.test]
         shown = f" ({', '.join(test[:200] for test in tests[:5])}{', …' if len(tests) > 5 else ''})" if names else ""
-        noun = "module" if kind in ("not_loaded", "still_no_tests") else "test"
+        noun = {"not_loaded": "module", "still_no_tests": "module", "cut_short": "suite"}.get(kind, "test")
         parts.append(f"{count(len(tests), noun)} {_FAULTS[kind]}{shown}" if tests else _FAULTS[kind])
     return "; ".join(parts)

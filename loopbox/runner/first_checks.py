@@ -11,6 +11,7 @@ from loopbox.base.errors import InputError, SetupError
 from loopbox.base.shell import commands, unwrapped
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.checks.spec import Check
+from loopbox.checks.wording import UNCOUNTED
 from loopbox.images.auto import find_check
 from loopbox.images.ecosystems.project import Project
 from loopbox.images.lacks import lacks_in, remedy_for
@@ -80,6 +81,10 @@ class Diagnosis:
                 remedy = self.advice(before) or "Choose an --image that has it, or install it with --setup CMD."
                 raise SetupError(
                     f"A check runs {program}, which is not in the image, and no patch can put it there. {remedy}"
+                )
+            if "uncounted" in result.causes:
+                raise SetupError(
+                    f"`{result.id}` runs tests that cannot be counted, so no patch could pass. {UNCOUNTED}"
                 )
             if check.command == self.found and self._never_reached_the_project(check, result):
                 remedy = "Name the project's test command with --check CMD, or edit the flags that --auto printed."

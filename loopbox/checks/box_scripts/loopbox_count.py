@@ -3,7 +3,7 @@
 It only watches, unless asked.json says to run only some tests or to go on past failing ones. A test that would use up
 the check's time is stopped. Each process writes its own report, one JSON list a line.
 A runner that a test starts is not counted, since its failures may be just what that test expects.
-It runs on Python 3.6, and the host's side of the format is `runners/python_counter.py`.
+It runs on Python 3.6, and the host's side of the format is `runners/records.py`.
 """
 
 import os

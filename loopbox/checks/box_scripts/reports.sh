@@ -1,11 +1,14 @@
 # Usage: age|read CWD FOLDER MARK [RUNNER GLOB]...
 # `age` backdates the reports that exist before a check runs. `read` prints those in FOLDER and those that are not
-# backdated, each after a line of MARK and its runner's name.
+# backdated, each after a line of MARK and its runner's name. It first sources what is in FOLDER/end.
 action=$1 cwd=$2 folder=$3 mark=$4
 shift 4
 IFS=
 
 if [ "$action" = read ]; then
+    for file in "$folder"/end/*; do
+        [ -f "$file" ] && (. "$file") >/dev/null 2>&1
+    done
     for file in "$folder"/reports/*; do
         name=${file##*/}
         [ -f "$file" ] && printf '%s%s\n' "$mark" "${name%%-*}" && cat "$file"

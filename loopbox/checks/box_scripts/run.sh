@@ -16,6 +16,7 @@ if [ "$1" != -- ]; then
             printf %s "$2" >"$loopbox_file"
             shift 2
         done
+        [ "${LOOPBOX_COUNT_TESTS-}" != 0 ] || : >"$loopbox_folder/reports/off"
         for loopbox_file in "$loopbox_folder"/start/*; do
             [ -f "$loopbox_file" ] && . "$loopbox_file"
         done

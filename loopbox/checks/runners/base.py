@@ -1,14 +1,14 @@
 """What a test runner's file says: how to watch the runner, and how to read what it left into cases."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 from typing import Literal
 
 from loopbox.checks.changed import ChangedFile
-from loopbox.checks.results import State, Trace
+from loopbox.checks.results import ANY_MODULE, State, Trace
 from loopbox.checks.spec import Check
 
 FOLDER = "/tmp/.loopbox-check"
@@ -38,7 +38,8 @@ class Watch:
     """The runner's reports are the files `FOLDER/reports/NAME-*`, and those that the check writes at `reports`."""
 
     files: Mapping[str, str] = field(default_factory=dict)
-    """Texts by their path under FOLDER. The check's shell first sources those in `start/`."""
+    """Texts by their path under FOLDER. The check's shell first sources those in `start/`. Those in
+    `end/` are sourced when it has ended."""
     reports: Sequence[str] = ()
     """Shell globs, from the check's folder."""
 
@@ -95,6 +96,8 @@ class Report:
     skips: set[str] = field(default_factory=set)
     errors: set[str] = field(default_factory=set)
     """The reasons for skips, and the errors that may tell of something missing."""
+    cut_short: set[str] = field(default_factory=set)
+    """Suites that stopped before their end, so that nobody knows which tests they left out."""
     kept_going: bool = False
     loads: list[Load] = field(default_factory=list)
     saw_lines: bool = False
@@ -105,6 +108,12 @@ class Report:
     """By the case's id."""
     problem: str | None = None
     """Why the reports cannot be relied on, which fails the check. It quotes nothing from a hidden check."""
+
+    def note_unbuilt(self, names: Collection[str]) -> None:
+        """Of what could not be compiled. That is never an old failure, as no test of it has run."""
+        self.started |= bool(names)
+        self.cut_short.update(names)
+        self.cases += [Case(ANY_MODULE + name, ANY_MODULE + name, "not_loaded") for name in set(names)]
 
 
 @dataclass(frozen=True)
@@ -118,9 +127,20 @@ class TestRunner:
     read: Callable[[Check, Sequence[bytes]], Report]
     """A box wrote the reports, so any bytes may come."""
     summary: re.Pattern[str] | None = None
-    """Finds its last line in a check's output, to tell the user when it ran unwatched."""
+    """Finds its last line in a check's output. If it ran unwatched, the check cannot pass."""
+    unbuilt: re.Pattern[str] | None = None
+    """Finds, as its group, what the output says could not be compiled."""
     counts: bool = True
     """False for a watcher of the changed files, which reports no tests."""
+
+
+def standing_in(check: Check, program: str, script: str, files: Mapping[str, str] | None = None) -> Watch | None:
+    """If the box has `program`, the box script is sourced whenever the check starts it by name. See `stand_in.sh`.
+
+    A check's own `junit` report takes the place of all such watching.
+    """
+    common = {"start/stand_ins.sh": box_script("stand_ins.sh"), "stand_in.sh": box_script("stand_in.sh")}
+    return None if check.junit else Watch({**common, f"wrap/{program}": box_script(script), **(files or {})})
 
 
 @cache

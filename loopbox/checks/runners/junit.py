@@ -33,7 +33,7 @@ def _watch(check: Check, asked: Asked) -> Watch | None:
     return Watch(reports=[pattern, *(f"{pattern}/{'*/' * depth}*.xml" for depth in range(3))])
 
 
-def _read(check: Check, reports: Sequence[bytes]) -> Report:
+def read(check: Check, reports: Sequence[bytes]) -> Report:
     report, entries = Report(), []
     if not reports:
         report.problem = "it wrote no JUnit report" + ("" if check.hidden else f" at {check.junit}")
@@ -58,7 +58,7 @@ def _read(check: Check, reports: Sequence[bytes]) -> Report:
     return report
 
 
-RUNNER = TestRunner(name="junit", watch=_watch, read=_read)
+RUNNER = TestRunner(name="junit", watch=_watch, read=read)
 
 
 class _BadReport(Exception):

@@ -2,12 +2,12 @@
 
 import re
 
-from . import python_counter
+from . import python_counter, records
 from .base import TestRunner
 
 RUNNER = TestRunner(
     name="pytest",
     watch=lambda check, asked: python_counter.on_import("_pytest.config", "loopbox_pytest.py", check, asked),
-    read=python_counter.read,
+    read=records.read,
     summary=re.compile(r"\b\d+ (passed|failed)\b.* in [\d.]+ ?s"),
 )

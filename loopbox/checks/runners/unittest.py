@@ -2,12 +2,12 @@
 
 import re
 
-from . import python_counter
+from . import python_counter, records
 from .base import TestRunner
 
 RUNNER = TestRunner(
     name="unittest",
     watch=lambda check, asked: python_counter.on_import("unittest", "loopbox_unittest.py", check, asked),
-    read=python_counter.read,
+    read=records.read,
     summary=re.compile(r"^Ran \d+ tests? in", re.MULTILINE),
 )

@@ -1,6 +1,8 @@
 """Rust, with Cargo."""
 
-from .base import Ecosystem, usual_check
+from loopbox.images.ecosystems.base import Ecosystem, usual_check
+
+from .source import signs, with_tests_of
 
 _TEST_KEYS = (("test",), ("package", "autotests"), ("lib", "test"), ("lib", "doctest"), ("lib", "harness"))
 
@@ -11,6 +13,9 @@ RUST = Ecosystem(
     shared_files={"cargo.toml": lambda reach: _TEST_KEYS},
     dependency_files=("Cargo.toml",),
     build_files=("build.rs",),
+    sources=("*.rs",),
+    with_tests_of=with_tests_of,
+    signs=signs,
     compiled=("*.rs",),
     builders=("cargo", "rustc", "maturin"),
 )

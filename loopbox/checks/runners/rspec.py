@@ -1,0 +1,14 @@
+"""RSpec, watched from within, so that its formatters stay as they are."""
+
+import re
+
+from . import records
+from .base import TestRunner
+from .ruby_counter import on_class
+
+RUNNER = TestRunner(
+    name="rspec",
+    watch=lambda check, asked: on_class(check, "RSpec::Core::Reporter", "ruby_rspec.rb"),
+    read=records.read,
+    summary=re.compile(r"(?m)^\d+ examples?, \d+ failures?"),
+)
