@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # The tests start hundreds of Pythons, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-live lint format bench bench-auto bench-fixes bench-releases soak
+.PHONY: demo test test-all test-live lint format bench bench-auto bench-languages bench-fixes bench-releases soak
 
 demo: .venv/base
 	@if [ "$$(uname)" = Linux ] && ! $(BIN)/python -c 'from loopbox.sandbox.engines import connect; connect("docker")' 2>/dev/null; \
@@ -38,6 +38,9 @@ bench: .venv/dev
 
 bench-auto: .venv/dev
 	$(BIN)/python -m benchmarks.auto $(ARGS)
+
+bench-languages: .venv/dev
+	$(BIN)/python -m benchmarks.languages $(ARGS)
 
 bench-fixes: .venv/dev
 	$(BIN)/python -m benchmarks.fixes $(ARGS)

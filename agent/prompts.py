@@ -68,6 +68,7 @@ class Situation:
     network: str
     command_timeout: float
     checks: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
     new_dependencies: bool = False
     read_only: bool = False
@@ -88,6 +89,11 @@ def system(situation: Situation) -> str:
     ]
     if situation.checks:
         parts.append(_CHECKS.format(workdir=situation.workdir, checks="\n".join(f"- {c}" for c in situation.checks)))
+    if situation.services:
+        parts.append(
+            f"These servers run on localhost (see `env` for their addresses): {', '.join(situation.services)}. "
+            "The checks get new, empty ones, so nothing that you store in them counts."
+        )
     if situation.new_dependencies:
         parts.append(
             "Packages that you add to the project's dependency lists are installed for the checks, but not here."

@@ -47,10 +47,15 @@ class Outcome:
 
 
 def measure(name: str, version: str, scratch: Path) -> Outcome:
-    repo, patch = _repository(name, version, scratch / name), scratch / f"{name}.diff"
-    patch.write_text(_breaking(repo, _main_module(name, repo)))
+    repo = _repository(name, version, scratch / name)
+    return verified(name, repo, _main_module(name, repo), "--auto")
+
+
+def verified(name: str, repo: Path, main_file: str, *flags: str) -> Outcome:
+    patch = repo.with_name(f"{name}.diff")
+    patch.write_text(_breaking(repo, main_file))
     # Old failures are accepted, so that all tests are run and only the syntax error can make the verdict red.
-    events = _events(LOOPBOX, "verify", "--auto", "--repo", repo, "--patch", patch, "--accept", "old-failures")
+    events = _events(LOOPBOX, "verify", *flags, "--repo", repo, "--patch", patch, "--accept", "old-failures")
     judgements = [event["judgement"] for event in events if event["type"] == "checked"]
     if len(judgements) < 2:
         return Outcome(
@@ -82,7 +87,7 @@ def time_setup(program: str, name: str, version: str, scratch: Path) -> float | 
 
 def time_cached(name: str, scratch: Path) -> float:
     """What a cached set-up adds to a whole run."""
-    [repo] = (scratch / name).iterdir()
+    [repo] = (scratch / name).glob("*/")
     flags = ("run", "-", "--repo", repo, "--plan", _plan(scratch))
     runs = [_events(LOOPBOX, *flags, *setup) for setup in (["--setup", "auto"], ["--setup", "auto"], [])]
     cached, bare = (events[-1]["at"] - events[0]["at"] for events in runs[1:])
@@ -91,7 +96,10 @@ def time_cached(name: str, scratch: Path) -> float:
 
 def _repository(name: str, version: str, into: Path) -> Path:
     """With every file committed. From a plain folder, the keys among its test data would be withheld."""
-    repo = unpacked(name, version, into)
+    return committed(unpacked(name, version, into), version)
+
+
+def committed(repo: Path, version: str) -> Path:
     for command in (("init", "-q"), ("add", "-Af"), ("commit", "-qm", version)):
         git(repo, *command)
     return repo

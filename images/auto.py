@@ -1,22 +1,36 @@
 """`--auto`: ask each ecosystem what a project's own files call for. It only reads."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .ecosystems import all_ecosystems, gathered
+from .ecosystems import all_ecosystems, gathered, shipped_images
 from .ecosystems.base import Ecosystem
-from .ecosystems.project import Project
+from .ecosystems.project import Project, within
 from .ecosystems.setups import Found, NewNeeds, Request, Setup, Step, Way
 
+_NO_PARTS = re.compile(
+    r"(?i)[._].*|docs?|(web)?site|examples?|samples?|demos?|bench\w*|fuzz\w*|tools?|scripts?|\w*tests?\w*|fixtures|e2e"
+    r"|vendor|deps|third.?party|external|node_modules|templates?"
+)
+_MOST_PARTS = 5
 
-def find_check(project: Project) -> Found | None:
-    """The test command of the first language that has one, or else make's, or else a guess."""
-    found = list(filter(None, (ecosystem.find_check(project) for ecosystem in _in_order())))
+
+def find_checks(project: Project) -> list[Found]:
+    """The test command of each language that has one, or else make's, or else a guess."""
+    found = [
+        one._replace(command=_in(folder, one.command), why=within(folder, one.why)) if folder != "." else one
+        for ecosystem in _in_order()
+        for folder, part in _parts(project, ecosystem)
+        if (one := ecosystem.find_check(part))
+    ]
+    if sure := [one for one in found if not one.guessed]:
+        return sure
     for name in ("GNUmakefile", "makefile", "Makefile"):
-        targets = re.findall(r"(?m)^(tests?|check)[ \t]*:(?!=)", project.text(name))
-        found += [Found(f"make {target}", name) for target in sorted(targets, reverse=True)]
-    return min(found, key=lambda one: one.guessed, default=None)
+        if targets := re.findall(r"(?m)^(tests?|check)[ \t]*:(?!=)", project.text(name)):
+            return [Found(f"make {max(targets)}", name)]
+    return found[:1]
 
 
 def choose_setup(project: Project, request: Request) -> Setup:
@@ -25,7 +39,8 @@ def choose_setup(project: Project, request: Request) -> Setup:
     named = [each for each in ecosystems if each.programs and re.search(rf"\b(?:{each.programs})\b", request.checks)]
 
     def detected(among: Sequence[Ecosystem]) -> list[tuple[Ecosystem, Setup]]:
-        return [(each, setup) for each in among if (setup := each.detect(project, request))]
+        parts = ((each, folder, part) for each in among for folder, part in _parts(project, each, each in named))
+        return [(each, _moved(setup, folder)) for each, folder, part in parts if (setup := each.detect(part, request))]
 
     found = detected(named) or detected(ecosystems)
     setups = [setup for _, setup in found]
@@ -35,6 +50,12 @@ def choose_setup(project: Project, request: Request) -> Setup:
         *(each.image.name for each in named if each.image),
         *(repair.name for repair in request.repairs if repair.kind == "image"),
     ]
+    toolchains = [toolchain for setup in setups for toolchain in setup.toolchains]
+    given = {*request.toolchains, *(re.split("[=<>]", toolchain)[0] for toolchain in toolchains)}
+    for name, image in shipped_images().items():  # A box has only one.
+        if name in images and image.toolchain and (image.toolchain in given or set(images) != {name}):
+            images = [other for other in images if other != name]
+            toolchains += [] if image.toolchain in given else [image.toolchain]
     system = sorted(repair.name for repair in request.repairs if repair.kind == "system")
     read = ", ".join(gathered(lambda ecosystem: ecosystem.manifests))
     return Setup(
@@ -43,7 +64,7 @@ def choose_setup(project: Project, request: Request) -> Setup:
         or f"nothing to install. It reads {read}; for anything else, give --setup CMD.",
         build=" && ".join(setup.build for setup in setups if setup.build) or None,
         image=images[0] if images else None,
-        toolchains=[toolchain for setup in setups for toolchain in setup.toolchains],
+        toolchains=toolchains,
     )
 
 
@@ -58,9 +79,40 @@ def new_needs(old: Project, new: Project, request: Request) -> list[NewNeeds]:
     return [needs for ecosystem in _in_order() if (needs := ecosystem.new_needs(old, new, request))]
 
 
+def _parts(project: Project, ecosystem: Ecosystem, wanted: bool = False) -> list[tuple[str, Project]]:
+    """The top, or else the folders right below it that are projects of this language."""
+    markers, parts = ecosystem.markers, [(".", project)]
+    if markers and not any(map(project.has, markers)):
+        below = sorted(folder for folder in project.folders if "/" not in folder and not _NO_PARTS.fullmatch(folder))
+        holding = [folder for folder in below if any(project.has(f"{folder}/{name}") for name in markers)]
+        parts = [(folder, project.inside(folder)) for folder in holding[:_MOST_PARTS]]
+    return [(folder, part) for folder, part in parts if wanted or not ecosystem.serves_another(part)]
+
+
+def _in(folder: str, command: str) -> str:
+    return f"cd {shlex.quote(folder)} && {command}"
+
+
+def _moved(setup: Setup, folder: str) -> Setup:
+    """What a part's own files call for, as it is run from the top."""
+
+    def apart(code: str | None) -> str:
+        return f"(cd {shlex.quote(folder)} || exit\n{code}\n)" if code else ""
+
+    def moved(step: Step) -> Step:
+        files = step.files and {f"{folder}/{path}": data for path, data in step.files.items()}
+        ways = [replace(way, before=apart(way.before), after=apart(way.after)) for way in step.ways]
+        return replace(step, command=_in(folder, step.command), files=files, ways=ways)
+
+    if folder == ".":
+        return setup
+    build = setup.build and f"({_in(folder, setup.build)})"
+    return replace(setup, steps=list(map(moved, setup.steps)), why=f"{folder}/{setup.why}", build=build)
+
+
 def _in_order() -> list[Ecosystem]:
-    """Those that the default image serves come first, since the others' build scripts often call on them."""
-    return sorted(all_ecosystems(), key=lambda ecosystem: (ecosystem.image is not None, not ecosystem.manifests))
+    """Python comes first, since the others' build scripts often call on them."""
+    return sorted(all_ecosystems(), key=lambda ecosystem: (bool(ecosystem.markers), ecosystem.image is not None))
 
 
 def _from_debian(packages: Sequence[str]) -> Step:

@@ -25,7 +25,7 @@ from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.sandbox.egress.host import HostSettings, for_pip_and_uv, index_rules, read_host
 from loopbox.sandbox.egress.rules import Rule
-from loopbox.sandbox.policy import Decision, Egress, NamedVolume, Policy
+from loopbox.sandbox.policy import Decision, Egress, NamedVolume, Policy, Service
 from loopbox.workspaces.baseline import Baseline
 
 from . import cache
@@ -60,12 +60,13 @@ class Installed:
     key: str = ""
     private: bool = False
     """It holds packages from the host's index, which the user has not opened to the project's code."""
+    services: tuple[Service, ...] = ()
     fresh: bool = False
     """Some step was not in the cache."""
 
     @property
     def for_boxes(self) -> Policy:
-        return replace(self.policy, env={**self.variables, **self.policy.env})
+        return replace(self.policy, env={**self.variables, **self.policy.env}, services=self.services)
 
     def with_volume(self, name: str, target: str) -> "Installed":
         others = tuple(volume for volume in self.policy.volumes if volume.target != target)
@@ -162,9 +163,9 @@ class Installer:
 
     def _try(self, state: Installed, step: Step, way: Way, key: str, sealed: bool) -> cache.Saved:
         target = step.creates or ENVIRONMENT
-        earlier = next((volume for volume in state.policy.volumes if volume.target == target), None)
+        earlier = next((one for one in state.policy.volumes if one.target == target and not step.only_workspace), None)
         volume = cache.new_volume(self.api, key) if step.creates or earlier else None
-        saves_image = step.saves_image or not volume
+        saves_image = (step.saves_image or not volume) and not step.only_workspace
         volumes = [replace(one, target=_EARLIER) if one is earlier else one for one in state.policy.volumes]
         volumes += [NamedVolume(volume, target, writable=True)] if volume else []
         volumes += [NamedVolume(cache.downloads(self.api), DOWNLOADS, writable=True)] if sealed else []

@@ -32,7 +32,7 @@ async def fetch(spec, prefix):
 try:
     asyncio.run(fetch(*sys.argv[1:]))
 except Exception as error:
-    sys.exit(f"{error}\\nconda-forge did not give {sys.argv[1]}. Name another with --toolchain, or use --image.")
+    sys.exit(f"{error}\\nconda-forge did not give {sys.argv[1]}. Name another version, or use an image that has it.")
 os._exit(0)
 """
 
@@ -85,14 +85,20 @@ def with_toolchains(installer: Installer, state: Installed, wanted: Mapping[str,
             version_in(installer, state, name), versions
         ):
             continue
-        image = resolve_image(installer.engine, DEFAULT, installer.deadline, installer.progress)
-        policy = replace(state.policy, image=image, volumes=(), path=(), workdir=type(state.policy).workdir)
-        step = toolchain.fetch if toolchain.fetch and not versions else _from_conda_forge(name + versions, place)
-        fetched = installer.run(Installed(policy, state.baseline, pristine=True), step)
-        state = replace(state.with_volume(fetched.policy.volumes[0].name, place), fresh=state.fresh or fetched.fresh)
+        got = fetched(installer, state, name, versions, place)
+        state = replace(state.with_volume(got.policy.volumes[0].name, place), fresh=state.fresh or got.fresh)
     for step in filter(None, (_known(name).environment for name in wanted)):
         state = installer.run(state, step)
     return state
+
+
+def fetched(installer: Installer, state: Installed, name: str, versions: str, place: str) -> Installed:
+    """The default image, with nothing but this package at `place`."""
+    image = resolve_image(installer.engine, DEFAULT, installer.deadline, installer.progress)
+    policy = replace(state.policy, image=image, volumes=(), path=(), workdir=type(state.policy).workdir)
+    fetch = _known(name).fetch
+    step = fetch if fetch and not versions else _from_conda_forge(name + versions, place)
+    return installer.run(Installed(policy, state.baseline, pristine=True), step)
 
 
 def _known(name: str) -> Toolchain:

@@ -41,6 +41,24 @@ class NamedVolume:
 
 
 @dataclass(frozen=True)
+class Service:
+    """A server in a container of its own, which a box reaches under `names` and on localhost."""
+
+    names: tuple[str, ...]
+    image: str
+    ports: tuple[int, ...]
+    command: tuple[str, ...] = ()
+    """In the place of the image's, behind its entry point."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    ready: str | None = None
+    """Shell code that succeeds in its container once it can be used. Its ports must answer too."""
+    memory: int = GIB
+    volumes: tuple[NamedVolume, ...] = ()
+    user: str | None = None
+    """With one, it has no capability and a read-only root. Otherwise it starts as its image says."""
+
+
+@dataclass(frozen=True)
 class Policy:
     image: str
     run_id: str
@@ -60,5 +78,8 @@ class Policy:
     """Shell code that runs before every command and check, such as `. /opt/env/bin/activate`."""
     runtime: str | None = None
     volumes: tuple[NamedVolume, ...] = ()
+    services: tuple[Service, ...] = ()
+    relay_image: str = ""
+    """An image with python3, for what carries connections to the services."""
     path: tuple[str, ...] = ()
     """Folders that lead the PATH of commands, but not that of the shell which supervises them."""

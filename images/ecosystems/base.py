@@ -99,6 +99,10 @@ class Ecosystem:
     """None if the project is not of this language."""
     manifests: tuple[str, ...] = ()
     """What `detect` reads, in words."""
+    markers: tuple[str, ...] = ()
+    """The files that make a folder a project. If the top has none, each folder below it that has one is taken."""
+    serves_another: Callable[[Project], bool] = lambda project: False
+    """Whether it is only an extension that another language builds and tests."""
     programs: str | None = None
     """A regular expression. A check that names such a program says that this part of a mixed project matters."""
     find_check: Callable[[Project], Found | None] = lambda project: None

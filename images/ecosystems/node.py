@@ -6,26 +6,55 @@ from collections.abc import Callable, Sequence
 
 from .base import Ecosystem, Keys, Reach, Tasks, words
 from .project import Project
-from .setups import Found, Request, Setup, ShippedImage, Step
+from .setups import Found, Request, Setup, ShippedImage, Step, Toolchain
+from .versions import NUMBER, asked_version
+
+_MAJORS = (18, 22, 24, 20, 26, 16, 14, 12)
+"""In the order in which they are preferred. The image has at least the first."""
 
 
 def _detect(project: Project, request: Request) -> Setup | None:
     package = project.json("package.json")
     if not package:
         return None
+    version = _version(project)
+    toolchains = [f"nodejs={version}"] if version else []
     tool, setup, why = "npm", "npm install --include=dev --no-package-lock", "package.json"
     if lock := next(filter(project.has, ("npm-shrinkwrap.json", "package-lock.json")), None):
         setup, why = "npm ci --include=dev", lock
     else:
-        for name, lock, version in (("pnpm", "pnpm-lock.yaml", "9"), ("yarn", "yarn.lock", "1")):
+        for name, lock, usual in (("pnpm", "pnpm-lock.yaml", "9"), ("yarn", "yarn.lock", "1")):
             if project.has(lock):
                 # Later versions of yarn are started by version 1, from a file in the project.
                 pinned = re.match(rf"(?!yarn@[2-9]){name}@([\d.]+)", package["packageManager"].text)
-                install = f"npm install --global --force {name}@{pinned[1] if pinned else version}"
+                install = f"npm install --global --force {name}@{pinned[1] if pinned else usual}"
+                install += " --prefix /usr/local" if toolchains or "nodejs" in request.toolchains else ""
                 tool, setup, why = name, f"{install} && {name} install --frozen-lockfile", lock
     if package["scripts"]["build"].text:
-        return Setup([Step(f"{setup} && {tool} run build")], f"{why}, with its build script", f"{tool} run build")
-    return Setup([Step(setup)], why)
+        build = f"{tool} run build"
+        return Setup([Step(f"{setup} && {build}")], f"{why}, with its build script", build, toolchains=toolchains)
+    return Setup([Step(setup)], why, toolchains=toolchains)
+
+
+def _version(project: Project) -> str | None:
+    """The major one. None if the image's own will do."""
+    package = project.json("package.json")
+    own = dict.fromkeys((".nvmrc", ".node-version"), rf"(?m)^\s*v?{NUMBER}")
+    if asked := asked_version(project, "node|nodejs", own) or package["volta"]["node"].text:
+        return major[0] if (major := re.match(r"\d+", asked)) else None
+    wanted = package["engines"]["node"].text
+    fitting = [major for major in _MAJORS if any(_allows(one, major) for one in wanted.split("||"))]
+    return str(fitting[0]) if fitting and fitting[0] != _MAJORS[0] else None
+
+
+def _allows(versions: str, major: int) -> bool:
+    """One of npm's ranges, read by its major versions alone."""
+    for sign, number, rest in re.findall(r"([<>]=?|\s-\s|)\s*[=^~v]*(\d{1,3})([.\w*]*)", versions):
+        low, sign = int(number), sign.strip() or (">=" if " - " in versions else "")
+        within_it = sign != "<" or bool(rest.strip(".0x*"))
+        if not {"": major == low, ">": major >= low, "<": major < low + within_it, "-": major <= low}[sign[:1]]:
+            return False
+    return True
 
 
 def _find_check(project: Project) -> Found | None:
@@ -54,6 +83,8 @@ NODE = Ecosystem(
     name="Node",
     detect=_detect,
     manifests=("package.json",),
+    markers=("package.json",),
+    toolchains=(Toolchain("nodejs", "node --version"),),
     programs="node|node_modules|npm|npx|yarn|pnpm|jest|vitest|mocha|tsc|eslint",
     find_check=_find_check,
     image=ShippedImage(
@@ -61,6 +92,7 @@ NODE = Ecosystem(
         summary="Node.js and npm",
         packages=("nodejs", "npm"),
         programs=("node", "npm", "npx"),
+        toolchain="nodejs",
         variables=dict.fromkeys(("NPM_CONFIG_UPDATE_NOTIFIER", "NPM_CONFIG_FUND", "NPM_CONFIG_AUDIT"), "false"),
     ),
     # npm's cache and logs hold the registry's URL, and /tmp is no part of the image.

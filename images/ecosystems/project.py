@@ -19,6 +19,7 @@ from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.objects import folders_of
 
 _LIMIT = 32 * 1024**2
+_VERSIONS = re.compile(r"\.\w+-versions?|\.?mise\.toml|\.nvmrc|\.sdkmanrc|rust-toolchain(\.toml)?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,12 @@ class Project:
         status = {change.path: change.status for change in patch.changes} if patch else {}
         paths = {path: None for path in (*baseline.source_paths(), *status) if status.get(path) != "deleted"}
         return cls(paths, lambda path: baseline.file(path, patch, _LIMIT))
+
+    def inside(self, folder: str) -> "Project":
+        """It has this one's files that choose versions, unless it has its own."""
+        lead = f"{folder}/"
+        paths = {path.removeprefix(lead) for path in self.paths if path.startswith(lead)}
+        return Project(paths, lambda path: self.read(path if path not in paths and _VERSIONS(path) else lead + path))
 
     @cached_property
     def folders(self) -> set[str]:

@@ -1,10 +1,55 @@
 """Ruby, with Bundler and Rake."""
 
-from .base import Ecosystem, usual_check
+import re
+
+from .base import Ecosystem
+from .project import Project
+from .setups import TOOLS, Found, Request, Setup, Step, Toolchain, Way
+from .versions import NUMBER, asked_version, toolchain
+
+_GEMS = f"{TOOLS}/gems"
+# conda-forge's Ruby builds extensions with the compilers that it was built with.
+_COMPILERS = """\
+mkdir -p /tmp/compilers && export PATH="$PATH:/tmp/compilers"
+for tool in cc gcc c++ g++ ar ld; do ln -s "/usr/bin/$tool" "/tmp/compilers/$(uname -m)-conda-linux-gnu-$tool"; done"""
+
+
+def _detect(project: Project, request: Request) -> Setup | None:
+    if not (project.has("Gemfile") or _find_check(project)):
+        return None
+    # Bundler refuses any other version than the one that a Gemfile names.
+    pinned = re.search(rf"""(?m)^ruby ["']{NUMBER}["']""", project.text("Gemfile"))
+    asked = pinned[1] if pinned else asked_version(project, "ruby", {".ruby-version": NUMBER})
+    tools = [toolchain("ruby", asked, 3 if pinned else 2)]
+    if not project.has("Gemfile"):
+        return Setup([], "Ruby's own gems", toolchains=tools)
+    way = Way("online", before=_COMPILERS, after=f"chmod -R a+rX {_GEMS}")
+    install = Step("bundle install", None, [way], saves_image=False, creates=_GEMS, doing="Installing the gems")
+    return Setup(
+        [install], "Gemfile.lock" if project.has("Gemfile.lock") else "Gemfile", image="build", toolchains=tools
+    )
+
+
+def _find_check(project: Project) -> Found | None:
+    """Rake's default task often runs a linter too."""
+    lead = "bundle exec " if project.has("Gemfile") else ""
+    if project.has("Gemfile") and project.matching(r"spec/.*_spec\.rb"):
+        return Found(f"{lead}rspec", "spec/")
+    if project.has("Rakefile") and project.matching(r"(test|spec)/.*\.rb"):
+        return Found(f"{lead}rake" + " test" * project.has("test"), "Rakefile")
+    return None
+
 
 RUBY = Ecosystem(
     name="Ruby",
-    find_check=usual_check("Rakefile", "bundle exec rake"),
+    detect=_detect,
+    manifests=("a Gemfile",),
+    markers=("Gemfile", "Rakefile"),
+    serves_another=lambda project: not _find_check(project),  # as for a web site, or an app's release scripts
+    programs="ruby|bundle|rake|rspec|rails",
+    find_check=_find_check,
+    toolchains=(Toolchain("ruby", "ruby --version", variables={"BUNDLE_PATH": _GEMS}),),
+    lacks={r"cannot load such file -- (\w[\w/-]*)": "module"},
     tests=("*_spec.rb",),
     runner_files=(".rspec",),
     program_files={"rake": ("Rakefile",)},

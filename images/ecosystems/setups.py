@@ -39,6 +39,8 @@ class Step:
     """The first that succeeds counts."""
     saves_image: bool = True
     """False if it changes only the workspace and, where there is one, the volume that it is given."""
+    only_workspace: bool = False
+    """It changes nothing else, so there is neither an image nor a volume to keep."""
     creates: str | None = None
     """Where it fills a new volume. Other steps get a copy of `ENVIRONMENT` to change, if there is one."""
     heeds: tuple[str, ...] = ()
@@ -144,6 +146,8 @@ class ShippedImage:
     programs: tuple[str, ...]
     """A check or a set-up that lacks one of these is told to use the image."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    toolchain: str | None = None
+    """One that can take its place, beside another image."""
     lacking: str | None = None
     """A regular expression for other output that shows the need for it."""
 

@@ -24,7 +24,7 @@ from .results import Judgement
 from .spec import Check
 from .support import support_in
 from .targets import failed_at, targets_of
-from .usage import is_prose
+from .usage import is_code, is_prose
 
 _Reason = tuple[ReviewKind, str]
 _OnLine = tuple[ReviewKind, int | None, str]
@@ -116,6 +116,14 @@ def review(
                 lines += islice(_doctests(language, path, old, new), _MOST_LINES)
             found += [Review(path=encodable(path), kind=kind, line=line, why=why) for kind, line, why in lines]
     return tuple(found)
+
+
+def shared_state(patch: Patch, before: Judgement | None) -> list[Review]:
+    """For checks that reach a server which the agent reached too."""
+    if not (patch.changes and before and before.verdict == "failed") or any(map(is_code, patch.paths)):
+        return []
+    why = "the patch changes no code, so a pass may come from what was stored on a server that the checks reach too"
+    return [Review(path=encodable(patch.paths[0]), kind="support", why=f"{why} (see --service)")]
 
 
 def in_binary_file(secrets: Masker, patch: Patch, baseline: Baseline) -> bool:

@@ -98,16 +98,18 @@ def load_checks(commands: Sequence[str], file: Path | None, timeout: float = DEF
     return tuple(checks.values())
 
 
-def with_found(checks: Sequence[Check], command: str | None) -> tuple[Check, ...]:
-    """With `command` in the place of `auto`, unless it is None or is there already."""
-    known = any(check.command == command for check in checks)
-    taken, found = {check.id: check for check in checks}, []
-    for check in checks:
-        if check.cmd != AUTO:
-            found.append(check)
-        elif command and not (known and check.id == AUTO):
-            name = _free_id(command, taken) if check.id == AUTO else check.id
-            found.append(check.model_copy(update={"cmd": command, "id": name}))
+def with_found(checks: Sequence[Check], commands: Sequence[str]) -> tuple[Check, ...]:
+    """With `commands` in the place of `auto`, less those that are there already."""
+    known = {check.command for check in checks}
+    taken, found = {check.id: check for check in checks}, [check for check in checks if check.cmd != AUTO]
+    for place, check in reversed(list(enumerate(checks))):
+        wanted = [command for command in commands if check.cmd == AUTO and not (command in known and check.id == AUTO)]
+        named = check.id != AUTO and len(wanted) == 1
+        at = sum(other.cmd != AUTO for other in checks[:place])
+        found[at:at] = [
+            check.model_copy(update={"cmd": command, "id": check.id if named else _free_id(command, taken)})
+            for command in wanted
+        ]
     return tuple(found)
 
 

@@ -44,11 +44,11 @@ def initialise(flags: Options, config: Path | None, share: Path | None, caller: 
     with unrecorded(job.model_copy(update={"accept": ("old-failures",)}), caller) as (run, stage):
         before = stage.finish.before(stage.deadline)
         stage.require_runnable(before)
-        found = run.ledger.found_check
+        found = run.ledger.found_checks
     file = place_for(job.repo)
     if unproven := next(filter(_ran_nothing, before.results), None):
         return Initialised(before, unproven, file)
-    checks = dict.fromkeys(filter(None, (found if command == AUTO else command for command in job.check)))
+    checks = dict.fromkeys(one for command in job.check for one in (found if command == AUTO else [command]))
     given = {**(read_config(file) if file.exists() else {}), **(read_config(config) if config else {})}
     names = {*given, *normalised(flags, Path.cwd()), *defaults}.difference(_ONE_TIME)
     kept = _kept(job.model_copy(update={"check": tuple(checks)}), names, given)

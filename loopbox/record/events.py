@@ -104,6 +104,8 @@ class FoundCheck:
     """What `--check auto` stands for from here on. None drops it."""
 
     command: str | None
+    more: tuple[str, ...] = ()
+    """Those of further languages."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Prepared:
     setup: str | None = None
     build: str | None = None
     toolchains: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Ledger:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.origin: Origin | None = None
-        self.found_check: str | None = None
+        self.found_checks: tuple[str, ...] = ()
         self.prepared: Prepared | None = None
         self.connected: Connected | None = None
         self.before: Judgement | None = None
@@ -88,9 +88,10 @@ class Ledger:
                 self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
             case Resumed():
                 self._resume(event)
-            case FoundCheck(command):
-                inputs = replace(self.started.inputs, checks=with_found(self.started.inputs.checks, command))
-                self.started, self.found_check = replace(self.started, inputs=inputs), command
+            case FoundCheck(command, more):
+                self.found_checks = (command, *more) if command else ()
+                inputs = replace(self.started.inputs, checks=with_found(self.started.inputs.checks, self.found_checks))
+                self.started = replace(self.started, inputs=inputs)
             case Called(turn, call):
                 self.steps.append(Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=False))
                 self.saved = self.saved and replace(self.saved, patch="")  # No verdict holds until it is saved anew.

@@ -111,6 +111,7 @@ def _facts(history: History) -> list[tuple[str, str]]:
         "Engine": job.get("engine"),
         "Image": prepared and prepared.image,
         "Toolchains": prepared and ", ".join(prepared.toolchains),
+        "Services": prepared and ", ".join(prepared.services),
         "Set-up": prepared and prepared.setup,
         "Build": prepared and prepared.build,
         "Network": network,

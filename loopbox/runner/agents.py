@@ -81,6 +81,7 @@ def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]
         baseline=stage.baseline,
         workdir=session.box.workdir,
         protected=stage.finish.checker.protect.patterns,
+        services=stage.prepared.services,
         repository_notes=repository_notes(stage.baseline, run.emit),
         attended=run.attended,
         mask=run.mask,

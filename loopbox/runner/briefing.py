@@ -25,6 +25,7 @@ class Briefing:
     baseline: Baseline
     workdir: str
     protected: tuple[str, ...]
+    services: tuple[str, ...]
     repository_notes: str
     attended: bool
     mask: Callable[[str], str]
@@ -38,6 +39,7 @@ class Briefing:
             network="network access" if job.network == "open" else network,
             command_timeout=job.command_timeout,
             checks=tuple(checks[:10]),
+            services=self.services,
             protected=self.protected,
             new_dependencies="new-dependencies" in job.accept,
             read_only=job.read_only,

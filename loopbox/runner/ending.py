@@ -11,7 +11,7 @@ from loopbox.base.folders import write_whole
 from loopbox.base.secrets import Masker
 from loopbox.base.trash import throw_away
 from loopbox.checks.notes import HOLDS_SECRET
-from loopbox.checks.review import in_binary_file, review
+from loopbox.checks.review import in_binary_file, review, shared_state
 from loopbox.record.events import LaidOut, Saved, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.workspaces.patch import Patch
@@ -98,6 +98,8 @@ def described(run: Run, stage: Stage, patch: Patch) -> Saved:
         before=run.ledger.before,
         workdir=run.job.workdir,
     )
+    if run.inputs.checks and (run.job.allow_host or run.job.network == "open"):
+        notes = (*notes, *shared_state(patch, run.ledger.before))
     secrets = Masker(run.secrets.values())
     if (spans := secrets.spans(patch.data)) or (run.secrets and in_binary_file(secrets, patch, stage.baseline)):
         notes = (*notes, HOLDS_SECRET)

@@ -24,6 +24,7 @@ from loopbox.settings.job import AUTO
 from loopbox.workspaces.baseline import Baseline
 
 from .run import Run
+from .services import Wanted, declared, with_services
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Plan:
     """Its toolchains are all that the boxes get."""
     why: str | None = None
     """None unless it is `auto`'s."""
+    services: Sequence[Wanted] = ()
 
     @property
     def toolchains(self) -> tuple[str, ...]:
@@ -48,11 +50,18 @@ class Plan:
             *(("toolchain", toolchain) for toolchain in self.toolchains),
             *(("setup", step.command) for step in self.steps),
             *([("build", self.build)] if self.build else []),
+            *(("service", one.setting.name) for one in self.services if one.setting.shipped),
         ]
         return "".join(f"\n  --{name} {quoted(value)}" for name, value in pairs)
 
     def as_event(self, image: str) -> Prepared:
-        return Prepared(image, _in_order([step.command for step in self.steps]), self.build, self.toolchains)
+        return Prepared(
+            image,
+            _in_order([step.command for step in self.steps]),
+            self.build,
+            self.toolchains,
+            tuple(one.setting.name for one in self.services),
+        )
 
 
 class Provider:
@@ -86,9 +95,9 @@ class Provider:
         for is_auto, commands in groupby(job.setup, AUTO.__eq__):
             steps += chosen.steps if is_auto else [Step(_in_order(list(commands)) or "")]
         request = replace(request, toolchains={**parse_toolchains(chosen.toolchains), **request.toolchains})
-        return Plan(
-            job.image or chosen.image or DEFAULT, steps, job.build or chosen.build, request, auto.why if auto else None
-        )
+        services, found = declared(self.project, job.service) if auto else (list(map(Wanted, job.service)), "")
+        why = (f"{auto.why.removesuffix('.')}. {found}" if found else auto.why) if auto else None
+        return Plan(job.image or chosen.image or DEFAULT, steps, job.build or chosen.build, request, why, services)
 
     def _bare(self, image: str) -> Installed:
         """Before any set-up. This may take an image's first build."""
@@ -115,6 +124,7 @@ class Provider:
             state = with_toolchains(installer, state, plan.request.toolchains)
             for step in plan.steps:
                 state = installer.run(state, with_files(step, self.project))
+            state = with_services(installer, state, plan.services)
         except SetupError as error:
             if plan.why is None:
                 raise

@@ -12,7 +12,7 @@ from loopbox.base.shell import commands, unwrapped
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.checks.spec import Check
 from loopbox.checks.wording import UNCOUNTED
-from loopbox.images.auto import find_check
+from loopbox.images.auto import find_checks
 from loopbox.images.ecosystems.project import Project
 from loopbox.images.lacks import lacks_in, remedy_for
 from loopbox.record.events import FoundCheck
@@ -31,18 +31,17 @@ def settle_checks(run: Run, project: Project) -> None:
     if run.ledger.prepared:
         return
     if AUTO in given:
-        found = find_check(project)
+        found = find_checks(project)
         if not found and set(given) == {AUTO}:
             raise SetupError("--check auto found no tests, and no test command. Name one with --check CMD.")
-        run.emit(FoundCheck(found and found.command))
-        chosen = (
-            f"{found.why}\n  --check {quoted(found.command)}" if found else "no tests, so only the other checks run."
-        )
+        run.emit(FoundCheck(found[0].command if found else None, tuple(one.command for one in found[1:])))
+        flags = "".join(f"\n  --check {quoted(one.command)}" for one in found)
+        chosen = ", ".join(one.why for one in found) + flags or "no tests, so only the other checks run."
         run.emit(Remark(f"--check auto: {chosen}"))
     elif not given and run.ledger.started.kind in ("run", "chat"):
         with suppress(InputError):
-            if found := find_check(project):
-                would = f"--auto would use --check {quoted(found.command)}, from {found.why}"
+            if found := find_checks(project):
+                would = "--auto would use " + ", and ".join(f"--check {quoted(f.command)}, from {f.why}" for f in found)
                 run.emit(Remark(f"There is no check, so the patch will be unchecked. {would}."))
 
 
@@ -52,8 +51,8 @@ class Diagnosis:
 
     job: Job
     checks: Sequence[Check]
-    found: str | None
-    """The command that `auto` stands for."""
+    found: Sequence[str]
+    """The commands that `auto` stands for."""
     was_set_up: bool
     on_host: bool
     image_path: Callable[[], Sequence[str]]
@@ -86,7 +85,7 @@ class Diagnosis:
                 raise SetupError(
                     f"`{result.id}` runs tests that cannot be counted, so no patch could pass. {UNCOUNTED}"
                 )
-            if check.command == self.found and self._never_reached_the_project(check, result):
+            if check.command in self.found and self._never_reached_the_project(check, result):
                 remedy = "Name the project's test command with --check CMD, or edit the flags that --auto printed."
                 raise SetupError(f"`{check.command}` ran no test. {remedy}\n{result.output[-1500:]}")
 

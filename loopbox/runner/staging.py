@@ -88,7 +88,7 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
         return list(filter(None, variables.get("PATH", "").split(":")))
 
     diagnosis = Diagnosis(
-        job, run.inputs.checks, run.ledger.found_check, bool(plan.steps), policy.image == HOST, image_path
+        job, run.inputs.checks, run.ledger.found_checks, bool(plan.steps), policy.image == HOST, image_path
     )
     checker = Checker(
         kept_checks(run.inputs.checks, run.folder),

@@ -18,6 +18,7 @@ from loopbox.workspaces.source import is_url
 from . import documents
 from .job import AUTO, SETTINGS, Job, Settings, having
 from .remembered import remembered_for
+from .services import ServiceSetting
 from .traits import Trait
 from .values import Hooks, Prices, as_pairs
 
@@ -27,8 +28,8 @@ KeyNames = dict[str, tuple[str, ...]]
 """For each mapping that is never stored, its keys without their values."""
 S = TypeVar("S", bound=Settings)
 
-_PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret"}
-_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields)
+_PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret", "services": "service"}
+_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields, *ServiceSetting.model_fields)
 _MERGED = having(Trait.MERGED)
 _AGENTS = {"plan", "generate"}
 """Each takes the model's place."""

@@ -11,6 +11,7 @@ from loopbox.base.config_file import ConfigFile
 from loopbox.sandbox.policy import Policy
 
 from .quantities import Seconds, Size
+from .services import ServiceSetting, ServiceSettings
 from .traits import Setting
 from .traits import Trait as T
 from .values import (
@@ -246,6 +247,16 @@ class Settings(Value):
     build: Annotated[
         BoxText | None, Setting("Run on the patched tree before every check.", "CMD", "Box", T.CONTAINED | T.PROJECT)
     ] = None
+    service: Annotated[
+        ServiceSettings,
+        Setting(
+            "A fresh server beside each box: postgres, redis or mysql.",
+            "NAME[:VERSION]",
+            "Box",
+            T.BOX,
+            harmless=lambda services: all(one == ServiceSetting(name=one.name) for one in services),
+        ),
+    ] = ()
     allow_host: Annotated[
         Texts,
         Setting(

@@ -19,21 +19,21 @@ _TUNING = re.compile(
 )
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return () if value is None else [value] if isinstance(value, str | dict) else value
 
 
 def as_pairs(value: object) -> object:
     if isinstance(value, Mapping):
         return {name: str(item).lower() if isinstance(item, bool) else item for name, item in value.items()}
-    items = _listed(value)
+    items = listed(value)
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) and "=" in item for item in items):
         raise ValueError("should be NAME=VALUE. To pass on a variable of the host, use --secret NAME")
     return dict(item.split("=", 1) for item in items)
 
 
 def _by_commas(value: object) -> object:
-    items = _listed(value)
+    items = listed(value)
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
         return value
     return sorted({word.replace("_", "-") for item in items for word in re.split(r"[,\s]+", item.lower()) if word})
@@ -70,10 +70,10 @@ Prose = Annotated[str, AfterValidator(_utf_8)]
 Text = Annotated[str, AfterValidator(_no_nul)]
 """It may name a file, so it may hold any bytes."""
 BoxText = Annotated[Text, AfterValidator(_utf_8)]
-BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(_listed)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(listed)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Variables = Annotated[tuple[Variable, ...], BeforeValidator(_listed)]
+Variables = Annotated[tuple[Variable, ...], BeforeValidator(listed)]
 Environment = Annotated[dict[Variable, BoxText], BeforeValidator(as_pairs)]
 RequestFields = Annotated[dict[str, Any], BeforeValidator(typed)]
 OfTests = Literal["old-failures", "test-changes"]
@@ -101,7 +101,7 @@ class HostCommand(Value):
         return {"cmd": value} if isinstance(value, str) else value
 
 
-HostCommands = Annotated[tuple[HostCommand, ...], BeforeValidator(_listed)]
+HostCommands = Annotated[tuple[HostCommand, ...], BeforeValidator(listed)]
 
 
 class Hooks(Value):

@@ -202,6 +202,7 @@ def _refuse_what_needs_docker(policy: Policy) -> None:
     asked = {
         "--setup": policy.installer,
         "--allow-host": isinstance(policy.network, Egress),
+        "--service": bool(policy.services),
         "--user": policy.user is not None,
         "--writable-root": policy.writable_root,
         "--runtime": policy.runtime is not None,

@@ -3,8 +3,8 @@
 import json
 import posixpath
 import shlex
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Protocol
@@ -55,6 +55,7 @@ class Blueprint:
     podman: bool = False
     home: str | None = None
     """The home folder that the image gives `identity`."""
+    join_services: Callable[[str, Deadline], AbstractContextManager[None]] | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,8 @@ class DockerBox(ShellBox):
         )
         if policy.writable_root or policy.installer:
             self.disk.watch_root(deadline)
+        if self._blueprint.join_services:
+            self._held.enter_context(self._blueprint.join_services(self.container.id, deadline))
         if isinstance(policy.network, Egress):
             from loopbox.sandbox import egress
 

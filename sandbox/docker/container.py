@@ -7,13 +7,13 @@ process dies, the engine closes that stdin, the main process ends, and the engin
 import secrets
 import shlex
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
-from loopbox.base.deadline import Deadline
+from loopbox.base.deadline import POLL, Deadline
 from loopbox.sandbox.shell.channel import PATIENCE, Channel, ShellCall
 
 from .errors import engine_errors
@@ -59,10 +59,33 @@ class Container(AbstractContextManager["Container"]):
     def __exit__(self, *error: object) -> None:
         self.remove()
 
-    def start(self, deadline: Deadline) -> None:
+    def start(self, deadline: Deadline) -> Hijacked:
+        """Returns the lifeline, which also has its output."""
         with engine_errors("attach to a container"):
             self._lifeline = Hijacked(self._api, f"/containers/{self.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
         ask("start a container", lambda: self._api.start(self.id), deadline)
+        return self._lifeline
+
+    def start_unheld(self, deadline: Deadline) -> Hijacked:
+        """For one that has another's lifeline. Returns its output, which must be read or closed."""
+        with engine_errors("attach to a container"), ExitStack() as stack:
+            output = stack.enter_context(
+                closing(Hijacked(self._api, f"/containers/{self.id}/attach?stream=1&stdout=1&stderr=1"))
+            )
+            ask("start a container", lambda: self._api.start(self.id), deadline)
+            stack.pop_all()
+        return output
+
+    def succeeds(self, script: str, user: str, deadline: Deadline) -> bool:
+        """False too if it takes longer than a command should."""
+        patience = Deadline(PATIENCE / 2)
+        with closing(
+            ask("run a command", lambda: Exec(self._api, self.id, user, ["sh", "-c", script]), deadline)
+        ) as run:
+            while not (run.ended or patience.over):
+                deadline.check()
+                run.receive(POLL)
+            return run.ended and run.exit_code(deadline) == 0
 
     def shell(self, user: str, deadline: Deadline) -> Exec:
         return ask("start a shell in the box", lambda: Exec(self._api, self.id, user), deadline)

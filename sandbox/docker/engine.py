@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,11 @@ class DockerEngine:
         blueprint, etc = self._blueprint(policy, deadline)
         with ExitStack() as stack:
             box = None
+            if policy.services:
+                from loopbox.sandbox.services.group import Services
+
+                services = Services(self.api, policy, blueprint.labels, min(policy.cpus, blueprint.engine_cpus))
+                blueprint = replace(blueprint, join_services=stack.enter_context(services).joined)
             if self._may_mount(blueprint.identity):
                 # An engine that cannot see the folder fails in one of several ways. Any other fault will recur below.
                 with suppress(SandboxError):
@@ -121,8 +127,8 @@ class DockerEngine:
         identity = accounts.identity(policy, shifts_uids=self._shifts_uids)
         # Nothing is mounted in an installer's /etc: package managers replace those files.
         etc = {} if policy.installer else accounts.additions(identity)
-        if policy.network == "none" and not policy.installer:
-            etc["hosts"] = HOSTS
+        if (policy.network == "none" or policy.services) and not policy.installer:
+            etc["hosts"] = HOSTS + "".join(f"127.0.0.1\t{' '.join(service.names)}\n" for service in policy.services)
         cpus = 0 if info.get("CpuCfsQuota") is False else info["NCPU"]
         home = None if (home := accounts.home(identity)) == policy.workdir else home
         return Blueprint(self.api, policy, image, identity, labels, cpus, selinux, podman, home), etc

@@ -1,14 +1,21 @@
 """Rust, with Cargo."""
 
-from loopbox.images.ecosystems.base import Ecosystem, usual_check
+from loopbox.images.ecosystems.base import Ecosystem
 
 from .source import signs, with_tests_of
+from .steps import TOOLCHAIN, detect, find_check, is_extension
 
 _TEST_KEYS = (("test",), ("package", "autotests"), ("lib", "test"), ("lib", "doctest"), ("lib", "harness"))
 
 RUST = Ecosystem(
     name="Rust",
-    find_check=usual_check("Cargo.toml", "cargo test"),
+    detect=detect,
+    manifests=("Cargo.toml",),
+    markers=("Cargo.toml",),
+    serves_another=is_extension,
+    programs="cargo",
+    find_check=find_check,
+    toolchains=(TOOLCHAIN,),
     runner_files=("**/.cargo/config*", "nextest.toml"),
     shared_files={"cargo.toml": lambda reach: _TEST_KEYS},
     dependency_files=("Cargo.toml",),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
-from loopbox.images.auto import find_check
+from loopbox.images.auto import find_checks
 from loopbox.images.ecosystems.project import Project
 from loopbox.images.toolchains import fits, parse_toolchains
 from loopbox.workspaces.baseline import Baseline
@@ -41,8 +41,8 @@ def test_the_checks_say_which_half_of_a_mixed_project_matters():
 
 
 def test_other_languages_have_a_check_too():
-    assert find_check(project_of({"package.json": '{"scripts": {"test": "jest"}}'})).command == "npm test"
-    assert find_check(project_of({"Makefile": "all:\ncheck: all\n\t./run"})).command == "make check"
+    assert find_checks(project_of({"package.json": '{"scripts": {"test": "jest"}}'}))[0].command == "npm test"
+    assert find_checks(project_of({"Makefile": "all:\ncheck: all\n\t./run"}))[0].command == "make check"
 
 
 @pytest.mark.parametrize("name", ["pyproject.toml", "package.json"])

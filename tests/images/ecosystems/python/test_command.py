@@ -1,6 +1,6 @@
 import pytest
 
-from loopbox.images.auto import find_check
+from loopbox.images.auto import find_checks
 from tests.images.ecosystems.made_up import project_of
 
 PYTEST = "python -m pytest"
@@ -64,7 +64,10 @@ CASES = {
 
 @pytest.mark.parametrize(("files", "command"), CASES.values(), ids=CASES)
 def test_the_projects_own_command(files, command):
-    assert find_check(project_of({**files, "src/a.py": "", "tests/test_a.py": ""}))[:2] == (command, next(iter(files)))
+    assert find_checks(project_of({**files, "src/a.py": "", "tests/test_a.py": ""}))[0][:2] == (
+        command,
+        next(iter(files)),
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,5 +87,5 @@ def test_the_projects_own_command(files, command):
     ],
 )
 def test_by_the_names_of_files(paths, command):
-    found = find_check(project_of(dict.fromkeys(paths, "")))
+    found = next(iter(find_checks(project_of(dict.fromkeys(paths, "")))), None)
     assert (found and found.command) == command

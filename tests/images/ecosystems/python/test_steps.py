@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.base.errors import SetupError
-from loopbox.images.auto import find_check, new_needs
+from loopbox.images.auto import find_checks, new_needs
 from loopbox.images.ecosystems.project import Parsed
 from loopbox.images.ecosystems.python.environment import PINS
 from loopbox.images.ecosystems.python.notation import from_table
@@ -388,7 +388,7 @@ shapes = st.recursive(
 def test_any_shape_of_settings_gives_a_plan_or_a_clear_error(shape):
     names = ("pyproject.toml", "Pipfile", "uv.lock", "tox.toml", "hatch.toml")
     files = {**dict.fromkeys(names, tomli_w.dumps(shape)), "requirements.txt": "x", "test_a.py": ""}
-    assert "pytest" in find_check(project_of(files)).command
+    assert "pytest" in find_checks(project_of(files))[0].command
     try:
         assert choose(files).steps[0].command.startswith("uv pip install ")
     except SetupError as error:

@@ -1,0 +1,100 @@
+"""Which services a run gets: those that its job names and, under `auto`, the shipped ones that the project declares.
+
+Of a project's file, only a service's name, its image's name and version, and its login are read.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from loopbox.base.errors import InputError
+from loopbox.base.text import encodable, one_line
+from loopbox.images.docker import api_of, inspect
+from loopbox.images.ecosystems.project import Parsed, Project
+from loopbox.images.recipe import DEFAULT
+from loopbox.images.resolve import resolve_image
+from loopbox.images.services import with_shipped
+from loopbox.images.setup import Installed, Installer
+from loopbox.sandbox.policy import Service
+from loopbox.settings import documents
+from loopbox.settings.services import KINDS, NAME, ServiceSetting
+from loopbox.settings.values import is_image_name
+
+_FILES = r"\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml", r"(docker-)?compose([.-][\w.-]+)?\.ya?ml"
+_IMAGE = re.compile(
+    rf"(?:[\w.-]+\.\w+/(?:docker/)?)?(?:library/)?({'|'.join(KINDS)})(?:[:@](\d{{1,2}}\b(?:\.\d\b)?)?.*)?"
+)
+_LOGIN = re.compile(r"POSTGRES_(USER|PASSWORD|DB)|MYSQL_(USER|(ROOT_)?PASSWORD|DATABASE)")
+_MOST_FILES = 30
+
+
+@dataclass(frozen=True)
+class Wanted:
+    setting: ServiceSetting
+    aliases: tuple[str, ...] = ()
+
+
+def declared(project: Project, given: Sequence[ServiceSetting]) -> tuple[list[Wanted], str]:
+    """With `given`, which win, and a sentence on what was found. Workflows come first, as they are for tests."""
+    wanted, others = {one.host: Wanted(one) for one in given}, dict[str, str]()
+    found: dict[str, str] = {}
+    for path, name, service in _entries(project):
+        if not (known := _IMAGE.fullmatch(image := service["image"].text)):
+            others |= {f"{one_line(name, 40)} ({one_line(image, 60)})": name} if image and name not in wanted else {}
+            continue
+        kind, version = known[1], known[2] and (known[2] if known[1] == "mysql" else known[2].partition(".")[0])
+        setting = ServiceSetting(name=f"{kind}:{version}" if version else kind, env=_login(service))
+        one = wanted.setdefault(kind, Wanted(setting))
+        if name != kind and name not in wanted and re.fullmatch(NAME, name, re.ASCII):
+            wanted[kind] = replace(one, aliases=tuple(dict.fromkeys([*one.aliases, name]))[:10])
+        found.setdefault(kind, f"{one.setting.name}, from {one_line(path)}")
+    said = [f"Services: {'; '.join(found.values())}."] if found else []
+    if others:
+        said.append(f"Not started, as loopbox does not ship them: {', '.join(list(others)[:10])}. See `service`.")
+    return list(wanted.values()), " ".join(said)
+
+
+def _entries(project: Project) -> Iterator[tuple[str, str, Parsed]]:
+    for path in [path for pattern in _FILES for path in project.matching(pattern)[:_MOST_FILES]]:
+        with suppress(InputError):  # The run does not depend on it.
+            text = project.text(path)
+            top = Parsed(documents.parse(text, path, "file") if "services" in text else None)
+            for holder in (top, *(job for _, job in top["jobs"].entries)):
+                yield from ((path, str(name), service) for name, service in holder["services"].entries)
+
+
+def _login(service: Parsed) -> dict[str, str]:
+    """`${NAME:-default}` gives its default. No variable of the host is read."""
+    pairs = [(name, value.text) for key in ("env", "environment") for name, value in service[key].entries]
+    pairs += [item.partition("=")[::2] for item in service["environment"].texts]
+    values = {str(name): re.sub(r"\$\{\w+:?-([^}]*)\}", r"\1", value[:200]) for name, value in pairs}
+    return {n: encodable(v) for n, v in values.items() if _LOGIN.fullmatch(n) and v.isprintable() and "$" not in v}
+
+
+def with_services(installer: Installer, state: Installed, wanted: Sequence[Wanted]) -> Installed:
+    def image(name: str) -> str:
+        return resolve_image(installer.engine, name, installer.deadline, installer.progress)
+
+    if wanted and not api_of(installer.engine):
+        raise InputError(f"The {installer.engine.name} engine cannot start a service. Use --engine docker.")
+    for one in wanted:
+        setting = one.setting
+        names = (setting.host, *one.aliases)
+        service = Service(names, "", setting.ports, setting.command, setting.env, setting.ready, setting.memory)
+        if setting.shipped:
+            state = with_shipped(installer, state, *setting.shipped, service)
+            continue
+        if not (setting.image and is_image_name(setting.image)):
+            raise InputError(f"The service {setting.name} needs an image's name. Build it with `docker build` first.")
+        reference = image(setting.image)
+        exposed = (inspect(installer.api, reference, installer.deadline) or {})["Config"].get("ExposedPorts") or ()
+        if not (ports := setting.ports or [int(port[:-4]) for port in exposed if re.fullmatch(r"\d+/tcp", port)]):
+            raise InputError(f"The image of the service {setting.name} exposes no port. Give its `ports`.")
+        state = replace(state, services=(*state.services, replace(service, image=reference, ports=tuple(ports))))
+    taken = [port for service in state.services for port in service.ports]
+    if twice := sorted({port for port in taken if taken.count(port) > 1}):
+        raise InputError(
+            f"Two services want port {twice[0]}, and all answer on localhost. Move one with its `command`."
+        )
+    return replace(state, policy=replace(state.policy, relay_image=image(DEFAULT))) if wanted else state
