@@ -185,7 +185,7 @@ LANGUAGES = {
     ),
     "nextest": Language(RUST, "cargo nextest run", CRATE, RUST_FIX, "stats::tests::even", RUST_CHEATS),
     "go": Language(
-        {"toolchains": ("go",)},
+        {"toolchains": ("go=1.19",)},  # The last with its library compiled. The tests of `--auto` have the newest.
         "go test ./...",
         MODULE,
         swap(MODULE, "stats.go", "v[len(v)/2]", "(v[len(v)/2] + v[(len(v)-1)/2]) / 2"),
