@@ -19,10 +19,11 @@ from loopbox.sandbox.engines import connect
 from .instant_model import instant_model, task
 from .large import grow_files
 from .runners import Loopbox, Measure, Peer
+from .services import time_services
 from .tables import header, row
 
 Either = Loopbox | Peer
-PARTS = ("peer", "turns", "files", "jobs")
+PARTS = ("peer", "turns", "files", "services", "jobs")
 
 
 def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
@@ -107,6 +108,7 @@ def main() -> None:
         for part, grow in (
             ("turns", grow_turns),
             ("files", partial(grow_files, rounds=options.rounds)),
+            ("services", partial(time_services, rounds=options.rounds)),
             ("jobs", grow_jobs),
         ):
             if part in parts:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from loopbox.sandbox.policy import GIB
 
 from .quantities import Size
-from .values import BoxText, Environment, Value, listed
+from .values import BoxText, Value, as_pairs, listed
 
 KINDS = ("postgres", "redis", "mysql")
 MOST = 8
@@ -30,7 +30,7 @@ class ServiceSetting(Value):
     name: str
     """Without an image, that of a shipped one, with an optional `:VERSION`."""
     image: BoxText | None = None
-    env: Environment = Field(default_factory=dict)
+    env: Annotated[dict[BoxText, BoxText], BeforeValidator(as_pairs)] = Field(default_factory=dict)
     ports: Annotated[tuple[_Port, ...], BeforeValidator(_ports)] = ()
     """By default, those that the image exposes."""
     command: Annotated[tuple[BoxText, ...], BeforeValidator(_words)] = ()
