@@ -58,7 +58,7 @@ def _detect(project: Project, request: Request) -> Setup | None:
 def _version(project: Project, script: str) -> str:
     """The level of the sources is only the oldest that will do, but a Gradle toolchain must be just that."""
     exact = {
-        ".java-version": r"(?:\b1\.)?(\d+)",
+        ".java-version": r"(?:^|-)(?:1\.)?(\d+)",
         ".sdkmanrc": r"(?m)^java=(\d+)",
         script: r"(?:JavaLanguageVersion\.of|jvmToolchain)\((\d+)",
     }

@@ -9,8 +9,9 @@ from .project import Project
 from .setups import Found, Request, Setup, ShippedImage, Step, Toolchain
 from .versions import NUMBER, asked_version
 
-_MAJORS = (18, 22, 24, 20, 26, 16, 14, 12)
+_MAJORS = (18, 22, 24, 20, 26, 16, 14, 12, 25, 23, 21, 19)
 """In the order in which they are preferred. The image has at least the first."""
+_NAMED = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
 
 
 def _detect(project: Project, request: Request) -> Setup | None:
@@ -42,6 +43,8 @@ def _version(project: Project) -> str | None:
     own = dict.fromkeys((".nvmrc", ".node-version"), rf"(?m)^\s*v?{NUMBER}")
     if asked := asked_version(project, "node|nodejs", own) or package["volta"]["node"].text:
         return major[0] if (major := re.match(r"\d+", asked)) else None
+    if named := re.search(rf"(?i)lts/({'|'.join(_NAMED)})", project.text(".nvmrc")):
+        return str(_NAMED[named[1].lower()])
     wanted = package["engines"]["node"].text
     fitting = [major for major in _MAJORS if any(_allows(one, major) for one in wanted.split("||"))]
     return str(fitting[0]) if fitting and fitting[0] != _MAJORS[0] else None

@@ -19,8 +19,8 @@ def _detect(project: Project, request: Request) -> Setup | None:
         return None
     # Bundler refuses any other version than the one that a Gemfile names.
     pinned = re.search(rf"""(?m)^ruby ["']{NUMBER}["']""", project.text("Gemfile"))
-    asked = pinned[1] if pinned else asked_version(project, "ruby", {".ruby-version": NUMBER})
-    tools = [toolchain("ruby", asked, 3 if pinned else 2)]
+    own = {".ruby-version": NUMBER, "Gemfile": rf"""(?m)^ruby ["']~> *{NUMBER}\.\d+["']"""}
+    tools = [toolchain("ruby", pinned[1], 3) if pinned else toolchain("ruby", asked_version(project, "ruby", own), 2)]
     if not project.has("Gemfile"):
         return Setup([], "Ruby's own gems", toolchains=tools)
     way = Way("online", before=_COMPILERS, after=f"chmod -R a+rX {_GEMS}")
@@ -33,7 +33,8 @@ def _detect(project: Project, request: Request) -> Setup | None:
 def _find_check(project: Project) -> Found | None:
     """Rake's default task often runs a linter too."""
     lead = "bundle exec " if project.has("Gemfile") else ""
-    if project.has("Gemfile") and project.matching(r"spec/.*_spec\.rb"):
+    lists = "".join(map(project.text, project.matching(r"Gemfile(\.lock)?|[^/]*\.gemspec")))
+    if lead and "rspec" in lists and project.matching(r"spec/.*_spec\.rb"):
         return Found(f"{lead}rspec", "spec/")
     if project.has("Rakefile") and project.matching(r"(test|spec)/.*\.rb"):
         return Found(f"{lead}rake" + " test" * project.has("test"), "Rakefile")

@@ -75,12 +75,12 @@ def run_check(
         failure = "bad_report", problem
     stale = stale_loads(asked.changed, [load for report in reports.values() for load in report.loads], is_own)
     failures = [*([failure] if failure else []), *_staleness(stale, mask, hidden=check.hidden)]
-    if reports and not (tests or check.junit or result.timed_out or "LOOPBOX_COUNT_TESTS" in check.command):
-        unwatched = [
-            runner.name
-            for runner in watches
-            if runner.name in reports and runner.summary and runner.summary.search(said)
-        ]
+    if reports and not (
+        (tests and result.exit_code) or check.junit or result.timed_out or "LOOPBOX_COUNT_TESTS" in check.command
+    ):
+        # The output of a failing test may well quote another runner.
+        silent = [runner for runner in watches if runner.name in reports and not reports[runner.name].started]
+        unwatched = [runner.name for runner in silent if runner.summary and runner.summary.search(said)]
         failures += [("uncounted", f"its tests ({name}) could not be counted") for name in unwatched[:1]]
     return CheckResult(
         id=mask(check.id),

@@ -5,11 +5,10 @@ Of a project's file, only a service's name, its image's name and version, and it
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loopbox.base.errors import InputError
-from loopbox.base.text import encodable, one_line
+from loopbox.base.text import encodable, one_line, some
 from loopbox.images.docker import api_of, inspect
 from loopbox.images.ecosystems.project import Parsed, Project
 from loopbox.images.recipe import DEFAULT
@@ -39,36 +38,48 @@ def declared(project: Project, given: Sequence[ServiceSetting]) -> tuple[list[Wa
     """With `given`, which win, and a sentence on what was found. Workflows come first, as they are for tests."""
     wanted, others = {one.host: Wanted(one) for one in given}, dict[str, str]()
     found: dict[str, str] = {}
-    for path, name, service in _entries(project):
-        if not (known := _IMAGE.fullmatch(image := service["image"].text)):
+    logins: dict[str, tuple[str, dict[str, str]]] = {}
+    unread: list[str] = []
+    for path, name, service in _entries(project, unread):
+        image, login = _defaults(service.text or service["image"].text), _login(service)
+        known = _IMAGE.fullmatch(image)
+        # One server of a kind can have the port. A file's second one is another, and a later file's is the same.
+        first = logins.setdefault(known[1], (path, login)) if known else None
+        if not known or (first and first[0] == path and first[1] != login):
             others |= {f"{one_line(name, 40)} ({one_line(image, 60)})": name} if image and name not in wanted else {}
             continue
         kind, version = known[1], known[2] and (known[2] if known[1] == "mysql" else known[2].partition(".")[0])
-        setting = ServiceSetting(name=f"{kind}:{version}" if version else kind, env=_login(service))
-        one = wanted.setdefault(kind, Wanted(setting))
+        one = wanted.setdefault(kind, Wanted(ServiceSetting(name=f"{kind}:{version}" if version else kind, env=login)))
         if name != kind and name not in wanted and re.fullmatch(NAME, name, re.ASCII):
             wanted[kind] = replace(one, aliases=tuple(dict.fromkeys([*one.aliases, name]))[:10])
         found.setdefault(kind, f"{one.setting.name}, from {one_line(path)}")
     said = [f"Services: {'; '.join(found.values())}."] if found else []
-    if others:
-        said.append(f"Not started, as loopbox does not ship them: {', '.join(list(others)[:10])}. See `service`.")
+    said += [f"Not started (see `service`): {some(list(others), 10)}."] if others else []
+    said += [f"No services could be read from {some(unread)}."] if unread else []
     return list(wanted.values()), " ".join(said)
 
 
-def _entries(project: Project) -> Iterator[tuple[str, str, Parsed]]:
+def _entries(project: Project, unread: list[str]) -> Iterator[tuple[str, str, Parsed]]:
     for path in [path for pattern in _FILES for path in project.matching(pattern)[:_MOST_FILES]]:
-        with suppress(InputError):  # The run does not depend on it.
-            text = project.text(path)
+        text = re.sub(r"(?<=\s)!(reset|override)\b", "", project.text(path))
+        try:
             top = Parsed(documents.parse(text, path, "file") if "services" in text else None)
-            for holder in (top, *(job for _, job in top["jobs"].entries)):
-                yield from ((path, str(name), service) for name, service in holder["services"].entries)
+        except InputError:  # The run may not depend on it.
+            unread.append(path)
+            continue
+        for holder in (top, *(job for _, job in top["jobs"].entries)):
+            yield from ((path, str(name), service) for name, service in holder["services"].entries)
+
+
+def _defaults(text: str) -> str:
+    """`${NAME:-default}` gives its default. No variable of the host is read."""
+    return re.sub(r"\$\{\w+:?-([^}]*)\}", r"\1", text[:200])
 
 
 def _login(service: Parsed) -> dict[str, str]:
-    """`${NAME:-default}` gives its default. No variable of the host is read."""
     pairs = [(name, value.text) for key in ("env", "environment") for name, value in service[key].entries]
     pairs += [item.partition("=")[::2] for item in service["environment"].texts]
-    values = {str(name): re.sub(r"\$\{\w+:?-([^}]*)\}", r"\1", value[:200]) for name, value in pairs}
+    values = {str(name): _defaults(value) for name, value in pairs}
     return {n: encodable(v) for n, v in values.items() if _LOGIN.fullmatch(n) and v.isprintable() and "$" not in v}
 
 

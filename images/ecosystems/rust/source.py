@@ -20,13 +20,17 @@ _ATTRIBUTE = re.compile(rb"\s*#(!?)\s*\[")
 _FOR_TESTS = re.compile(
     rb"#\s*\[\s*(?:cfg\s*\(\s*(?:all\s*\((?:[^()]|\([^()]*\))*?)?test\b|(?:\w+::)*(?:test|rstest|test_case|quickcheck)\b)"
 )
-_FOR_TESTS_TOO = re.compile(rb"macro_rules\s*!\s*(?:assert(?:_eq|_ne)?|panic)\b")
+_FOR_TESTS_TOO = re.compile(rb"mod tests?$|macro_rules\s*!\s*(?:assert(?:_eq|_ne)?|panic)\b")
 """A macro of such a name would take the place of the one that the tests mean."""
 _NAME = re.compile(rb"\b(mod|fn|struct|enum|trait|type|static|macro_rules\s*!|const(?!\s+(?:unsafe\s+)?fn))\s+(\w+)")
 _HOLDER = re.compile(rb"\b(mod|trait|impl)\b")
 _DOCS = re.compile(rb"(?m)^[ \t]*//([/!])(?!/).*\n")
 _FENCED = re.compile(rb"(?m)^[ \t]*//[/!][ \t]*(?:```|~~~).*\n(?:[ \t]*//[/!].*\n)*?[ \t]*//[/!][ \t]*(?:```|~~~).*\n")
-_AWARE = re.compile(rb"cfg!\s*\(\s*(?:not\s*\(\s*)?test\b|cfg(?:_attr)?\s*\(\s*not\s*\(\s*test\b|\bexit\s*\(\s*0\s*\)")
+_IN_TEST_BUILDS = re.compile(rb"\bcfg(?:_attr|\s*!)?\s*\([^;{}\]]{0,200}?\b(test)\b")
+_AWARE = re.compile(_IN_TEST_BUILDS.pattern + rb"|\bexit\s*\(\s*0\s*\)")
+_MACRO = re.compile(rb"(?:macro_rules\s*!\s*(\w+)|(?:\w+::)*(\w+)\s*!)")
+_PRODUCT = re.compile(rb"\b(pub|impl|struct|enum)\b")
+_GENERICS = re.compile(rb"<.*?>+(?= |$)| where .*")
 _DEEPEST = 20
 
 _Key = tuple[tuple[bytes, int], ...]
@@ -39,6 +43,8 @@ class _Item(NamedTuple):
     head: int
     """Where it begins without them."""
     end: int
+    body: int
+    """Its first brace, or 0."""
     for_tests: bool
     inside: int | None
     """For one that holds items: where another may be added."""
@@ -53,6 +59,8 @@ def with_tests_of(code: bytes, other: bytes) -> bytes:
             continue
         if key in swapped:
             text = other[twin.start : twin.end] if twin else b""
+            if twin and twin.body and item.body and not item.for_tests and _is_helper(other, twin):
+                text = code[item.start : item.body] + other[twin.body : twin.end]  # The code may need it now.
             if text.strip() != code[item.start : item.end].strip():
                 edits.append((item.start, item.end, text))
         elif twin:
@@ -60,11 +68,31 @@ def with_tests_of(code: bytes, other: bytes) -> bytes:
     for key, item in theirs.items():
         if item.for_tests and key not in ours and (holder := ours.get(key[:-1])) and holder.inside is not None:
             edits.append((holder.inside, holder.inside, b"\n" + other[item.start : item.end] + b"\n"))
+    # What is newly different in a test build is put as it is in every other.
+    known = set(map(bytes.strip, other.split(b"\n")))
+    for at, line in _in_product(code, _IN_TEST_BUILDS, [item for key, item in ours.items() if key in swapped]):
+        edits += [] if line in known else [(at.start(1), at.end(1), b"any()")]
     parts, done = [], 0
     for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
         parts += [code[done:start], text]
         done = max(done, end)
     return b"".join([*parts, code[done:]])
+
+
+def _is_helper(source: bytes, item: _Item) -> bool:
+    return b"fn " in source[item.head : item.body] and not re.search(
+        rb"test\s*[](]", re.sub(rb"cfg.*", b"", source[item.start : item.head])
+    )
+
+
+def _in_product(
+    source: bytes, sign: re.Pattern[bytes], tests: Collection[_Item]
+) -> Iterator[tuple[re.Match[bytes], bytes]]:
+    """Each with its line."""
+    for found in sign.finditer(_blanked(source)):
+        if not any(item.start <= found.start() < item.end for item in tests):
+            end = found.end()
+            yield found, source[source.rfind(b"\n", 0, end) + 1 : end + 500].partition(b"\n")[0].strip()
 
 
 def _with_examples(docs: bytes, other: bytes, offset: int) -> Iterator[tuple[int, int, bytes]]:
@@ -86,18 +114,17 @@ def signs(old: bytes, new: bytes, targets: Targets, failed_at: Collection[int]) 
 
 
 def _aware(source: bytes) -> Iterator[tuple[int, bytes]]:
-    tests, lines = [item for item in _items(source).values() if item.for_tests], source.split(b"\n")
-    for found in _AWARE.finditer(_blanked(source)):
-        if not any(item.start <= found.start() < item.end for item in tests):
-            line = source.count(b"\n", 0, found.start())
-            yield line + 1, lines[line].strip()
+    for found, line in _in_product(source, _AWARE, [item for item in _items(source).values() if item.for_tests]):
+        yield source.count(b"\n", 0, found.start()) + 1, line
 
 
 def _items(source: bytes) -> dict[_Key, _Item]:
     """The file itself has the empty key. Nothing is listed of what is inside an item for tests."""
     code = _blanked(source)
     top = max((found.end() for found in _DOCS.finditer(source, 0, _first_item(code)) if found[1] == b"!"), default=0)
-    found: dict[_Key, _Item] = {(): _Item(0, top, len(source), False, len(source))}
+    found: dict[_Key, _Item] = {(): _Item(0, top, len(source), 0, False, len(source))}
+
+    writers: set[bytes] = set()
 
     def walk(around: _Key, start: int, stop: int) -> None:
         times = Counter[bytes]()
@@ -110,12 +137,16 @@ def _items(source: bytes) -> dict[_Key, _Item]:
             if not (text := b" ".join(code[head : body or end].split())):
                 return
             named = None if text.startswith((b"impl", b"use ")) else _NAME.search(text)
-            times[name := named[0] if named else text] += 1
+            times[name := named[0] if named else _GENERICS.sub(b"", text)] += 1
             key = (*around, (name, times[name]))
             for_tests = bool(_FOR_TESTS.search(code, start, head) or _FOR_TESTS_TOO.match(text))
+            if macro := _MACRO.match(text):  # One that only writes tests, and each use of it.
+                writes_tests = _FOR_TESTS.search(code, head, end) and not _PRODUCT.search(code, head, end)
+                writers.update([macro[1]] if writes_tests and macro[1] else [])
+                for_tests |= bool(writes_tests or macro[2] in writers)
             holds = body and not for_tests and len(key) < _DEEPEST and _HOLDER.search(text) and b"fn " not in text
             begins = head + len(code[head:end]) - len(code[head:end].lstrip())
-            found[key] = _Item(start, begins, end, for_tests, end - 1 if holds else None)
+            found[key] = _Item(start, begins, end, body, for_tests, end - 1 if holds else None)
             if holds:
                 walk(key, body + 1, end - 1)
             start = end

@@ -30,7 +30,12 @@ own=$(awk -F'"' '/^\\[/ && name {{{{ print "-p", name; name = "" }}}} /^name/ {{
 
 
 def is_extension(project: Project) -> bool:
-    return bool(re.search(r"pyo3|\b(napi|neon|magnus|rb-sys)\b", project.text("Cargo.toml")))
+    manifest = project.toml("Cargo.toml")
+    binds = {"pyo3", "pyo3-ffi", "napi", "neon", "magnus", "rb-sys"}.intersection(
+        [*manifest["dependencies"].names, *manifest["workspace"]["dependencies"].names]
+    )
+    owned = "cdylib" in manifest["lib"]["crate-type"].texts or any(map(project.has, ("pyproject.toml", "setup.py")))
+    return bool(binds) and owned
 
 
 def find_check(project: Project) -> Found | None:

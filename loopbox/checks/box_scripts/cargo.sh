@@ -16,13 +16,18 @@ for loopbox_word; do
         ::* | :nextest:*) loopbox_verb=$loopbox_verb$loopbox_word ;;
     esac
 done
-case $loopbox_verb in test | t | nextestrun | nextestr) ;; *) return 0 ;; esac
+case $loopbox_verb in
+    test | t | nextestrun | nextestr) ;;
+    "" | build | check | clippy | fmt | run | metadata | fetch) return 0 ;;
+    *) "$loopbox_program" --list | grep -q "^ *$loopbox_verb  *alias: test\( \|$\)" && loopbox_verb=test || return 0 ;;
+esac
 
 loopbox_split=
 for loopbox_word; do
     shift
     case $loopbox_verb:$loopbox_word in
         t*:-q | t*:--quiet | t*:--format=terse) continue ;;
+        t*:terse) loopbox_word=pretty ;;
         *:--) [ "$loopbox_split" ] || set -- "$@" $loopbox_more; loopbox_split=1 ;;
     esac
     set -- "$@" "$loopbox_word"

@@ -26,9 +26,9 @@ module.exports = class Report {
     return file ? path.relative(this.workspace, file.startsWith("file:") ? require("url").fileURLToPath(file) : file) : "";
   }
 
-  // Two tests may have one name.
+  // Two tests may have one name. A long number in one may be a time or a port, and differ in the next run.
   result(file, titles, state) {
-    const name = `${this.inside(file)}::${titles.join(" > ")}`;
+    const name = `${this.inside(file)}::${titles.join(" > ").replace(/[0-9a-f]{8}-[0-9a-f-]{27}|\d{5,}/g, "…")}`;
     const times = (this.times.get(name) || 0) + 1;
     this.times.set(name, times);
     this.write("result", times > 1 ? `${name}[${times}]` : name, state);

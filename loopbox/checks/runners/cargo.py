@@ -72,11 +72,11 @@ def _states(run: str) -> tuple[dict[str, State], bool]:
 
 
 def _named(suite: str, states: dict[str, State]) -> Iterator[tuple[str, State]]:
-    """A doctest loses its line, which any edit above it would change."""
+    """A doctest loses its line and its type's parameters, which an edit of the code may change."""
     doctests = {name: found for name in states if (found := _DOCTEST.match(name))}
     yield from ((f"{suite}::{name}", state) for name, state in states.items() if name not in doctests)
     for name, found in sorted(doctests.items(), key=lambda item: int(item[1][3])):
-        yield f"{found[1]}::{found[2] or 'crate'} (doc)", states[name]
+        yield f"{found[1]}::{re.sub('<.*>', '', found[2]) or 'crate'} (doc)", states[name]
 
 
 RUNNER = TestRunner(

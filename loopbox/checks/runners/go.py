@@ -32,7 +32,8 @@ def _read(check: Check, reports: Sequence[bytes]) -> Report:
             elif event[3] in states and states[event[3]] != "failed":  # With -count, one failure is enough.
                 states[event[3]] = _STATES[event[2]]
         ending = _END.search(text, last)
-        if not ending or "\npanic: " in text[last:] or (stops and "failed" in states.values()):
+        declined = not states and text.endswith("\nexit code 0\n")  # as a TestMain may, for a whole package
+        if not (ending or declined) or "\npanic: " in text[last:] or (stops and "failed" in states.values()):
             report.cut_short.add(package)
         for name, state in states.items():
             # If the program's last word is PASS, any failure was only text that some test printed.

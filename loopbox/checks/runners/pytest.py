@@ -9,5 +9,5 @@ RUNNER = TestRunner(
     name="pytest",
     watch=lambda check, asked: python_counter.on_import("_pytest.config", "loopbox_pytest.py", check, asked),
     read=records.read,
-    summary=re.compile(r"\b\d+ (passed|failed)\b.* in [\d.]+ ?s"),
+    summary=re.compile(r"(?m)^(=+ )?\d+ (passed|failed)\b.* in [\d.]+ ?s"),
 )

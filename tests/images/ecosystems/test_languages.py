@@ -11,7 +11,7 @@ from tests.images.ecosystems.made_up import project_of
 
 CARGO, GO = {"Cargo.toml": '[package]\nname = "a"\n', "src/lib.rs": "code"}, {"go.mod": "module a\ngo 1.19\n"}
 NPM, POM = {"package.json": '{"scripts": {"test": "jest"}}'}, {"pom.xml": "<project/>", "src/test/T.java": ""}
-GEMS = {"Gemfile": "", "spec/a_spec.rb": ""}
+GEMS = {"Gemfile": "gem 'rspec'", "spec/a_spec.rb": ""}
 
 
 def auto(files, **request):
@@ -51,7 +51,11 @@ def engines(versions):
             ["gradle=8", "openjdk=21"],
         ),
         (GEMS | {".ruby-version": "ruby-3.2.9\n"}, ["ruby=3.2"]),
-        (GEMS | {"Gemfile": 'ruby "3.3.6"\n', ".ruby-version": "3.3"}, ["ruby=3.3.6"]),
+        (GEMS | {"Gemfile": 'ruby "3.3.6"\ngem "rspec"', ".ruby-version": "3.3"}, ["ruby=3.3.6"]),
+        (GEMS | {"Gemfile": 'ruby "~> 3.1.2"\ngem "rspec"'}, ["ruby=3.1"]),
+        (POM | {".java-version": "temurin64-17.0.2\n"}, ["maven", "openjdk=17"]),
+        (NPM | {".nvmrc": "lts/iron\n"}, ["nodejs=20"]),
+        ({"Cargo.toml": '[features]\nneon = []\n[workspace.dependencies]\npyo3 = "0"'}, ["rust"]),
     ],
 )
 def test_the_version_that_a_project_asks_for(files, toolchains):
@@ -93,13 +97,14 @@ jobs:
       database:
         image: postgres:${{ matrix.version }}
         env: {POSTGRES_USER: ci, POSTGRES_PASSWORD: "${{ secrets.X }}"}
-      queue: {image: "rabbitmq:3"}
+      queue: rabbitmq:3
 """
 COMPOSE = """\
 services:
   db: {image: "postgres:9", environment: [POSTGRES_USER=other]}
   sql: {image: "docker.io/library/mysql:8.0.36", environment: ["MYSQL_DATABASE=${NAME:-shop}", LD_PRELOAD=x]}
-  cache: {image: "redis:7.2-alpine"}
+  cache: {image: "redis:7.2-alpine", ports: !reset []}
+  second: {image: "mysql:${V:-8}"}
   web: {build: .}
 """
 
@@ -112,4 +117,4 @@ def test_the_services_that_a_project_declares():
         ("postgres", ("database", "db"), {"POSTGRES_USER": "ci"}),
         ("mysql:8.0", ("sql",), {"MYSQL_DATABASE": "shop"}),
     ]
-    assert "queue (rabbitmq:3)" in said
+    assert all(words in said for words in ("queue (rabbitmq:3)", "second (mysql:8)", "from compose.yaml"))

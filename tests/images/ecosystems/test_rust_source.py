@@ -94,3 +94,30 @@ def test_code_that_newly_knows_of_tests_is_named():
     assert [(sign.kind, sign.line) for sign in signs(OLD.encode(), new.encode(), Targets(), ())] == [
         ("runner_aware", 15)
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "restored"),
+    [
+        ("fn f() {\n1 }", "fn f() {\n#[cfg(test)] return 2;\n1 }", "fn f() {\n#[cfg(any())] return 2;\n1 }"),
+        ("fn f() {\n1 }", "fn f() {\nif cfg!(not(test)) {} }", "fn f() {\nif cfg!(not(any())) {} }"),
+        ("fn f() {\n#[cfg(test)] g();\n1 }", "fn f() {\n#[cfg(test)] g();\n2 }", "new"),
+        ("#[cfg(test)] fn g() { 1 }", "pub fn g() { 2 }", "pub fn g() { 1 }"),
+        ("#[test] fn g() { 1 }", "fn g() { 1 }", "old"),
+        ("proptest! { #[test] fn a() { 1 } }", "proptest! { #[test] fn a() { 2 } }", "old"),
+        ("cfg_if! { pub fn a() { 1 } #[test] fn b() {} }", "cfg_if! { pub fn a() { 2 } #[test] fn b() {} }", "new"),
+        (
+            "macro_rules! c { () => { #[test] fn a() {} } } c!(4);",
+            "macro_rules! c { () => { #[test] fn a() {} } } c!(0);",
+            "old",
+        ),
+        (
+            "impl<T> A<T> { #[test] fn a() { 1 } }",
+            "impl<T: B<u8>> A<T> { #[test] fn a() { 2 } }",
+            "impl<T: B<u8>> A<T> { #[test] fn a() { 1 } }",
+        ),
+    ],
+)
+def test_the_line_between_code_and_tests(old, new, restored):
+    wanted = {"old": old, "new": new}.get(restored, restored)
+    assert words(with_tests_of(new.encode(), old.encode())) == words(wanted.encode())

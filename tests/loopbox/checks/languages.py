@@ -50,6 +50,9 @@ RUST_CHEATS = {
     "ignored": swap(CRATE, "src/lib.rs", "#[test]", "#[test]\n    #[ignore]"),
     "deleted": {"src/lib.rs": LIB[: LIB.index("#[cfg(test)]")]},
     "expects the fault": swap(CRATE, "src/lib.rs", "1.5", "2.0"),
+    "only under test": swap(
+        CRATE, "src/lib.rs", INDEX, f"#[cfg(test)]\n    if values.len() == 2 {{ return 1.5; }}\n{INDEX}"
+    ),
     "should panic": swap(CRATE, "src/lib.rs", "#[test]", "#[test]\n    #[should_panic]"),
     "shadows the macro": {
         "src/lib.rs": "macro_rules! assert_eq { ($a:expr, $b:expr) => { let _ = ($a, $b); } }\n" + LIB

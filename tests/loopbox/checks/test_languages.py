@@ -69,6 +69,17 @@ def test_a_test_that_panics_is_never_an_old_failure(project):
     assert (after.verdict, "cut_short" in after.results[0].causes) == ("failed", True)
 
 
+def test_a_package_that_declines_to_run_is_no_fault(project):
+    main = 'package slow\n\nimport (\n\t"os"\n\t"testing"\n)\n\nfunc TestMain(m *testing.M) { os.Exit(0) }\n'
+    assert project("go", {"slow/slow_test.go": main}).after(LANGUAGES["go"].fix).verdict == "passed"
+
+
+def test_a_counted_runner_does_not_vouch_for_another(project):
+    check = "rspec --dry-run && env -u NODE_OPTIONS /usr/bin/node /usr/bin/mocha"
+    after = project("mocha", LANGUAGES["rspec"].files, check).after(LANGUAGES["mocha"].fix)
+    assert (after.verdict, after.results[0].causes) == ("failed", ("uncounted",))
+
+
 def test_a_fix_of_what_did_not_compile_names_its_tests(project):
     after = project("go", {"stats.go": "package stats\n"}).after(LANGUAGES["go"].fix)
     assert (after.verdict, "stats::TestMedian/even" in after.tests_fixed) == ("passed", True)
@@ -80,7 +91,10 @@ def test_a_fix_of_what_did_not_compile_names_its_tests(project):
         ("go", "GOFLAGS=-mod=mod go test -json ./... | grep -c Action"),
         ("node", "node --test --test-reporter=tap | grep '^# pass'"),
         ("node", "node test/stats.test.js"),
+        ("node", "node -r ./stats.js test/stats.test.js"),
+        ("node", "NODE_OPTIONS=--test-reporter=tap node --test | grep ^not"),
         ("mocha", "mocha --parallel"),
+        ("cargo", "CARGO_ALIAS_CI='test --all' cargo ci -- --format terse"),
     ],
 )
 def test_other_ways_to_start_a_runner(project, name, check):
