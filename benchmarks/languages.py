@@ -22,9 +22,9 @@ from .auto import Outcome, committed, verified
 from .tables import header, row
 
 CRATES = "itoa semver smallvec bitflags anyhow strsim heck hex textwrap indexmap"
-GO = """golang-github-google-uuid golang-github-dustin-go-humanize golang-github-pkg-errors golang-github-gorilla-mux
+GO = """golang-github-google-uuid golang-github-google-go-cmp golang-github-pkg-errors golang-github-gorilla-mux
     golang-toml"""
-NODE = "node-ms node-bytes node-cookie node-range-parser node-escape-html"
+NODE = "node-ms node-bytes node-vary node-fresh node-escape-html"
 
 
 def _crate(name: str, folder: Path) -> Outcome:
@@ -37,8 +37,9 @@ def _crate(name: str, folder: Path) -> Outcome:
 
 def _module(name: str, folder: Path) -> Outcome:
     repo = _from_debian(name, folder)
-    main = max((path for path in repo.glob("*.go") if "_test" not in path.name), key=lambda path: path.stat().st_size)
-    return verified(name, repo, main.name, "--auto")
+    code = [path for path in repo.rglob("*.go") if "_test" not in path.name]
+    main = min(code, key=lambda path: (len(path.parts), -path.stat().st_size))
+    return verified(name, repo, str(main.relative_to(repo)), "--auto")
 
 
 def _package(name: str, folder: Path) -> Outcome:

@@ -91,6 +91,7 @@ def _commit(repo: Path) -> None:
 
 def _run(ours: Loopbox, repo: Path, *flags: str) -> Measure:
     """The edit makes the check pass. The removal of large copies, which outlasts the process, is waited for."""
+    os.sync()  # The files of the clone, or of the last run, are not this one's to write out.
     measure = ours.run(task(2, "edit"), "--repo", repo, "--check", "test -s file0.txt", "--max-files", 400_000, *flags)
     while any(Path(ours.env["LOOPBOX_HOME"]).glob("trash/*")):
         time.sleep(0.05)

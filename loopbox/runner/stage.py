@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from threading import Event
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.checks.results import Judgement
@@ -29,13 +30,24 @@ class Stage:
     """Ends at `max_seconds`."""
     require_runnable: Callable[[Judgement], None]
     """Given the checks on the baseline, raises SetupError if no patch could make them pass."""
+    checks_copied: Event
+    """Set once the checks have their first copy."""
 
     @contextmanager
     def session_after_first_checks(self) -> Iterator[Session]:
-        """The box opens while the checks run on the baseline."""
-        opening = in_background(lambda: self.open_session(self.deadline))
+        """The box opens while the checks run on the baseline. Their copy is written first, as more waits for it."""
+
+        def open_in_turn() -> Session:
+            self.checks_copied.wait()
+            return self.open_session(self.deadline)
+
+        opening = in_background(open_in_turn)
         try:
-            self.require_runnable(self.finish.before(self.deadline))
+            try:
+                before = self.finish.before(self.deadline)
+            finally:
+                self.checks_copied.set()
+            self.require_runnable(before)
         except BaseException:
             if not opening.exception():  # It obeys the deadline, and must not be left to open a box unseen.
                 opening.result().close()

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline
@@ -72,9 +73,11 @@ def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
 def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
     job, baseline, policy = run.job, installed.baseline, installed.for_boxes
     prepared, owner = plan.as_event(policy.image), partial(engine.owner, policy)
+    copied = Event()
 
     @contextmanager
     def box_for_checks(policy: Policy, folder: Path, deadline: Deadline) -> Iterator[Box]:
+        copied.set()
         with engine.open(folder, policy, deadline) as box:
             yield box
             run.quota.check()  # Checks that failed on a full disk have judged nothing.
@@ -109,9 +112,8 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
     workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
     open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
-    return Stage(
-        prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, diagnosis.require_runnable
-    )
+    runnable = diagnosis.require_runnable
+    return Stage(prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, runnable, copied)
 
 
 def roots_of(run: Run) -> tuple[str, ...]:
