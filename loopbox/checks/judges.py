@@ -95,7 +95,11 @@ class Judges:
 
     @cached_property
     def usage(self) -> Usage:
-        return Usage(self.paths, self.read, lambda path: self._named_like_a_test(path) or path in self.reach.scripts)
+        rules = "\n".join(gathered(lambda ecosystem: ecosystem.installed))
+        # Installed packages are neither product nor tests, and can be most of a tree.
+        installed = {folder for folder in self._folders if match(rules, folder, True)}
+        own = [path for path in self.paths if installed.isdisjoint(parents(path))] if installed else self.paths
+        return Usage(own, self.read, lambda path: self._named_like_a_test(path) or path in self.reach.scripts)
 
     def in_test_folder(self, path: str) -> bool:
         return path in self._test_folders

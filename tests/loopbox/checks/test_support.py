@@ -90,3 +90,11 @@ def test_emptied_cases_prove_nothing(tmp_path):
     receipt = json.loads(done.stdout)
     assert (receipt["verdict"], receipt["checks"]["proof"]) == ("passed", "none")
     assert [(note["path"], note["kind"]) for note in receipt["review"]] == [("cases.json", "support")]
+
+
+def test_installed_packages_are_neither_tests_nor_product(tmp_path):
+    package = {"web/node_modules/a/index.js": "import stats from 'stats'\nread('state.txt')\n"}
+    project = Project(tmp_path, FILES | package)
+    usage = Judges(as_checks([PYTEST]), project.baseline).usage
+    assert package.keys() <= set(project.baseline.paths())
+    assert (usage.is_case_data("state.txt"), usage.product_names("state.txt")) == (False, False)
