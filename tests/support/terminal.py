@@ -31,9 +31,9 @@ class Terminal:
 
     def command(self, line):
         """At the next prompt of a box's shell. Returns all that was shown before it."""
-        shown = self.see("loopbox:/workspace$ ")
+        self.child.expect(r"(?<!\x1b\[K\r)loopbox:/workspace\$ ")  # A resize draws the same prompt again.
         self.child.send(line + "\r")
-        return shown
+        return self.child.before
 
     def ended(self):
         self.child.expect(pexpect.EOF)

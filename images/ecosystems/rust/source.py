@@ -11,7 +11,7 @@ from typing import NamedTuple
 from loopbox.images.ecosystems.base import Sign, Targets
 
 _NO_CODE = re.compile(
-    rb"""//[^\n]*|/\*|\b[bc]?r(\#*)".*?(?:"\1|\Z)|"(?:[^"\\]|\\.)*+"?|'(?:\\.[^'\n]{0,10}|[^'\\\n\x80-\xff]|[\x80-\xff]{2,4})'""",
+    rb"""//[^\n]*|/\*|\b[bc]?r(\#*)".*?(?:"\1|\Z)|"(?>(?:[^"\\]|\\.)*)"?|'(?:\\.[^'\n]{0,10}|[^'\\\n\x80-\xff]|[\x80-\xff]{2,4})'""",
     re.DOTALL,
 )
 _COMMENT_ENDS = re.compile(rb"/\*|\*/")

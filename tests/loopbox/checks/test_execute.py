@@ -170,10 +170,14 @@ def test_what_is_not_counted(run):
     assert (expected.passed, expected.tests) == (True, None)
 
 
-@pytest.mark.parametrize("cmd", ["python other/test_own_runner.py", f"{NO_PLUGINS} {PYTEST} other/odd"])
-def test_a_runner_that_the_counter_does_not_understand_keeps_its_outcome(run, cmd):
-    result = run(cmd)
+def test_a_projects_own_runner_keeps_its_outcome(run):
+    result = run("python other/test_own_runner.py")
     assert (result.passed, result.tests) == (True, None), result.output
+
+
+def test_a_known_runner_that_breaks_the_counter_runs_on_but_does_not_pass(run):
+    result = run(f"{NO_PLUGINS} {PYTEST} other/odd")
+    assert (result.exit_code, result.causes, result.tests) == (0, ("uncounted",), None), result.output
 
 
 def test_the_counter_does_not_show(run):

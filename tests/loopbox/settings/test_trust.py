@@ -19,6 +19,7 @@ REACHING = {
     "allow_host": ["example.invalid"],
     "setup": ["pip install a"],
     "toolchain": ["anything"],
+    "service": [{"name": "queue", "image": "anything", "ready": "true"}],
     "include": [".env"],
     "accept": "old-failures",
     "unprotect": ["tests/"],
