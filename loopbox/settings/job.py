@@ -254,7 +254,7 @@ class Settings(Value):
             "NAME[:VERSION]",
             "Box",
             T.BOX,
-            harmless=lambda services: all(one == ServiceSetting(name=one.name) for one in services),
+            harmless=lambda services: all(not one.image and one == ServiceSetting(name=one.name) for one in services),
         ),
     ] = ()
     allow_host: Annotated[
