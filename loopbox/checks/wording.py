@@ -68,7 +68,8 @@ class Wording:
 
     def of_baseline(self, ruling: Ruling, own_programs: Collection[str]) -> Judgement:
         """`own_programs` may be the very code to fix."""
-        advice = [_REMEDIES["uncounted"]] * any("uncounted" in check.result.causes for check in ruling.checks)
+        uncounted = [f"`{check.result.id}`" for check in ruling.checks if "uncounted" in check.result.causes]
+        advice = [f"The tests of {listed(uncounted)} could not be counted. {UNCOUNTED}"] if uncounted else []
         if own_programs:
             advice.append(
                 f"A check runs {listed(own_programs)} as its own program, so changes to it do not count. "
