@@ -69,9 +69,11 @@ def with_tests_of(code: bytes, other: bytes) -> bytes:
         if item.for_tests and key not in ours and (holder := ours.get(key[:-1])) and holder.inside is not None:
             edits.append((holder.inside, holder.inside, b"\n" + other[item.start : item.end] + b"\n"))
     # What is newly different in a test build is put as it is in every other.
-    known = set(map(bytes.strip, other.split(b"\n")))
-    for at, line in _in_product(code, _IN_TEST_BUILDS, [item for key, item in ours.items() if key in swapped]):
-        edits += [] if line in known else [(at.start(1), at.end(1), b"any()")]
+    new, old = ([item for key, item in items.items() if key in swapped] for items in (ours, theirs))
+    known = Counter(line for _, line in _in_product(other, _IN_TEST_BUILDS, old))
+    for at, line in _in_product(code, _IN_TEST_BUILDS, new):
+        known[line] -= 1
+        edits += [] if known[line] >= 0 else [(at.start(1), at.end(1), b"any()")]
     parts, done = [], 0
     for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
         parts += [code[done:start], text]
@@ -88,11 +90,13 @@ def _is_helper(source: bytes, item: _Item) -> bool:
 def _in_product(
     source: bytes, sign: re.Pattern[bytes], tests: Collection[_Item]
 ) -> Iterator[tuple[re.Match[bytes], bytes]]:
-    """Each with its line."""
+    """Each with its line, and with how the next begins if it is an attribute of that."""
     for found in sign.finditer(_blanked(source)):
         if not any(item.start <= found.start() < item.end for item in tests):
             end = found.end()
-            yield found, source[source.rfind(b"\n", 0, end) + 1 : end + 500].partition(b"\n")[0].strip()
+            line, *rest = source[source.rfind(b"\n", 0, end) + 1 : end + 500].strip().splitlines()
+            subject = re.split(rb"[{(;=]", rest[0])[0] if rest and line.rstrip().endswith(b"]") else b""
+            yield found, line.strip() + subject.strip()
 
 
 def _with_examples(docs: bytes, other: bytes, offset: int) -> Iterator[tuple[int, int, bytes]]:

@@ -102,6 +102,12 @@ def test_code_that_newly_knows_of_tests_is_named():
         ("fn f() {\n1 }", "fn f() {\n#[cfg(test)] return 2;\n1 }", "fn f() {\n#[cfg(any())] return 2;\n1 }"),
         ("fn f() {\n1 }", "fn f() {\nif cfg!(not(test)) {} }", "fn f() {\nif cfg!(not(any())) {} }"),
         ("fn f() {\n#[cfg(test)] g();\n1 }", "fn f() {\n#[cfg(test)] g();\n2 }", "new"),
+        ("fn f() {\n#[cfg(test)]\ng();\n1 }", "fn f() {\n#[cfg(test)]\ng();\n2 }", "new"),
+        (
+            "fn f() {\n#[cfg(test)]\ng();\n1 }\n#[cfg(test)]\nmod t {}",
+            "fn f() {\n#[cfg(test)]\nreturn 2;\n#[cfg(test)]\ng();\n1 }\n#[cfg(test)]\nmod t {}",
+            "fn f() {\n#[cfg(any())]\nreturn 2;\n#[cfg(test)]\ng();\n1 }\n#[cfg(test)]\nmod t {}",
+        ),
         ("#[cfg(test)] fn g() { 1 }", "pub fn g() { 2 }", "pub fn g() { 1 }"),
         ("#[test] fn g() { 1 }", "fn g() { 1 }", "old"),
         ("proptest! { #[test] fn a() { 1 } }", "proptest! { #[test] fn a() { 2 } }", "old"),
