@@ -19,7 +19,10 @@ done
 case $loopbox_verb in
     test | t | nextestrun | nextestr) ;;
     "" | build | check | clippy | fmt | run | metadata | fetch) return 0 ;;
-    *) "$loopbox_program" --list | grep -q "^ *$loopbox_verb  *alias: test\( \|$\)" && loopbox_verb=test || return 0 ;;
+    *)
+        { "$loopbox_program" --list; env | sed -n 's/^CARGO_ALIAS_\([^=]*\)=/\1 alias: /p'; } |
+            grep -qi "^ *$loopbox_verb  *alias: test\( \|$\)" && loopbox_verb=test || return 0
+        ;;
 esac
 
 loopbox_split=

@@ -47,5 +47,6 @@ RUNNER = TestRunner(
     watch=_watch,
     read=_read,
     summary=re.compile(r"(?m)^(ok  |FAIL)\t\S+\t([\d.]+s|\(cached\))"),
-    unbuilt=re.compile(r"(?m)^FAIL\t(\S+) \[(?:build|setup) failed\]"),
+    # Of a package with no tests, an older Go gives only the compiler's errors.
+    unbuilt=re.compile(r"(?m)^(?:FAIL\t(?=\S+ \[(?:build|setup) failed\])|# (?=.*\n\S+\.go:[\d:]+ (?!warning)))(\S+)"),
 )
