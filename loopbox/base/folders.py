@@ -3,7 +3,8 @@
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -47,6 +48,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with suppress(OSError):
             os.unlink(name)
         raise
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Wait until the files are on the disk. Side by side, they share its journal's commits."""
+
+    def one(path: Path) -> None:
+        with path.open("rb", buffering=0) as file:
+            os.fsync(file)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(one, paths))
 
 
 @contextmanager

@@ -141,9 +141,10 @@ class ShellBox(ABC):
         call = ShellCall(KEEP, sink)
         with self._exclusively(deadline), closing(self._untouched_channel(deadline)) as channel:
             # One compound command, parsed before the program starts: nothing it writes can change what follows.
-            channel.send(
+            channel.send_last(
                 f'{{ lb_call {call.token} /dev/null "$lb_shell" -c {code} sh {shlex.join(argv)}\n'
-                "read -r lb_rest; lb_retire; exit $lb_code; }"
+                "read -r lb_rest; lb_retire; exit $lb_code; }",
+                deadline,
             )
             return self._see_through(channel, call, timeout, deadline, apart=True)
 

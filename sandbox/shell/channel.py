@@ -4,6 +4,7 @@ Nothing here knows the engine. Settings and secrets travel as shell code on stdi
 the engine's records. No wait is longer than `POLL`, so every caller can look at its deadline.
 """
 
+import re
 import secrets
 import shlex
 import time
@@ -28,6 +29,7 @@ SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash --norc -s; exec sh
 
 ATTACHED = ["sh", f"{STATE}/attached"]
 """A script that is stored first, since no setting may be an argument."""
+_LONG = 2048
 
 
 class Stream(Protocol):
@@ -73,11 +75,15 @@ class Channel:
         self.send(f"{_supervisor()}\n{settings}")
 
     def send(self, code: str) -> None:
-        try:
-            data = code.encode(errors="surrogateescape")
-        except UnicodeEncodeError:
-            data = encodable(code).encode()
-        self.stream.send(data + b"\n")
+        self.stream.send(_line(code))
+
+    def send_last(self, code: str, deadline: Deadline) -> None:
+        """For code that answers before more is sent. A shell reads byte by byte, so `head` reads long code for it."""
+        if len(data := _line(code)) > _LONG:
+            ready = ShellCall()
+            self.send(f'lb_reply {ready.token} 0; eval "$(head -c {len(data)})"')
+            self._answer(ready, deadline, PATIENCE)
+        self.stream.send(data)
 
     def follow(self, call: ShellCall, until: Callable[[], bool], limit: Deadline) -> bool:
         """Feed `call` until the condition holds. False if the shell or `limit` ends first."""
@@ -116,6 +122,13 @@ class Channel:
         raise Broken(f"The shell in the box ended early{': ' + said if said else '.'}")
 
 
+def _line(code: str) -> bytes:
+    try:
+        return code.encode(errors="surrogateescape") + b"\n"
+    except UnicodeEncodeError:
+        return encodable(code).encode() + b"\n"
+
+
 @cache
 def _supervisor() -> str:
-    return files(__package__).joinpath("supervisor.sh").read_text()
+    return re.sub(r"(?m)^ *(#.*\n)?", "", files(__package__).joinpath("supervisor.sh").read_text())

@@ -187,14 +187,12 @@ class PackWriter:
 
 @contextmanager
 def writing_pack(stem: Path, level: int, deadline: Deadline) -> Iterator[PackWriter]:
-    """Its two files are `stem` with the suffixes that git expects."""
+    """Its two files are `stem` with the suffixes that git expects. They may not have reached the disk yet."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     with stem.with_suffix(".pack").open("w+b", buffering=1 << 18) as file:
         pack = PackWriter(file, level, deadline)
         yield pack
         stem.with_suffix(".idx").write_bytes(pack.finish())
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _sealed(*parts: bytes) -> bytes:

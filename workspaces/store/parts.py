@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
-from loopbox.base.folders import write_whole
 from loopbox.base.tree import CHUNK
 
 from .objects import Files, PackWriter, writing_pack
@@ -27,7 +26,7 @@ from .objects import Files, PackWriter, writing_pack
 PART_NAME = re.compile("[0-9a-f]{40}")
 LEAST_BYTES = 256 * 1024
 """The smallest size that parts have on average. A source below it is not worth sharing."""
-_MOST_PARTS = 32
+_MOST_PARTS = 128
 _SUFFIXES = (".pack", ".idx", ".json")
 
 
@@ -77,7 +76,7 @@ class Signposts:
         draft = _draft(packs)
         with writing_pack(draft, 1, deadline) as pack:
             files = {path: (mode, oid) for path, (mode, oid) in fill(pack).items()}
-        write_whole(draft.with_suffix(".json"), json.dumps([files, pack.places], separators=(",", ":")).encode())
+        draft.with_suffix(".json").write_text(json.dumps([files, pack.places], separators=(",", ":")))
         name = _digest(draft, deadline)
         if self._borrow(name, packs, deadline):
             _remove(draft)

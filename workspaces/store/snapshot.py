@@ -15,7 +15,7 @@ from typing import Self
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
-from loopbox.base.folders import write_whole
+from loopbox.base.folders import flush, write_whole
 from loopbox.base.text import one_line
 from loopbox.base.tree import Blob, parents
 from loopbox.workspaces.ignore import RuleFile
@@ -78,6 +78,7 @@ class Snapshot:
     def save(self, **own_pack: object) -> None:
         names = [item.name for item in fields(self) if item.name not in ("folder", "files", "places")]
         values = {name: getattr(self, name) for name in names}
+        flush([self.folder / name for name in self.stored if name != MANIFEST])
         write_whole(self.folder / MANIFEST, json.dumps(values | own_pack).encode())
 
     @property
