@@ -22,7 +22,8 @@ def grow_files(ours: Loopbox, rounds: int) -> None:
         repo = _repository(ours.scratch / "large", files)
         samples = [_round(ours, repo) for _ in range(rounds if files < 100_000 else 1)]
         clone, first, again, peak = map(statistics.median, zip(*samples, strict=True))
-        goals = [f"{2.5 * clone + 3:.1f} s: {_met(first <= 2.5 * clone + 3)}"] if files == 30_000 else []
+        goal = 2.5 * clone + 3
+        goals = [f"{goal:.1f} s: first {_met(first <= goal)}, next {_met(again <= goal)}"] if files == 30_000 else []
         if last:
             growth = first / last[0], peak / last[1]
             goals.append("{:.1f} times the time, {:.1f} the memory: ".format(*growth) + _met(max(growth) <= 11))
@@ -36,6 +37,9 @@ def grow_files(ours: Loopbox, rounds: int) -> None:
 def _round(ours: Loopbox, repo: Path) -> tuple[float, float, float, float]:
     """The first run finds no other to share the source with."""
     _forget_runs(ours)
+    for path in repo.glob("folder*/*"):  # A clone reads only the pack. Neither side is to wait for a cold disk.
+        path.read_bytes()
+    os.sync()
     start = time.perf_counter()
     subprocess.run(["git", "clone", "--quiet", repo, ours.scratch / "clone"], check=True)
     clone = time.perf_counter() - start
@@ -71,7 +75,7 @@ def _on_disk(ours: Loopbox) -> None:
                 (repo / f"folder{number // 50}/file{number}").write_bytes(chance.randbytes(10_000))
             _run(ours, repo)
         kept = int(subprocess.check_output(["du", "-sk", ours.env["LOOPBOX_HOME"]]).split()[0]) * 1024 / 1e6
-        row(title, f"{kept:.0f} MB", f"40 MB: {_met(kept <= 40)}")
+        row(title, f"{kept:.0f} MB", "" if edits else f"40 MB: {_met(kept <= 40)}")
     shutil.rmtree(repo)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from threading import Event
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import SandboxError
@@ -24,6 +25,8 @@ class Copies:
     ) -> None:
         self._baseline, self._scratch, self._owner = baseline, scratch, owner
         self._spare: list[Checkout] = []
+        self.lent = Event()
+        """Set once the first copy is written."""
 
     @contextmanager
     def lend(
@@ -34,6 +37,7 @@ class Copies:
         A copy's times show which files an earlier box touched. So one that is to hold a secret has its `last_use`.
         """
         checkout = self._reused(patch, revert, deadline) or self._new(patch, revert, deadline)
+        self.lent.set()
         try:
             yield checkout.folder
             if not last_use and self._shows_every_write:
@@ -41,6 +45,14 @@ class Copies:
         finally:
             if checkout not in self._spare:
                 throw_away(checkout.folder.parent)
+
+    def get_ready(self, deadline: Deadline) -> None:
+        """Use a wait to make the next `lend` quicker."""
+        if self._spare:
+            checkout = self._spare.pop()
+            with suppress(OSError), _removed_on_error(checkout.folder.parent):
+                checkout.reset(deadline)
+                self._spare.append(checkout)
 
     def close(self) -> None:
         """Remove the copy that waits for its next use."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from threading import Event
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.checks.results import Judgement
 from loopbox.record.events import Prepared
 from loopbox.workspaces.baseline import Baseline
+from loopbox.workspaces.copies import Copies
 
 from .disk import DiskQuota
 from .finish import FinishLine
@@ -30,15 +30,15 @@ class Stage:
     """Ends at `max_seconds`."""
     require_runnable: Callable[[Judgement], None]
     """Given the checks on the baseline, raises SetupError if no patch could make them pass."""
-    checks_copied: Event
-    """Set once the checks have their first copy."""
+    copies: Copies
+    """Those of the checks."""
 
     @contextmanager
     def session_after_first_checks(self) -> Iterator[Session]:
         """The box opens while the checks run on the baseline. Their copy is written first, as more waits for it."""
 
         def open_in_turn() -> Session:
-            self.checks_copied.wait()
+            self.copies.lent.wait()
             return self.open_session(self.deadline)
 
         opening = in_background(open_in_turn)
@@ -46,8 +46,9 @@ class Stage:
             try:
                 before = self.finish.before(self.deadline)
             finally:
-                self.checks_copied.set()
+                self.copies.lent.set()
             self.require_runnable(before)
+            self.copies.get_ready(self.deadline)
         except BaseException:
             if not opening.exception():  # It obeys the deadline, and must not be left to open a box unseen.
                 opening.result().close()

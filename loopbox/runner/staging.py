@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from threading import Event
 
 from loopbox.agent.model import Remark
 from loopbox.base.deadline import Deadline
@@ -73,11 +72,10 @@ def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
 def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
     job, baseline, policy = run.job, installed.baseline, installed.for_boxes
     prepared, owner = plan.as_event(policy.image), partial(engine.owner, policy)
-    copied = Event()
+    copies = Copies(baseline, run.folder.scratch, owner)
 
     @contextmanager
     def box_for_checks(policy: Policy, folder: Path, deadline: Deadline) -> Iterator[Box]:
-        copied.set()
         with engine.open(folder, policy, deadline) as box:
             yield box
             run.quota.check()  # Checks that failed on a full disk have judged nothing.
@@ -97,7 +95,7 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
         kept_checks(run.inputs.checks, run.folder),
         baseline,
         boxes(policy),
-        Copies(baseline, run.folder.scratch, owner),
+        copies,
         protect=job.protect,
         unprotect=job.unprotect,
         accept=job.accept,
@@ -113,7 +111,7 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
     workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
     open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
     runnable = diagnosis.require_runnable
-    return Stage(prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, runnable, copied)
+    return Stage(prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, runnable, copies)
 
 
 def roots_of(run: Run) -> tuple[str, ...]:

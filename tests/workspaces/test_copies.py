@@ -74,17 +74,34 @@ def state(tree):
     )
 
 
+@pytest.mark.parametrize("ahead", [False, True])
 @pytest.mark.parametrize("leave", TRACES)
-def test_nothing_is_left_for_the_next_check(tmp_path, record, checkout, leave):
+def test_nothing_is_left_for_the_next_check(tmp_path, record, checkout, leave, ahead):
     baseline, outside = record(make_repo(tmp_path / "repo", FILES)), plant(tmp_path / "outside", {"c": b"mine"})
     first, second = (patch_of(baseline, plant(checkout(baseline), edits)) for edits in ({"x/y": b""}, {"z": b""}))
     copies = Copies(baseline, tmp_path / "scratch")
     with copies.lend(first, (), Deadline()) as tree:
         leave(tree)
+    if ahead:
+        copies.get_ready(Deadline())
     with copies.lend(second, (), Deadline()) as tree:
         assert state(tree) == state(checkout(baseline, second))
     copies.close()
     assert (files_in(outside), list((tmp_path / "scratch").iterdir())) == ({"c": b"mine"}, [])
+
+
+def test_a_copy_that_was_made_ready_takes_any_patch_and_is_then_searched_whole_again(tmp_path, record, checkout):
+    baseline = record(make_repo(tmp_path / "repo", FILES))
+    shutil.rmtree((edited := checkout(baseline)) / "dir")
+    patch, copies = patch_of(baseline, plant(edited, {"dir": b"a file now"})), Copies(baseline, tmp_path / "scratch")
+    with copies.lend(None, (), Deadline()):
+        pass
+    copies.get_ready(Deadline())
+    with copies.lend(patch, (), Deadline()) as tree:
+        assert files_in(tree) == files_in(edited)
+        plant(tree, {".git/objects/pack/left": b""})
+    with copies.lend(None, (), Deadline()) as tree:
+        assert state(tree) == state(checkout(baseline))
 
 
 def test_only_what_differs_is_written_again_and_a_secret_ends_a_copy(tmp_path, record):

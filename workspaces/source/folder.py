@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import Tree, git_mode, parents, read_inside
+from loopbox.base.workers import PER_FILE, expect
 from loopbox.workspaces.git import Git, users_environment
 from loopbox.workspaces.ignore import RULES_LIMIT, IgnoreRules, RuleFile, git_can_hold
 from loopbox.workspaces.store.objects import folders_of
@@ -33,6 +34,7 @@ def list_folder(
         ignored = bool(place.git and walk.enter_repository("", place.git, place.root, place.prefix))
         if ignored and not walk.tracked:
             return list_folder(listing, LocalFolder(place.folder, place.folder), deadline, only_included=only_included)
+        expect("loopbox.workspaces.recording", PER_FILE * len(walk.tracked))
         walk.add_users_rules("", place.git, place.root, place.prefix)
         pending = [_Folder("", place.git, Standing(ignored))]
         while pending:

@@ -8,7 +8,7 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -55,6 +55,12 @@ class Checkout:
         """Of the files that are as in the baseline."""
         self._folders: dict[str, os.stat_result] = {}
         self._index: dict[str, bytes] = {}
+        self._unused = False
+
+    def reset(self, deadline: Deadline) -> None:
+        """Do ahead what the next `write` would do about a box's leavings. No box may use the folder in between."""
+        self.write({}, deadline)
+        self._unused = True
 
     def write(self, edits: Edits, deadline: Deadline) -> None:
         """Leave the baseline with `edits`, and nothing else. After an error, the folder is of no further use."""
@@ -64,7 +70,9 @@ class Checkout:
         packs = [f".git/{name}" for name in source.packs]
         folders = folders_of([*files, *packs, *(folder + "/" for folder in empty)])
         if self._folders:
-            self._clear({*(files.keys() - edits.keys()), *packs}, folders, deadline)
+            in_doubt = {"", *folders_of(edits)} if self._unused else self._folders.keys()
+            self._clear({*(files.keys() - edits.keys()), *packs}, folders, in_doubt, deadline)
+        self._unused = False
         wanted = sorted(files.keys() - self.marks.keys() - edits.keys())
         self._unpack(source, [path for path in wanted if path not in made.files], layers.source_time, deadline)
         self._unpack(made, [path for path in wanted if path in made.files], layers.made_time, deadline)
@@ -99,9 +107,10 @@ class Checkout:
     def _note_status(self, path: str, status: os.stat_result) -> None:
         self._note([(path, written(path, self._layers.files.get(path, (0, "")), status))])
 
-    def _clear(self, files: Collection[str], folders: Collection[str], deadline: Deadline) -> None:
-        """Remove all but those of `files` and `folders` that are as they were written."""
-        marks, self.marks = self.marks, {}
+    def _clear(self, files: Set[str], folders: Set[str], in_doubt: Set[str], deadline: Deadline) -> None:
+        """From the folders `in_doubt`, remove all but those of `files` and `folders` that are as they were written."""
+        marks = self.marks
+        self.marks = {path: found for path, found in marks.items() if path.rpartition("/")[0] not in in_doubt}
         changed: dict[str, list[str]] = {}
         pending = [("", self.folder.lstat())]
         with Tree(self.folder, unlock=True) as tree:
@@ -115,7 +124,7 @@ class Checkout:
                         self.marks[path] = marks[path]
                         kept.append(path)
                     elif stat.S_ISDIR(status.st_mode) and path in folders and path in self._folders:
-                        pending.append((path, status))
+                        pending += [(path, status)] if path in in_doubt else []
                     else:
                         tree.remove(path)
                 if dirty:
