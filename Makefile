@@ -58,5 +58,5 @@ soak: .venv/dev
 	touch $@
 
 .venv/dev: .venv/base
-	$(INSTALL) --editable '.[dev,ray]'
+	$(INSTALL) --editable '.[dev,mcp,ray]'
 	touch $@

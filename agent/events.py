@@ -6,7 +6,7 @@ from typing import Literal
 
 from loopbox.sandbox.box import Background
 
-from .messages import Call, Reply, ToolResult, ToolSpec, Usage
+from .messages import Call, Message, Prompt, Reply, ToolResult, ToolSpec, Usage
 from .model import Delta, Remark
 
 
@@ -19,6 +19,8 @@ class Opened:
     task: str
     same_attempt: bool = False
     """It is no fresh start: its turns are counted with those before it."""
+    agent: str | None = None
+    """Another agent has the task. What that shows the model is in `Relayed`."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,61 @@ class Compacted:
 
 
 @dataclass(frozen=True)
+class Said:
+    """A message of any kind, in a form that a trace can tell apart."""
+
+    prompt: Prompt | None = None
+    reply: Reply | None = None
+    result: ToolResult | None = None
+
+    @classmethod
+    def of(cls, message: Message) -> "Said":
+        if isinstance(message, Prompt):
+            return cls(prompt=message)
+        return cls(reply=message) if isinstance(message, Reply) else cls(result=message)
+
+    @property
+    def message(self) -> Message:
+        return self.prompt or self.reply or self.result or Prompt("")
+
+
+@dataclass(frozen=True)
+class Relayed:
+    """The page of another agent's request, whose `Replied` comes next. Such an agent may hold many conversations.
+
+    It is the first `kept` messages of the conversation as it stood after the reply of turn `base`, and then `added`.
+    """
+
+    base: int | None
+    kept: int
+    added: tuple[Said, ...]
+    system: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    """None for either means that of `base`."""
+
+
+@dataclass(frozen=True)
+class Reported:
+    """Another agent has told the model the result of a call. Only that agent knows whether it is true."""
+
+    turn: int
+    call: Call
+    result: ToolResult
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The gateway took this out of a request, by the name that `gateway_allow` takes. Each is told once."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Undone:
     """The conversation is again as it was before the user's last instruction."""
 
 
-LoopEvent = Opened | Prompted | Replied | Called | Returned | Compacted | Undone | Remark | Delta
+LoopEvent = (
+    Opened | Prompted | Replied | Called | Returned | Compacted | Undone | Relayed | Reported | Dropped | Remark | Delta
+)
 Emit = Callable[[LoopEvent], None]

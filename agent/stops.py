@@ -9,7 +9,7 @@ from typing import Literal
 from loopbox.base.text import count, one_line
 
 from . import prompts
-from .messages import Call, Reply, ToolResult
+from .messages import Call, Reply, ToolResult, Usage
 from .transcript import Transcript
 
 Reason = Literal[
@@ -95,6 +95,17 @@ class Rules:
             used = count(self._transcript.turns, "turn")
             return Stop("max_turns", f"The model used its {used}. Resume the run, or raise --max-turns.")
         return self._overspent()
+
+    def leaves_room(self, under_way: Sequence[Usage]) -> bool:
+        """Whether one more turn could begin, even if those `under_way` were to use all that they may."""
+        limits, transcript = self._limits, self._transcript
+        tokens = sum(one.input_tokens + one.output_tokens for one in (transcript.usage, *under_way))
+        cost = transcript.priced_cost + sum(one.cost_usd or 0 for one in under_way)
+        return (
+            transcript.turns + len(under_way) < limits.max_turns
+            and (limits.token_budget is None or tokens < limits.token_budget)
+            and (limits.max_cost is None or cost < limits.max_cost)
+        )
 
     def before_call(self, call: Call) -> Stop | None:
         most = self._limits.max_tool_calls

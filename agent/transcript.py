@@ -6,9 +6,11 @@ from typing import Any
 
 from loopbox.base.text import cut
 
-from .events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
+from .events import Called, Compacted, Opened, Prompted, Relayed, Replied, Returned, Undone
 from .excerpts import shortened
 from .messages import Call, Message, Page, Prompt, Reply, ToolResult, Usage
+
+_REMEMBERED = 24
 
 
 class Transcript:
@@ -33,6 +35,8 @@ class Transcript:
         self.touched: dict[str, None] = {}
         self.counted: tuple[int, Usage] | None = None
         """The last reply's place in `messages`, with the server's count of what came before it."""
+        self.relayed: dict[int, Page] = {}
+        """Another agent's conversations as they stood after its last few turns."""
         self._marks: list[tuple[Opened | None, list[Message], list[str]]] = []
 
     def page(self) -> Page:
@@ -71,6 +75,9 @@ class Transcript:
                 self.unanswered = list(reply.calls)
                 self.turns, self.total_turns = self.turns + 1, turn
                 self._spend(reply.usage)
+                self._remember(turn)
+            case Relayed() if self.opened:
+                self._relay(event, self.opened)
             case Called(_, call, changes):
                 self.running = call
                 self.calls += 1
@@ -89,6 +96,21 @@ class Transcript:
             case Undone() if self._marks:
                 self.opened, self.messages, self.instructions = self._marks.pop()
                 self.unanswered, self.counted, self.running = [], None, None
+
+    @property
+    def other_agent(self) -> str | None:
+        return self.opened.agent if self.opened else None
+
+    def _relay(self, event: Relayed, opened: Opened) -> None:
+        base = self.relayed.get(event.base or 0, Page("", (), ()))
+        system = base.system if event.system is None else event.system
+        self.opened = replace(opened, system=system, tools=base.tools if event.tools is None else event.tools)
+        self.messages = [*base.messages[: event.kept], *(said.message for said in event.added)]
+
+    def _remember(self, turn: int) -> None:
+        if self.other_agent:
+            self.relayed[turn], self.unanswered = self.page(), []
+            self.relayed.pop(turn - _REMEMBERED, None)
 
     def _spend(self, more: Usage) -> None:
         spent = self.usage

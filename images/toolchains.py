@@ -94,10 +94,14 @@ def with_toolchains(installer: Installer, state: Installed, wanted: Mapping[str,
 
 def fetched(installer: Installer, state: Installed, name: str, versions: str, place: str) -> Installed:
     """The default image, with nothing but this package at `place`."""
+    fetch = _known(name).fetch
+    return by_itself(installer, state, fetch if fetch and not versions else from_conda_forge(name + versions, place))
+
+
+def by_itself(installer: Installer, state: Installed, step: Step) -> Installed:
+    """In the default image, with nothing of the project's, so that all projects share the result."""
     image = resolve_image(installer.engine, DEFAULT, installer.deadline, installer.progress)
     policy = replace(state.policy, image=image, volumes=(), path=(), workdir=type(state.policy).workdir)
-    fetch = _known(name).fetch
-    step = fetch if fetch and not versions else _from_conda_forge(name + versions, place)
     return installer.run(Installed(policy, state.baseline, pristine=True), step)
 
 
@@ -105,7 +109,7 @@ def _known(name: str) -> Toolchain:
     return next((one for one in gathered(lambda ecosystem: ecosystem.toolchains) if one.name == name), Toolchain(name))
 
 
-def _from_conda_forge(spec: str, place: str) -> Step:
+def from_conda_forge(spec: str, place: str) -> Step:
     """By rattler, which knows the channel's address, and checks each package against the channel's hash."""
     install = f"python3 -m pip install -q --cache-dir {DOWNLOADS}/pip --only-binary :all: --target /tmp/rattler"
     fetch = shlex.join(["python3", "-c", _FROM_CONDA_FORGE, spec, place])

@@ -38,7 +38,8 @@ def variables(policy: Policy) -> dict[str, str]:
         from . import egress
 
         chosen |= egress.environment(policy.network)
-        direct = ",".join([chosen["no_proxy"], *(name for service in policy.services for name in service.names)])
+        names = [name for service in policy.services for name in service.names]
+        direct = ",".join([chosen["no_proxy"], *names, *(f"127.0.0.1:{port}" for port in policy.handlers)])
         chosen |= dict.fromkeys(("no_proxy", "NO_PROXY"), direct.lstrip(","))
     return {**chosen, **policy.env}
 

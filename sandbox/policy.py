@@ -1,10 +1,18 @@
 """What a box may do. The defaults are the strictest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from .egress.relay import Duplex
 
 GIB = 1024**3
+Serve = Callable[["Duplex"], Awaitable[None]]
+"""Answers one connection."""
+Handler = Callable[[], AbstractAsyncContextManager[Serve]]
+"""It runs on the host, and is entered anew whenever its box is replaced."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,9 @@ class Policy:
     runtime: str | None = None
     volumes: tuple[NamedVolume, ...] = ()
     services: tuple[Service, ...] = ()
+    handlers: Mapping[int, Handler] = field(default_factory=dict)
+    """By the port of the box's loopback on which each answers. No service can reach them."""
     relay_image: str = ""
-    """An image with python3, for what carries connections to the services."""
+    """An image with python3, for what carries connections to the services and the handlers."""
     path: tuple[str, ...] = ()
     """Folders that lead the PATH of commands, but not that of the shell which supervises them."""

@@ -92,7 +92,7 @@ def _arguments(given: Any, schema: Json) -> Json:
         return {}
     if not isinstance(given, dict):
         raise ValueError("not an object")
-    args: Json = _sound({key: _fitted(value, mapping(schema, "properties", key)) for key, value in given.items()})
+    args: Json = sound({key: _fitted(value, mapping(schema, "properties", key)) for key, value in given.items()})
     return args
 
 
@@ -108,21 +108,21 @@ def _fitted(value: Any, schema: Json) -> Any:
         return value
     word = value.strip()
     try:
-        return _sound(json.loads({"True": "true", "False": "false", "None": "null"}.get(word, word), strict=False))
+        return sound(json.loads({"True": "true", "False": "false", "None": "null"}.get(word, word), strict=False))
     except (ValueError, RecursionError):
         return value
 
 
-def _sound(value: Any, depth: int = 0) -> Any:
+def sound(value: Any, depth: int = 0) -> Any:
     """Raises ValueError for what Python parses but no server would take back."""
     if depth > _DEEPEST:
         raise ValueError("nested too deeply")
     if isinstance(value, str):
         return mended(value)
     if isinstance(value, dict):
-        return {mended(str(key)): _sound(item, depth + 1) for key, item in value.items()}
+        return {mended(str(key)): sound(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_sound(item, depth + 1) for item in value]
+        return [sound(item, depth + 1) for item in value]
     if value is None or isinstance(value, int) or (isinstance(value, float) and abs(value) < float("inf")):
         return value
     raise ValueError("not JSON")

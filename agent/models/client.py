@@ -17,8 +17,8 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 
 from .calls import ANTHROPIC_IDS, PLAINEST_IDS, mended, to_calls, with_ids
-from .cost import find_pricing, no_price
-from .discovery import NO_ANSWER, Discovery
+from .cost import pricing_for
+from .discovery import Discovery
 from .endpoint import Endpoint, WireName, check_endpoint, find_route
 from .errors import OptionalPart, RequestFailure, explain
 from .http import Connection
@@ -54,15 +54,10 @@ class RemoteModel:
     ) -> None:
         self._endpoint, self._connection, self._pause = endpoint, connection, pause
         discovery = Discovery(connection, deadline, listen)
-        listed = discovery.models()
-        if not connection.route.name and discovery.failure and discovery.failure.kind in (*NO_ANSWER, "tls", "key"):
-            raise explain(discovery.failure, connection.route, None)
-        route = connection.route = connection.route.among(listed)
+        route = discovery.route()
         self._use_wire(route.wire)
         self.server = server = discovery.server()
-        self._pricing = find_pricing(route, endpoint.prices, self_hosted=server.kind is not None)
-        if endpoint.needs_price and self._pricing is None:
-            raise no_price(route, "--max-cost")
+        self._pricing = pricing_for(endpoint, route, server.kind)
         if server.tools is False and endpoint.tool_format == "native":
             raise InputError(
                 f"{server.kind} serves {route.name} without tool support. Use --tool-format auto or text.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from loopbox.base.errors import InputError
 
-from .endpoint import Rates, Route
+from .endpoint import Endpoint, Rates, Route, ServerKind
 from .wires.base import TokenCounts
 
 _NEWER_THAN_THE_TABLE = {"claude-sonnet-5-6": Rates(input=2, output=10, cached_input=0.1, cache_write=2.5)}
@@ -33,6 +33,13 @@ def find_pricing(route: Route, prices: Rates | None, *, self_hosted: bool) -> Pr
         pricing = _from_table(route.name, maker, None)
     if not pricing and route.name in _NEWER_THAN_THE_TABLE:
         pricing = _flat(_NEWER_THAN_THE_TABLE[route.name])
+    return pricing
+
+
+def pricing_for(endpoint: Endpoint, route: Route, server: ServerKind | None) -> Pricing | None:
+    pricing = find_pricing(route, endpoint.prices, self_hosted=server is not None)
+    if endpoint.needs_price and pricing is None:
+        raise no_price(route, "--max-cost")
     return pricing
 
 

@@ -8,8 +8,8 @@ from urllib.parse import quote
 from loopbox.agent.model import Listener, Remark
 from loopbox.base.deadline import Deadline
 
-from .endpoint import ServerKind, without_variant
-from .errors import RequestFailure
+from .endpoint import Route, ServerKind, without_variant
+from .errors import RequestFailure, explain
 from .http import Connection
 from .loose_json import Json, at, mappings, number, string
 
@@ -35,6 +35,14 @@ class Discovery:
         self._entries: list[Json] = []
         self.failure: RequestFailure | None = None
         """Why the server did not list its models."""
+
+    def route(self) -> Route:
+        """Settles which model the connection is to. It calls `models`."""
+        connection, listed = self._connection, self.models()
+        if not connection.route.name and self.failure and self.failure.kind in (*NO_ANSWER, "tls", "key"):
+            raise explain(self.failure, connection.route, None)
+        connection.route = connection.route.among(listed)
+        return connection.route
 
     def models(self) -> tuple[str, ...]:
         connection = self._connection

@@ -95,6 +95,7 @@ class RequestFailure(Exception):
         self.text = text
         """For the user to read. Nothing is decided by it."""
         self.wait = wait
+        self.status: int | None = None
         self.hints: frozenset[Hint] = frozenset()
         self.max_output: int | None = None
         self.window: int | None = None
@@ -126,6 +127,7 @@ def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -
         message = f"a redirect to {headers.get('location', 'another address').partition('?')[0]}"
     text = message if status == 200 else f"HTTP {status}" + (f": {message}" if error else "")
     failure = RequestFailure(_kind(status, whole, headers), text, wait=_wait(headers))
+    failure.status = status
     # Further on, a server may quote the request, which has all the words that a hint is known by.
     opening = " ".join(message[:4000].split())[:500]
     failure.hints = frozenset(hint for hint, words in _HINTS.items() if re.search(words, opening, re.I))

@@ -51,16 +51,12 @@ class Connection:
         self.wire_headers: dict[str, str] = {}
         """What the wire needs on every request, look-ups included."""
         self._extra = {name: value.strip() for name, value in extra_headers.items()}
-        self._mask = _masker(route, self._extra)
+        self._mask = Masker(private_values(route, {**route.headers, **self._extra}))
         self._sockets: list[socket.socket] = []
         self._worker = threading.local()
         try:
             self.http = httpx2.Client(
-                trust_env=not route.loopback,
-                verify=httpx2.create_ssl_context() if route.url.scheme == "https" else _unused_tls(route),
-                timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
-                event_hooks={"request": [self._prepare], "response": [_cap]},
+                **client_options(route), event_hooks={"request": [self._prepare], "response": [_cap]}
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
             raise InputError(
@@ -142,7 +138,7 @@ class Connection:
                 if item is _END:
                     return
                 if isinstance(item, BaseException):
-                    raise _as_failure(item) from None
+                    raise as_failure(item) from None
                 yield item
             raise RequestFailure("silent", "timed out")
         finally:
@@ -158,18 +154,11 @@ class Connection:
         request.extensions["trace"] = self._trace
 
     def _headers(self, request: httpx2.Request) -> httpx2.Headers:
-        route = self.route
-        own = {"Host": request.url.netloc.decode(), "Accept": "application/json", "User-Agent": "loopbox"}
+        headers = signed(self.route, self.wire_headers, self._extra)
+        headers.setdefault("Host", request.url.netloc.decode())
         if request.content:
-            own |= {"Content-Type": "application/json", "Content-Length": str(len(request.content))}
-        if route.key:
-            own["Authorization"] = f"Bearer {route.key}"
-            if route.wire == "anthropic" and not route.ambient and not route.vendor:
-                own["X-Api-Key"] = route.key
-        headers = httpx2.Headers(own)
-        for layer in (self.wire_headers, route.headers, self._extra):
-            for name, value in layer.items():
-                headers[name] = value
+            headers["Content-Length"] = str(len(request.content))
+            headers.setdefault("Content-Type", "application/json")
         return headers
 
     def _trace(self, event: str, info: Json) -> None:
@@ -182,6 +171,28 @@ class Connection:
     def _hang_up(self) -> None:
         for opened in self._sockets:
             _shut(opened)
+
+
+def client_options(route: Route) -> dict[str, Any]:
+    return {
+        "trust_env": not route.loopback,
+        "verify": httpx2.create_ssl_context() if route.url.scheme == "https" else _unused_tls(route),
+        "timeout": httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+        "limits": httpx2.Limits(max_connections=None, keepalive_expiry=60),
+    }
+
+
+def signed(route: Route, of_wire: Mapping[str, str], extra: Mapping[str, str]) -> httpx2.Headers:
+    """The headers of a request, with the key."""
+    headers = httpx2.Headers({"Accept": "application/json", "User-Agent": "loopbox"})
+    if route.key:
+        headers["Authorization"] = f"Bearer {route.key}"
+        if route.wire == "anthropic" and not route.ambient and not route.vendor:
+            headers["X-Api-Key"] = route.key
+    for layer in (of_wire, route.headers, extra):
+        for name, value in layer.items():
+            headers[name] = value.strip()
+    return headers
 
 
 class _Capped(httpx2.SyncByteStream):
@@ -209,16 +220,17 @@ def _cap(response: httpx2.Response) -> None:
     response.stream = _Capped(response.stream, is_error=not response.is_success)
 
 
-def _masker(route: Route, extra_headers: Mapping[str, str]) -> Masker:
-    values = [route.key, *route.headers.values(), *extra_headers.values()]
+def private_values(route: Route, headers: Mapping[str, str]) -> list[str]:
+    """What a server could quote of the key, of these headers and of the address."""
+    values = [route.key, *headers.values()]
     for parameter in private_parameters(route.url.query):
         # A server may quote a parameter or only its value: as it was written, as it was sent, or decoded.
         for part in (parameter, parameter.partition("=")[2]):
             values += [part, quote_plus(unquote_plus(part)), unquote_plus(part)]
-    return Masker(part for value in values for part in (value, *value.split()) if len(part) >= _SHORTEST_SECRET)
+    return [part for value in values for part in (value, *value.split()) if len(part) >= _SHORTEST_SECRET]
 
 
-def _as_failure(error: BaseException) -> BaseException:
+def as_failure(error: BaseException) -> BaseException:
     if isinstance(error.__cause__, httpx2.RequestError | OSError):
         error = error.__cause__  # The SDK has wrapped it.
     match error:

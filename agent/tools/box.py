@@ -256,7 +256,7 @@ def job_ending(job: Background) -> str:
 
 def subject(call: Call) -> str:
     """What a call is about, for a view that has one line for it."""
-    for key in ("cmd", "path", "summary", "reason"):
+    for key in ("cmd", "command", "path", "file_path", "summary", "reason"):
         if key in call.args:
             return str(call.args[key])
     return str(call.args or "")

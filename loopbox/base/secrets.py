@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 MASK = "***"
+SHORTEST_KEY = 12
+"""Shorter keys are the dummies that local servers take, such as `none`. Masking those would garble results."""
 _SHORTEST_LINE = 8
 
 
@@ -23,3 +25,8 @@ class Masker:
         """Where the values lie in `data`. Whoever has these can mask it later, without knowing the values."""
         pattern = self._pattern.encode(errors="surrogateescape")
         return tuple(match.span() for match in re.finditer(pattern, data)) if pattern else ()
+
+
+def names_a_key(name: str) -> bool:
+    """Of a header or a variable."""
+    return bool(re.search("(?i)auth|key|token|secret|cookie|passw", name))

@@ -87,8 +87,11 @@ def _comments(jobs: JobList) -> Iterator[str]:
 
 def _check_settings(job: Job, rules: BatchRules) -> None:
     inputs_of(job, rules)
-    if rules.ray and (job.hooks or job.on_green):
-        raise InputError("hooks and --on-green run on this machine, and with --ray the jobs do not. Leave them out.")
+    if rules.ray and (job.hooks or job.on_green or job.mcp_config):
+        raise InputError(
+            "hooks and --on-green run on this machine, as does --mcp-config, and with --ray the jobs do not. "
+            "Leave them out."
+        )
 
 
 def _check_dockerfile(path: str, rules: BatchRules) -> None:

@@ -12,6 +12,7 @@ from loopbox.runner.lifecycle import carry_out
 from loopbox.runner.resume import reopened, require_resumable
 from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.stage import Stage
+from loopbox.settings.agents import OWN
 from loopbox.settings.config import Options, changed
 from loopbox.settings.job import Job
 
@@ -23,7 +24,7 @@ Talk = Callable[[Chat], Stop | None]
 
 def hold_chat(job: Job, caller: Caller, talk: Talk) -> Receipt:
     """The patch is saved and checked as in any run."""
-    _require_model(job.generate)
+    _require_model(job.generate, job.agent)
     with new_run(job, caller, "chat") as run:
         return _hold(run, talk, None)
 
@@ -34,12 +35,15 @@ def reopen_chat(
     """Go on with a run's conversation and patch, as `resume` would."""
     ledger = folder.ledger()
     require_resumable(ledger)
-    _require_model(changed(ledger.started.job, changes).get("generate"))
+    options = changed(ledger.started.job, changes)
+    _require_model(options.get("generate"), options.get("agent"))
     with reopened(folder, ledger, changes, replace(caller, attended=True), users=users, trust=trust) as run:
         return _hold(run, talk, ledger.stop if ledger.stop and ledger.stop.reason in FINISHED else None)
 
 
-def _require_model(generate: object) -> None:
+def _require_model(generate: object, agent: object) -> None:
+    if agent not in (None, OWN):
+        raise InputError(f"A chat steers loopbox's own loop, and not another agent. Give --agent {OWN}.")
     if generate:
         raise InputError("A chat needs a model, and `generate` takes the model's place. Give --model.")
 

@@ -17,7 +17,7 @@ GROUPS = {
     "Get a checked patch": ("run", "verify", "batch", "demo"),
     "Read and use the result": ("ls", "show", "diff", "apply", "resume", "shell"),
     "See inside a run": ("report", "replay", "stats", "export"),
-    "Steer it, or let it wake": ("chat", "watch", "schedule"),
+    "Steer it, or let it wake": ("chat", "watch", "schedule", "mcp"),
     "Set up and tidy": ("init", "doctor", "probe", "gc"),
 }
 COMMANDS = {name: group for group, names in GROUPS.items() for name in names}

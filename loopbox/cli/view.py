@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from loopbox.agent.events import Called, Compacted, Replied, Returned
+from loopbox.agent.events import Called, Compacted, Dropped, Replied, Reported, Returned
 from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
@@ -34,6 +34,8 @@ class View:
         self._start = self._now = 0.0
         self._tokens = 0
         self._call: Call | None = None
+        self._calls_come_late = False
+        """Another agent tells of a result only in its next request, if there is one."""
 
     @contextmanager
     def spinning(self) -> Iterator[None]:
@@ -59,8 +61,9 @@ class View:
                 self.line((f"kept out of the box (see --include): {some(origin.withheld, 5)}", "yellow"))
             case Busy(text):
                 self.waiting(text, worth_a_line=True)
-            case Connected(model, budget, scripted):
-                note = f"{budget:,}-token budget"
+            case Connected(model, budget, scripted, agent):
+                note = f"for the agent {one_line(agent)}" if agent else f"{budget:,}-token budget"
+                self._calls_come_late = bool(agent)
                 if scripted:
                     note = "scripted, while the box, the commands and the checks are real"
                 self.line("model: ", one_line(model), (f" ({note})", "dim"))
@@ -119,13 +122,18 @@ class View:
                 self._tokens += reply.usage.input_tokens + reply.usage.output_tokens
                 if not reply.calls:
                     self.plain_reply(turn, reply.text)
+                for call in reply.calls if self._calls_come_late else ():
+                    self._step(turn, *_named(call))
+            case Reported(turn, call, result) if not result.ok:
+                self._step(turn, *_named(call), _outcome(result))
+            case Dropped(name):
+                self.line((f"not sent to the model (see --gateway-allow): {one_line(name, 200)}", "dim"))
             case Called(_, call):
                 self._call = call
                 self.waiting(f"{one_line(call.tool, 30)} {one_line(subject(call), 70)}")
             case Returned(turn, result) if self._call:
                 call, self._call = self._call, None
-                name = (f"{one_line(call.tool, 30)} ", "cyan")
-                self._step(turn, name, one_line(subject(call), 70), _outcome(result))
+                self._step(turn, *_named(call), _outcome(result))
                 self.waiting("waiting for the model")
             case Compacted(tokens_before=before):
                 self.line((f"compacted {before:,} tokens of history", "dim"))
@@ -142,6 +150,10 @@ class View:
 
     def _step(self, turn: int, *parts: Part) -> None:
         self.line((f"{turn:>2} ", "bold"), *parts, (f"  [{self._tokens:,} tokens]", "dim"))
+
+
+def _named(call: Call) -> tuple[Part, Part]:
+    return (f"{one_line(call.tool, 30)} ", "cyan"), one_line(subject(call), 70)
 
 
 def _outcome(result: ToolResult) -> Part:

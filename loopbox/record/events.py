@@ -12,7 +12,19 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from loopbox.agent.events import Called, Compacted, LoopEvent, Opened, Prompted, Replied, Returned, Undone
+from loopbox.agent.events import (
+    Called,
+    Compacted,
+    Dropped,
+    LoopEvent,
+    Opened,
+    Prompted,
+    Relayed,
+    Replied,
+    Reported,
+    Returned,
+    Undone,
+)
 from loopbox.agent.messages import ToolResult
 from loopbox.agent.model import Delta, Remark
 from loopbox.agent.plan import Planned
@@ -85,7 +97,7 @@ class Synced:
 
 @dataclass(frozen=True)
 class LaidOut:
-    """By the user's doing, the workspace is now the baseline with this patch. The run's folder keeps a copy."""
+    """By no call of loopbox's, the workspace is now the baseline with this patch. The run's folder keeps a copy."""
 
     patch: str
 
@@ -123,6 +135,9 @@ class Connected:
     budget: int
     """Tokens that a page may take."""
     scripted: bool = False
+    agent: str | None = None
+    """Another agent than loopbox's asks the model, through the gateway. Its budget is then 0."""
+    agent_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -222,6 +237,9 @@ TAGS: dict[type[Event], str] = {
     Returned: "returned",
     Compacted: "compacted",
     Undone: "undone",
+    Relayed: "relayed",
+    Reported: "reported",
+    Dropped: "dropped",
     Remark: "remark",
     Saved: "saved",
     Stopped: "stopped",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from loopbox.agent.events import Called, Opened, Returned
+from loopbox.agent.events import Called, Opened, Reported, Returned
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.agent.transcript import Transcript, clipped
 from loopbox.checks.results import Judgement, Verdict
@@ -59,7 +59,7 @@ class Ledger:
         self.heritage: dict[str, tuple[str, ...]] = {}
         """As in `Started`, with this run last."""
         self.by_hand = False
-        """Whether the user has had a hand in the workspace."""
+        """Whether the user, or another agent, has had a hand in the workspace."""
         self.synced_at = 0.0
         self.stop: Stop | None = None
         self.on_green_patch: str | None = None
@@ -84,7 +84,7 @@ class Ledger:
             case Synced(origin):
                 self.origin, self.synced_at, self.heritage = origin, entry.at, {self.started.id: ()}
                 self.before = self.latest = self.saved = None
-            case LaidOut() | Typed():
+            case LaidOut() | Typed() | Opened(agent=str()):
                 self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
             case Resumed():
                 self._resume(event)
@@ -118,6 +118,10 @@ class Ledger:
         match event:
             case Copied(origin):
                 self.origin = origin
+            case Reported(turn, call, result):
+                self.steps.append(
+                    Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=result.ok)
+                )
             case Prepared():
                 self.prepared = event
             case Connected():
@@ -183,6 +187,7 @@ class Ledger:
             judged=self.started.judged or ("a patch" if self.started.kind == "verify" else None),
             based_on=next(reversed(self.started.heritage or {}), None),
             model=self.connected.model if self.connected else None if self.by_hand else self.started.job.get("model"),
+            agent=self.connected.agent if self.connected else None,
             image=self.prepared.image if self.prepared else None,
             started=datetime.fromtimestamp(self.started_at, UTC).isoformat(timespec="seconds"),
             seconds=round(self.seconds, 2),

@@ -81,6 +81,8 @@ class Receipt(_Value):
     based_on: str | None = None
     """The run whose patch the user went on with in `shell --keep`."""
     model: str | None
+    agent: str | None = None
+    """None for loopbox's own."""
     image: str | None
     started: str | None = None
     seconds: float = 0

@@ -1,11 +1,11 @@
 """A run in the Agent Trajectory Interchange Format, which Harbor defines. It allows no unknown key and no null."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from loopbox.agent.events import Compacted, Opened, Prompted, Undone
+from loopbox.agent.events import Compacted, Opened, Prompted, Relayed, Undone
 from loopbox.agent.messages import Call, Message, Prompt, Reply, ToolResult, Usage
 from loopbox.base.text import encodable
 from loopbox.record.events import Entry
@@ -27,13 +27,13 @@ def to_atif(history: History) -> str:
         {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
         for t in tools
     ]
-    ended = history.state == "ended"
+    ended, connected = history.state == "ended", ledger.connected
     trajectory = {
         "schema_version": VERSION,
         "session_id": receipt.id,
         "agent": _given(
-            name="loopbox",
-            version=ledger.started.version,
+            name=receipt.agent or "loopbox",
+            version=(connected.agent_version or "unknown") if connected and connected.agent else ledger.started.version,
             model_name=receipt.model,
             tool_definitions=definitions or None,
         ),
@@ -63,8 +63,15 @@ def to_atif(history: History) -> str:
 def _steps(history: History) -> Iterator[Fields]:
     """A reader must be able to tell what the model saw, so each change of its history is a boundary."""
     restarts = {id(stretch.began): stretch for stretch in history.stretches[1:]}
+    other_agent = began = False
     for item in history.timeline:
-        steps = [_turn(item)] if isinstance(item, Turn) else _between_turns(item, restarts.get(id(item)))
+        steps: Iterable[Fields]
+        if isinstance(item, Turn):
+            steps, began = [_turn(item)], True
+        elif other_agent := bool(item.event.agent) if isinstance(item.event, Opened) else other_agent:
+            steps = _relayed(item.event, restarts.get(id(item)), began) if isinstance(item.event, Relayed) else ()
+        else:
+            steps = _between_turns(item, restarts.get(id(item)))
         timestamp = datetime.fromtimestamp(item.at, UTC).isoformat()
         yield from ({"timestamp": timestamp, **step} for step in steps)
 
@@ -118,6 +125,18 @@ def _between_turns(entry: Entry, restart: Stretch | None) -> Iterator[Fields]:
             yield _boundary("pruning", "The user took back the last instruction.", undo=True)
             if restart:
                 yield from _copies(restart.opened.system, restart.page(restart.carried).messages)
+
+
+def _relayed(event: Relayed, restart: Stretch | None, began: bool) -> Iterator[Fields]:
+    """Of another agent, only what it showed the model. Results stand with their calls."""
+    if not restart:
+        yield from ({"source": "user", "message": said.prompt.text} for said in event.added if said.prompt)
+        return
+    copies = _copies(restart.opened.system, restart.page(restart.carried).messages)
+    if began:
+        yield _boundary("pruning", "The agent turns to another conversation, or has rewritten this one.")
+    for step in copies:
+        yield step if began else {name: value for name, value in step.items() if name != "is_copied_context"}
 
 
 def _boundary(kind: str, message: str, summary: str = "", **extra: object) -> Fields:

@@ -217,6 +217,8 @@ def _conditions(history: History) -> Iterator[Finding]:
         yield _naming("warn", "The patch was allowed to change these tests or their settings:", list(map(str, freed)))
     if job.get("network") == "open":
         yield Finding("warn", "The box had an open network.")
+    if isinstance(let_through := job.get("gateway_allow"), list) and let_through and receipt.agent:
+        yield _naming("warn", "The agent was allowed to ask the provider for:", list(map(str, let_through)))
     if (origin := history.ledger.origin) and origin.withheld:
         yield _naming("note", "Kept from the model, and from the checks:", origin.withheld)
     events = [item.event for item in history.timeline if isinstance(item, Entry)]

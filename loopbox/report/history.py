@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from loopbox.agent import tokens
-from loopbox.agent.events import Called, Compacted, Opened, Prompted, Replied, Returned, Undone
+from loopbox.agent.events import Called, Compacted, Opened, Prompted, Relayed, Replied, Reported, Returned, Undone
 from loopbox.agent.messages import Call, Message, Page, Reply, ToolResult
 from loopbox.base.errors import InputError
 from loopbox.base.secrets import Masker
@@ -60,6 +60,7 @@ class Turn:
     tokens: int
     model: str | None
     scripted: bool
+    agent: str | None
     undone: bool = False
 
 
@@ -90,6 +91,7 @@ class History:
         """What the model was sent. The turn after the last is there too if the endpoint failed on it."""
         transcript = self.ledger.transcript
         unanswered = self.receipt.stopped_because == "model_error" and transcript.opened and not transcript.unfinished
+        unanswered = unanswered and not transcript.other_agent
         if 1 <= number <= len(self.turns):
             turn = self.turns[number - 1]
             return self.stretches[turn.stretch].page(turn.length)
@@ -167,17 +169,28 @@ class _HistoryReader:
             case Returned(_, result, seconds):
                 exchange = self.turns[-1].exchanges[-len(transcript.unanswered)]
                 exchange.result, exchange.seconds = result, seconds
+            case Reported(turn, call, result):
+                for exchange in (one for one in self.turns[turn - 1].exchanges if one.call == call):
+                    exchange.started, exchange.result = True, result
             case _:
                 self._note(entry)
         self.ledger.apply(entry)
-        if transcript.opened:
-            if isinstance(event, Opened | Compacted | Undone):
+        if transcript.opened and not (transcript.other_agent and isinstance(event, Prompted)):
+            if isinstance(event, Opened | Compacted | Undone) or self._turns_elsewhere(event):
                 self.stretches.append(stretch := Stretch(entry, transcript.opened, len(transcript.messages)))
                 stretch.tokens = tokens.of_page(stretch.page())
             stretch = self.stretches[-1]
             added = transcript.messages[len(stretch.messages) :]
             stretch.messages += added
             stretch.tokens += sum(map(tokens.of_message, added))
+
+    def _turns_elsewhere(self, event: object) -> bool:
+        """Whether another agent's page is something else than the last one, grown."""
+        if not isinstance(event, Relayed):
+            return False
+        last = self.stretches[-1]
+        goes_on = self.turns and (event.base, event.kept) == (self.turns[-1].number, len(last.messages))
+        return not (goes_on and last.opened == self.ledger.transcript.opened)
 
     def _replied(self, number: int, at: float, reply: Reply) -> None:
         stretch, connected = self.stretches[-1], self.ledger.connected
@@ -191,6 +204,7 @@ class _HistoryReader:
             reply.usage.input_tokens or stretch.tokens,
             connected.model if connected else None,
             bool(connected and connected.scripted),
+            connected.agent if connected else None,
         )
         self.turns.append(turn)
         self.timeline.append(turn)

@@ -102,12 +102,14 @@ def _chart(history: History) -> Chart | None:
 def _facts(history: History) -> list[tuple[str, str]]:
     ledger, job = history.ledger, history.ledger.started.job
     origin, prepared, hosts = ledger.origin, ledger.prepared, _listed(job.get("allow_host"))
+    connected = ledger.connected
     network = "open" if job.get("network") == "open" else f"only {hosts}" if hosts else "none"
     facts = {
         "Source": origin.location if origin else job.get("repo"),
         "Commit": origin and origin.commit,
         "Judged": history.receipt.judged,
         "Changed by hand, from run": history.receipt.based_on,
+        "Agent": connected and connected.agent and f"{connected.agent} {connected.agent_version or ''}".strip(),
         "Engine": job.get("engine"),
         "Image": prepared and prepared.image,
         "Toolchains": prepared and ", ".join(prepared.toolchains),

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from loopbox.agent.events import Compacted, Opened, Prompted, Undone
+from loopbox.agent.events import Compacted, Dropped, Opened, Prompted, Undone
 from loopbox.agent.messages import Call, Message, Prompt, Reply, ResultKind
 from loopbox.agent.model import Remark
 from loopbox.agent.tools.box import subject
@@ -54,7 +54,7 @@ def rows(history: History) -> list[SheetRow]:
     for item in history.timeline:
         second = max(0, item.at - history.ledger.started_at)
         if isinstance(item, Turn):
-            lines = tuple(map(_call_line, item.exchanges)) or (_words(item.reply),)
+            lines = tuple(_call_line(one, item) for one in item.exchanges) or (_words(item.reply),)
             found.append(SheetRow(second, item, lines))
         elif isinstance(item.event, Opened):
             conversations += not item.event.same_attempt
@@ -92,7 +92,7 @@ def conversation(history: History) -> dict[str, Any]:
             "results": [
                 message(exchange.result)
                 if exchange.result
-                else keep("error", f"No result: {_call_line(exchange).outcome}.")
+                else keep("error", f"No result: {_call_line(exchange, turn).outcome}.")
                 for exchange in turn.exchanges
             ],
         }
@@ -111,14 +111,16 @@ def _call(call: Call) -> tuple[str, list[tuple[str, str]]]:
 
 
 def _words(reply: Reply) -> CallLine:
-    ending = {"complete": "", "cut_off": "cut off", "refused": "refused"}[reply.ending]
+    ending = "" if reply.ending == "complete" else reply.ending.replace("_", " ")
     return CallLine("reply", one_line(reply.text, 200) or "(empty)", ending, "bad")
 
 
-def _call_line(exchange: Exchange) -> CallLine:
+def _call_line(exchange: Exchange, turn: Turn) -> CallLine:
     call, result = exchange.call, exchange.result
     tone: Tone
-    if result is None:
+    if result is None and turn.agent:
+        outcome, tone = "never reported", "note"
+    elif result is None:
         outcome, tone = "not finished" if exchange.started else "never started", "warn"
     elif result.kind == "ran" and result.exit_code is not None:
         outcome, tone = f"exit {result.exit_code}", "bad" if result.exit_code else "good"
@@ -148,6 +150,8 @@ def _aside(entry: Entry) -> tuple[str, str, Tone] | None:
             return "The user's own edits are taken in", "The patch is against their files from here on.", "note"
         case Resumed():
             return "Resumed", "", "note"
+        case Dropped(name):
+            return "Not sent to the model", name, "note"
         case Remark(text):
             return "Note", text, "warn"
         case Decision(host, port, False, why):

@@ -1,16 +1,21 @@
 """Which agent a job gets, and putting it together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 
 from loopbox.agent.context import Budget, result_limit
 from loopbox.agent.model import Model
 from loopbox.agent.plan import Plan
 from loopbox.agent.tools.box import BoxTools
-from loopbox.agent.tools.sources import open_tools
-from loopbox.base.deadline import Deadline, close_when_ready, in_background
+from loopbox.agent.tools.sources import ToolSource, open_tools
+from loopbox.base.deadline import Cancelled, Deadline, close_when_ready, in_background
+from loopbox.base.errors import InputError, ModelError
+from loopbox.base.text import one_line
 from loopbox.record.events import Connected
+from loopbox.settings.agents import AgentSetting
+from loopbox.settings.job import Job
+from loopbox.settings.mcp import read_servers
 
 from .attempts import Agent
 from .briefing import Briefing, repository_notes
@@ -23,20 +28,22 @@ from .run import Run
 from .session import Session
 from .stage import Stage
 
-OpenAgent = Callable[[Stage, Session], AbstractContextManager[Agent]]
+OpenAgent = Callable[[Stage], AbstractContextManager[Agent]]
 OpenConversation = Callable[[Stage, Session], AbstractContextManager[Conversation]]
 
 
 def agent_for(run: Run) -> AbstractContextManager[OpenAgent]:
     """Entered before the box is there, so that whatever is slow to start can start meanwhile."""
+    if other := run.job.other_agent:
+        return _other_for(run, other)
     return _command_for(run, run.job.generate) if run.job.generate else _model_for(run)
 
 
 @contextmanager
 def _model_for(run: Run) -> Iterator[OpenAgent]:
     @contextmanager
-    def open_agent(stage: Stage, session: Session) -> Iterator[Agent]:
-        with open_conversation(stage, session) as conversation:
+    def open_agent(stage: Stage) -> Iterator[Agent]:
+        with stage.session_after_first_checks() as session, open_conversation(stage, session) as conversation:
             yield Adaptive(conversation)
 
     with conversation_for(run) as open_conversation:
@@ -63,12 +70,46 @@ def conversation_for(run: Run) -> Iterator[OpenConversation]:
 @contextmanager
 def _command_for(run: Run, command: str) -> Iterator[OpenAgent]:
     @contextmanager
-    def open_command(stage: Stage, session: Session) -> Iterator[Agent]:
-        run.emit(Connected("generate", run.job.context_budget, scripted=True))
-        with _harness(run, stage, session, lambda: run.job.context_budget) as (harness, _):
-            yield CommandAgent(harness, command, run.job.max_seconds)
+    def open_command(stage: Stage) -> Iterator[Agent]:
+        with stage.session_after_first_checks() as session:
+            run.emit(Connected("generate", run.job.context_budget, scripted=True))
+            with _harness(run, stage, session, lambda: run.job.context_budget) as (harness, _):
+                yield CommandAgent(harness, command, run.job.max_seconds)
 
     yield open_command
+
+
+@contextmanager
+def _other_for(run: Run, agent: AgentSetting) -> Iterator[OpenAgent]:
+    from loopbox.agent.gateway.meter import Meter
+    from loopbox.agent.gateway.server import Gateway
+    from loopbox.agent.gateway.upstream import reach
+
+    from .other_agent import OtherAgent, with_agent
+
+    job, name = run.job, run.mask(one_line(run.job.agent or "", 60))
+    with open_tools(run.caller.tools) as tools:
+        if tools:
+            raise InputError("Your own tools are for loopbox's own loop, and with --agent another makes the calls.")
+    get_upstream = cache(
+        lambda: reach(endpoint_of(job), name, agent.wires, Deadline(job.max_seconds, run.stopper), run.emit)
+    )
+    if not (job.skip_if_passing or run.ledger.has_work):
+        with suppress(ModelError, Cancelled):  # These come again below, where they get a receipt.
+            get_upstream()
+
+    @contextmanager
+    def open_other(stage: Stage) -> Iterator[Agent]:
+        upstream, meter = get_upstream(), Meter(run.transcript, run.emit)
+        gateway = Gateway(upstream, meter, job.gateway_allow, run.secrets.values())
+        with with_agent(stage, agent, gateway, upstream, run.busy).session_after_first_checks() as session:
+            run.emit(Connected(upstream.route.given or upstream.route.name, 0, agent=name, agent_version=agent.version))
+            with _harness(
+                run, stage, session, lambda: min(job.context_budget, upstream.window or job.context_budget)
+            ) as (harness, _):
+                yield OtherAgent(harness, name, agent, meter, stage.quota)
+
+    yield open_other
 
 
 @contextmanager
@@ -86,7 +127,8 @@ def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]
         attended=run.attended,
         mask=run.mask,
     )
-    with open_tools([box_tools.source(read_only=job.read_only), *run.caller.tools]) as tools:
+    sources = [box_tools.source(read_only=job.read_only), *run.caller.tools]
+    with open_tools([*sources, *_mcp_tools(job, stage.deadline)]) as tools:
         harness = Harness(
             job=job,
             ledger=run.ledger,
@@ -101,6 +143,15 @@ def _harness(run: Run, stage: Stage, session: Session, budget: Callable[[], int]
             budget=budget,
         )
         yield harness, box_tools
+
+
+def _mcp_tools(job: Job, deadline: Deadline) -> list[ToolSource]:
+    if not job.mcp_config:
+        return []
+    from loopbox.agent.tools.mcp.client import server_tools
+
+    servers = read_servers(job.mcp_config)
+    return [server_tools(servers, job.command_timeout, deadline, read_only=job.read_only)]
 
 
 @contextmanager

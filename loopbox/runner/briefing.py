@@ -1,6 +1,6 @@
 """The opening of a conversation: the system prompt, the task, and what is known so far, sized to the window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from loopbox.agent import prompts
@@ -31,10 +31,22 @@ class Briefing:
     mask: Callable[[str], str]
 
     def opening(self, task: str, tools: tuple[ToolSpec, ...], budget: int, same_attempt: bool) -> Opened:
+        return Opened(prompts.system(self._situation(budget)), tools, self.mask(task), same_attempt)
+
+    def state_of_things(self, judgement: Judgement, patch: Patch, budget: int) -> Prompted:
+        """Apart from the task, so that compaction can fold it once it is out of date."""
+        listing = f"The workspace has:\n{fitted(_listing(sorted(self.baseline.paths())), budget // 20)}"
+        return Prompted("\n\n".join([listing, *_progress(judgement, patch, budget)]))
+
+    def assignment(self, task: str, judgement: Judgement, patch: Patch, budget: int) -> str:
+        parts = [task, prompts.conditions(self._situation(budget)), *_progress(judgement, patch, budget)]
+        return self.mask("\n\n".join(parts))
+
+    def _situation(self, budget: int) -> prompts.Situation:
         job = self.job
         checks = [f"{one.id} (hidden)" if one.hidden else one_line(one.command, 200) for one in self.inputs.checks]
         network = f"network access only to {', '.join(job.allow_host)}" if job.allow_host else "no network"
-        situation = prompts.Situation(
+        return prompts.Situation(
             workdir=self.workdir,
             network="network access" if job.network == "open" else network,
             command_timeout=job.command_timeout,
@@ -47,19 +59,16 @@ class Briefing:
             repository_notes=fitted(self.mask(self.repository_notes), budget // 8),
             user_rules=self.inputs.instructions,
         )
-        return Opened(prompts.system(situation), tools, self.mask(task), same_attempt)
 
-    def state_of_things(self, judgement: Judgement, patch: Patch, budget: int) -> Prompted:
-        """Apart from the task, so that compaction can fold it once it is out of date."""
-        parts = [f"The workspace has:\n{fitted(_listing(sorted(self.baseline.paths())), budget // 20)}"]
-        if patch.changes:
-            changed = fitted(one_line(", ".join(patch.paths), 2000), budget // 20)
-            parts.append(f"An earlier attempt changed {changed} (see `git diff`). Go on from there.")
-        if judgement.verdict == "failed":
-            parts.append(f"The checks fail now:\n{fitted(judgement.feedback, budget // 5)}")
-        elif judgement.results:
-            parts.append("The checks pass now, and must still pass.")
-        return Prompted("\n\n".join(parts))
+
+def _progress(judgement: Judgement, patch: Patch, budget: int) -> Iterator[str]:
+    if patch.changes:
+        changed = fitted(one_line(", ".join(patch.paths), 2000), budget // 20)
+        yield f"An earlier attempt changed {changed} (see `git diff`). Go on from there."
+    if judgement.verdict == "failed":
+        yield f"The checks fail now:\n{fitted(judgement.feedback, budget // 5)}"
+    elif judgement.results:
+        yield "The checks pass now, and must still pass."
 
 
 def repository_notes(baseline: Baseline, emit: Listen) -> str:

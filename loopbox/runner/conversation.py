@@ -47,8 +47,8 @@ class Conversation:
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
         transcript, emit = self._transcript, self.harness.emit
-        if not transcript.opened:
-            self.begin(task, deadline)
+        if not transcript.opened or transcript.other_agent:
+            self.begin("\n\n".join([task, *transcript.instructions]), deadline)
         settle(transcript, emit, instruction)
         self.allow_turns(more=more_turns)
         offered = {spec.name for spec in transcript.page().tools}

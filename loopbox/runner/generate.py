@@ -16,8 +16,8 @@ from loopbox.base.text import cut, one_line
 
 from .harness import Harness
 
-_PROMPT_FILE = "/tmp/loopbox-prompt.md"
-_LONGEST_VARIABLE = 30_000
+PROMPT_FILE = "/tmp/loopbox-prompt.md"
+LONGEST_VARIABLE = 30_000
 
 
 class CommandAgent:
@@ -30,7 +30,7 @@ class CommandAgent:
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
         # A command cannot go on where a model left off, and has to run again to follow an instruction.
-        if not self._transcript.opened or instruction or self._transcript.turns > 1:
+        if not self._transcript.opened or instruction or self._transcript.turns > 1 or self._transcript.other_agent:
             self.begin(task, deadline)
         settle(self._transcript, self.harness.emit, instruction)
 
@@ -53,11 +53,11 @@ class CommandAgent:
         prompts = [message.text.replace("\0", "") for message in messages if isinstance(message, Prompt)]
         script = (
             f"# {one_line(self._command, 70)}\n"  # What the live view shows.
-            f"export LOOPBOX_TASK={shlex.quote(prompts[0][:_LONGEST_VARIABLE])} LOOPBOX_PROMPT_FILE={_PROMPT_FILE}\n"
-            f"exec <{_PROMPT_FILE}\n{self._command}"
+            f"export LOOPBOX_TASK={shlex.quote(prompts[0][:LONGEST_VARIABLE])} LOOPBOX_PROMPT_FILE={PROMPT_FILE}\n"
+            f"exec <{PROMPT_FILE}\n{self._command}"
         )
         steps: list[tuple[str, dict[str, object]]] = [
-            ("write_file", {"path": _PROMPT_FILE, "content": "\n\n".join(prompts) + "\n"}),
+            ("write_file", {"path": PROMPT_FILE, "content": "\n\n".join(prompts) + "\n"}),
             ("run_command", {"cmd": script, "timeout": self._timeout}),
             ("done", {"summary": f"Ran {self._command}"}),
         ]

@@ -11,6 +11,7 @@ from loopbox.agent.tools.gate import Confirm, Gate, Mode
 from loopbox.agent.tools.tool import Tool
 from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Deadline
+from loopbox.checks.results import Judgement
 from loopbox.record.events import Listen
 from loopbox.record.ledger import Ledger
 from loopbox.settings.job import Job
@@ -41,12 +42,18 @@ class Harness:
 
     def brief(self, task: str, deadline: Deadline, *, same_attempt: bool = False) -> None:
         """Open a fresh conversation about the workspace as it is now."""
-        patch = self.session.patch(deadline) if self.ledger.has_work else Patch()
-        judgement = self.ledger.last_known or self.finish.before(deadline)
-        state = self.briefing.state_of_things(judgement, patch, self.budget())
+        state = self.briefing.state_of_things(*self._so_far(deadline), self.budget())
         specs = tuple(tool.spec for tool in self.tools if tool.offered)
         self.emit(self.briefing.opening(task, specs, self.budget(), same_attempt))
         self.emit(state)
+
+    def assignment(self, task: str, deadline: Deadline) -> str:
+        """The same in one text, for an agent that has its own prompt and tools."""
+        return self.briefing.assignment(task, *self._so_far(deadline), self.budget())
+
+    def _so_far(self, deadline: Deadline) -> tuple[Judgement, Patch]:
+        patch = self.session.patch(deadline) if self.ledger.has_work else Patch()
+        return self.ledger.last_known or self.finish.before(deadline), patch
 
     def toolbox(self, gate: Mode, deadline: Deadline) -> Toolbox:
         def before(tool: Tool, call: Call) -> str | None:

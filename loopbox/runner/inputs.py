@@ -6,6 +6,7 @@ from pathlib import Path
 
 from loopbox.agent.models import endpoint
 from loopbox.agent.plan import Planned, parse_plan
+from loopbox.base.config_file import ConfigFile
 from loopbox.base.errors import InputError
 from loopbox.checks.globs import check_globs
 from loopbox.checks.spec import Check, hidden_paths, load_checks
@@ -13,6 +14,7 @@ from loopbox.images.ecosystems import caches
 from loopbox.record.events import Inputs, Kind, Started
 from loopbox.settings import documents
 from loopbox.settings.job import Job
+from loopbox.settings.mcp import read_servers
 from loopbox.workspaces.source import Source, check_source
 
 from .secrets import secret_values
@@ -46,7 +48,7 @@ def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Sourc
         exclude,
         job.max_files,
         job.max_source_size,
-        config_files=job.config_files,
+        config_files=(*job.config_files, *([ConfigFile(job.mcp_config, "maybe")] if job.mcp_config else [])),
         caches=caches(),
     )
 
@@ -77,6 +79,8 @@ def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
         from loopbox.images.toolchains import parse_toolchains
 
         parse_toolchains(job.toolchain)
+    if job.mcp_config and needs_model:
+        read_servers(job.mcp_config)
     check_globs("protect", job.protect)
     check_globs("unprotect", job.unprotect)
     for name in ("skip_if_passing", "check_after_edit", "require_proof", "audit"):

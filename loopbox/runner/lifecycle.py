@@ -31,7 +31,7 @@ def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = Fals
         may_skip = job.skip_if_passing and not (run.transcript.opened or instruction)
         if may_skip and stage.finish.before(stage.deadline).verdict != "failed":
             return Stop("already_passing", "The checks already pass, so nothing was done.")
-        with stage.session_after_first_checks() as session, open_agent(stage, session) as agent:
+        with open_agent(stage) as agent:
             agent.take_up(job.task, instruction, stage.deadline, more_turns=more_turns)
             return make_attempts(agent, job.task, job.max_iters, stage.deadline)
 

@@ -55,7 +55,9 @@ def prepare(run: Run) -> Iterator[Stage]:
             run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
         shipped = _unpack(run, engine) if job.repo_in_image else None
         assert run.ledger.origin
-        baseline = Baseline(recorded or run.folder.baseline, caches=caches(), tag=run.ledger.origin.tag)
+        of_agents = [rule for agent in job.agents.values() for rule in agent.leaves]
+        unwanted = replace(caches(), installed=(*caches().installed, *of_agents))
+        baseline = Baseline(recorded or run.folder.baseline, caches=unwanted, tag=run.ledger.origin.tag)
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.
             files = baseline.paths()
             if absent := unmatched(users_globs("protect", job.protect, files, roots_of(run)), files):

@@ -64,7 +64,8 @@ def confined(folder: RunFolder, ledger: Ledger, stored: Options, changes: Option
         unasked = {reach.what for reach in reaches(options, users)} & set(having(Trait.ENDPOINT))
         options = {name: value for name, value in options.items() if name not in unasked}
     # What the settings name on the host was read when the run started, unless it was stopped before that.
-    wanted = reaches({name: value for name, value in options.items() if name not in having(Trait.PATH)}, users)
+    read = set(having(Trait.PATH)) - set(having(Trait.HOST))
+    wanted = reaches({name: value for name, value in options.items() if name not in read}, users)
     if not (ledger.origin or options.get("repo_in_image") or options.get("repo") == users.get("repo", "")):
         wanted.append(Reach("repo", str(options.get("repo", "."))))
     wanted += [Reach("hidden tests", str(path)) for path in not_yet_kept(ledger.started.inputs.checks, folder)]

@@ -8,11 +8,8 @@ from loopbox.agent.events import Prompted, Returned
 from loopbox.agent.model import Remark
 from loopbox.agent.models.endpoint import key_values
 from loopbox.base.errors import InputError
-from loopbox.base.secrets import Masker
+from loopbox.base.secrets import SHORTEST_KEY, Masker
 from loopbox.record.events import Event, Resumed, Saved, Started, Stopped, Typed
-
-_SHORTEST_KEY = 12
-"""Shorter keys are the dummies that local servers take, such as `none`. Masking those would garble results."""
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:
@@ -46,4 +43,4 @@ def masked(event: Event, mask: Callable[[str], str]) -> Event:
 
 
 def masker(secrets: Mapping[str, str]) -> Masker:
-    return Masker([*secrets.values(), *(key for key in key_values() if len(key) >= _SHORTEST_KEY)])
+    return Masker([*secrets.values(), *(key for key in key_values() if len(key) >= SHORTEST_KEY)])

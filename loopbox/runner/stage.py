@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.checks.results import Judgement
+from loopbox.images.ecosystems.setups import Step
 from loopbox.record.events import Prepared
+from loopbox.sandbox.box import Engine
+from loopbox.sandbox.policy import NamedVolume, Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.copies import Copies
 
@@ -22,7 +25,11 @@ class Stage:
     prepared: Prepared
     baseline: Baseline
     workspace: Workspace
-    open_session: Callable[[Deadline], Session]
+    engine: Engine
+    policy: Policy
+    """Of the agent's box."""
+    fetch: Callable[[Step], NamedVolume]
+    """Installs something that has no part in the project."""
     finish: FinishLine
     hooks: HookRunner
     quota: DiskQuota
@@ -32,6 +39,9 @@ class Stage:
     """Given the checks on the baseline, raises SetupError if no patch could make them pass."""
     copies: Copies
     """Those of the checks."""
+
+    def open_session(self, deadline: Deadline) -> Session:
+        return Session(self.engine, self.policy, self.workspace, deadline)
 
     @contextmanager
     def session_after_first_checks(self) -> Iterator[Session]:

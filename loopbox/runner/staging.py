@@ -16,6 +16,7 @@ from loopbox.images.docker import api_of, inspect
 from loopbox.images.ecosystems.setups import Repair
 from loopbox.images.resolve import HOST
 from loopbox.images.setup import Installed
+from loopbox.images.toolchains import by_itself
 from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.copies import Copies
@@ -28,7 +29,6 @@ from .hidden import kept_checks
 from .hooks import HookRunner
 from .repair import Repairer, Tried
 from .run import Run
-from .session import Session
 from .stage import Stage
 from .workspace import Workspace
 
@@ -109,9 +109,21 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
     hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
     workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
-    open_session = partial(Session, engine, replace(policy, read_only_workspace=job.read_only), workspace)
-    runnable = diagnosis.require_runnable
-    return Stage(prepared, baseline, workspace, open_session, finish, hooks, run.quota, deadline, runnable, copies)
+    installer = replace(provider.installer, deadline=deadline)
+    return Stage(
+        prepared=prepared,
+        baseline=baseline,
+        workspace=workspace,
+        engine=engine,
+        policy=replace(policy, read_only_workspace=job.read_only),
+        fetch=lambda step: by_itself(installer, installed, step).policy.volumes[0],
+        finish=finish,
+        hooks=hooks,
+        quota=run.quota,
+        deadline=deadline,
+        require_runnable=diagnosis.require_runnable,
+        copies=copies,
+    )
 
 
 def roots_of(run: Run) -> tuple[str, ...]:

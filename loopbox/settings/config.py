@@ -16,6 +16,7 @@ from loopbox.base.urls import without_login
 from loopbox.workspaces.source import is_url
 
 from . import documents
+from .agents import AgentSetting
 from .job import AUTO, SETTINGS, Job, Settings, having
 from .remembered import remembered_for
 from .services import ServiceSetting
@@ -29,9 +30,9 @@ KeyNames = dict[str, tuple[str, ...]]
 S = TypeVar("S", bound=Settings)
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret", "services": "service"}
-_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields, *ServiceSetting.model_fields)
+_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields, *ServiceSetting.model_fields, *AgentSetting.model_fields)
 _MERGED = having(Trait.MERGED)
-_AGENTS = {"plan", "generate"}
+_SCRIPTS = {"plan", "generate"}
 """Each takes the model's place."""
 
 
@@ -40,7 +41,12 @@ def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
     options = layered(flags, config)
     if known := remembered_for(options.get("repo")):
         options = {**layered(flags, config, known[1]), "repo": known[0]}
-    return make_job(options)
+    job = make_job(options)
+    try:
+        job.require_fit_for_agent([name for name, value in flags.items() if value is not None])
+    except ValueError as error:
+        raise InputError(f"{error}.", setting="agent") from None
+    return job
 
 
 def layered(flags: Mapping[str, Any], config: Path | None = None, remembered: Path | None = None) -> Options:
@@ -83,8 +89,9 @@ def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
 
 
 def still_in_force(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
-    """What `over` leaves of `under`. Naming a model, a plan or a command cancels a plan or a command."""
-    cancelled = _AGENTS if over.keys() & {"model", *_AGENTS} else set()
+    """What `over` leaves of `under`. What is named to do the work cancels what could not work with it."""
+    cancelled = _SCRIPTS if over.keys() & {"model", "agent", *_SCRIPTS} else set()
+    cancelled = cancelled | ({"agent"} if over.keys() & _SCRIPTS else set())
     left = {name: value for name, value in under.items() if name not in over and name not in cancelled}
     for name in _MERGED:
         if isinstance(under.get(name), dict) and isinstance(over.get(name), dict):

@@ -1,7 +1,7 @@
 """What was asked. Each setting is declared here once, and its flag, variable, config key and help come from this."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from loopbox.base.config_file import ConfigFile
 from loopbox.sandbox.policy import Policy
 
+from .agents import OWN, AgentSetting, agent_named
 from .quantities import Seconds, Size
 from .services import ServiceSetting, ServiceSettings
 from .traits import Setting
@@ -94,7 +95,7 @@ class Settings(Value):
             "Hold destructive commands, all calls, or none for a yes.",
             "ask|all|off",
             "Job",
-            T.CONTAINED | T.RESUMABLE,
+            T.CONTAINED | T.RESUMABLE | T.OWN_LOOP,
             tighter=_stricter_gate,
         ),
     ] = "ask"
@@ -106,6 +107,15 @@ class Settings(Value):
         Hooks | None,
         Setting(
             "Host programs that may block.", "", "Job", T.HOST | T.CIRCUMSTANCE | T.RESUMABLE | T.NO_FLAG | T.MERGED
+        ),
+    ] = None
+    mcp_config: Annotated[
+        Path | None,
+        Setting(
+            "MCP servers whose tools the model may call. They run on the host.",
+            "FILE",
+            "Job",
+            T.HOST | T.PATH | T.CIRCUMSTANCE | T.RESUMABLE | T.OWN_LOOP,
         ),
     ] = None
 
@@ -162,7 +172,7 @@ class Settings(Value):
         bool, Setting("Stop at once if the checks already pass.", "", "Checks", T.CONTAINED | T.UNATTENDED)
     ] = False
     check_after_edit: Annotated[
-        bool, Setting("Check after each change; stop once green.", "", "Checks", T.CONTAINED)
+        bool, Setting("Check after each change; stop once green.", "", "Checks", T.CONTAINED | T.OWN_LOOP)
     ] = False
 
     model: Annotated[
@@ -186,15 +196,36 @@ class Settings(Value):
             "A command in the box, in the model's place.", "CMD", "Model", T.CONTAINED | T.RESUMABLE | T.UNATTENDED
         ),
     ] = None
+    agent: Annotated[
+        BoxText | None,
+        Setting(
+            "claude, codex, aider, mini or a command. It works in the box, without the key.",
+            "NAME|CMD",
+            "Model",
+            T.CONTAINED | T.RESUMABLE,
+        ),
+    ] = None
+    agents: Annotated[
+        dict[str, AgentSetting],
+        Setting("Agents of your own, by name.", "", "Model", T.RESUMABLE | T.NO_FLAG | T.MERGED),
+    ] = {}
+    gateway_allow: Annotated[
+        Texts,
+        Setting(
+            "Let an --agent send the provider this field or kind of tool.", "NAME", "Model", T.NETWORK | T.RESUMABLE
+        ),
+    ] = ()
     tool_format: Annotated[
         Literal["auto", "native", "text"],
-        Setting("How the model writes calls.", "auto|native|text", "Model", _ASKING | T.ONE_SERVER),
+        Setting("How the model writes calls.", "auto|native|text", "Model", _ASKING | T.ONE_SERVER | T.OWN_LOOP),
     ] = "auto"
     effort: Annotated[Text | None, Setting("Reasoning effort, such as low or high.", "LEVEL", "Model", _ASKING)] = None
     max_output_tokens: Annotated[
         Count | None, Setting("Cap on one reply.", "TOKENS", "Model", _ASKING | T.ONE_SERVER, tighter=min)
     ] = None
-    context_budget: Annotated[Count, Setting("Compact history near this size.", "TOKENS", "Model", _ASKING)] = 60_000
+    context_budget: Annotated[
+        Count, Setting("Compact history near this size.", "TOKENS", "Model", _ASKING | T.OWN_LOOP)
+    ] = 60_000
     context_window: Annotated[
         Count | None, Setting("The window, if the server hides it.", "TOKENS", "Model", _ASKING | T.ONE_SERVER)
     ] = None
@@ -308,12 +339,12 @@ class Settings(Value):
 
     max_turns: Annotated[Count, _limit("Model replies in one conversation.", "N")] = 100
     max_seconds: Annotated[Seconds, _limit("Time for the run, once its image is there.", "S", T.BOX)] = 1800
-    command_timeout: Annotated[Seconds, _limit("Time for a command, unless it asks for more.", "S")] = 120
-    max_tool_calls: Annotated[int | None, Field(ge=0), _limit("Tool calls in the run.", "N")] = None
+    command_timeout: Annotated[Seconds, _limit("Time for a command, unless it asks for more.", "S", T.OWN_LOOP)] = 120
+    max_tool_calls: Annotated[int | None, Field(ge=0), _limit("Tool calls in the run.", "N", T.OWN_LOOP)] = None
     token_budget: Annotated[Count | None, _limit("Input and output tokens in the run.", "TOKENS")] = None
     max_cost: Annotated[float | None, Field(gt=0), _limit("Spend in the run.", "USD")] = None
-    max_repeats: Annotated[Count, _limit("Repeats of a call with the same result.", "N")] = 3
-    max_tool_errors: Annotated[Count, _limit("Turns in a row in which no call can run.", "N")] = 5
+    max_repeats: Annotated[Count, _limit("Repeats of a call with the same result.", "N", T.OWN_LOOP)] = 3
+    max_tool_errors: Annotated[Count, _limit("Turns in a row in which no call can run.", "N", T.OWN_LOOP)] = 5
     stall_limit: Annotated[Count, _limit("Times running that the checks fail the same way.", "N")] = 3
     max_iters: Annotated[Count, _limit("Fresh conversations on the same workspace.", "N", T.UNATTENDED)] = 1
     max_task_size: Annotated[Size, _limit("Size of the task.", "SIZE")] = 1024**2
@@ -335,6 +366,27 @@ class Job(Settings):
         """Where boxes have the workspace."""
         return self.repo_in_image or Policy.workdir
 
+    @property
+    def other_agent(self) -> AgentSetting | None:
+        return None if self.agent in (None, OWN) else agent_named(str(self.agent), self.agents)
+
+    def require_fit_for_agent(self, given: Collection[str] = ()) -> None:
+        """Raises ValueError. A setting at its default counts as not asked for, unless it is in `given`."""
+        if self.agent in (None, OWN):
+            return
+        asked = [name for name in having(T.OWN_LOOP) if name in given or getattr(self, name) != _default(name)]
+        names = [f"--{name.replace('_', '-')}" for name in asked if not _is_off(getattr(self, name))]
+        names += [f"hooks.{name}" for name in ("before_tool", "after_tool") if self.hooks and getattr(self.hooks, name)]
+        if names:
+            raise ValueError(
+                f"{' and '.join(names)} can only work on loopbox's own loop, and with --agent another makes the calls. "
+                "Leave out one or the other"
+            )
+        if self.plan is not None or self.generate:
+            raise ValueError("--agent needs a model, and --plan or --generate takes the model's place. Give one")
+        if self.engine != "docker":
+            raise ValueError(f"The {self.engine} engine has no gateway for an --agent. Use --engine docker")
+
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> "Job":
         if len(self.task) * 4 > self.max_task_size and len(self.task.encode(errors="replace")) > self.max_task_size:
@@ -347,7 +399,16 @@ class Job(Settings):
             raise ValueError("--repo-in-image needs --image, and an absolute path such as /testbed")
         if self.network == "open" and self.allow_host:
             raise ValueError("--network open would ignore --allow-host. Give one")
+        self.require_fit_for_agent()
         return self
+
+
+def _is_off(value: object) -> bool:
+    return value is None or value is False or value == "off"
+
+
+def _default(name: str) -> object:
+    return Settings.model_fields[name].default
 
 
 SETTINGS = {

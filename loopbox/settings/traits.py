@@ -56,6 +56,8 @@ class Trait(Flag):
     """Judging a patch, whoever wrote it."""
     ENDPOINT = auto()
     """Asking a real model."""
+    OWN_LOOP = auto()
+    """It works on the calls or the pages of loopbox's own loop, so another agent would get around it."""
     UNATTENDED = auto()
     """It has no meaning while a person steers."""
 

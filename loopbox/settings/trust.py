@@ -48,7 +48,7 @@ def reaches(given: Mapping[str, Any], users: Mapping[str, Any], folder: Path | N
         setting, value = SETTINGS[name], getattr(theirs, name)
         if value in (Settings.model_fields[name].default, getattr(own, name)) or setting.harmless(value):
             continue
-        if not (setting.has(Trait.PATH) and folder and came_with(value, folder)):
+        if setting.has(Trait.HOST) or not (setting.has(Trait.PATH) and folder and came_with(value, folder)):
             found.append(Reach(name, _shown(value), setting.has(Trait.HOST)))
     if (theirs.setup and theirs.setup != own.setup) or theirs.auto > own.auto:
         found += _steering_setup(given, users)

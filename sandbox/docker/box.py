@@ -140,11 +140,10 @@ class DockerBox(ShellBox):
             self.disk.watch_root(deadline)
         if self._blueprint.join_services:
             self._held.enter_context(self._blueprint.join_services(self.container.id, deadline))
-        if isinstance(policy.network, Egress):
-            from loopbox.sandbox import egress
+        if isinstance(policy.network, Egress) or policy.handlers:
+            from loopbox.sandbox.egress import sidecar
 
-            proxy = egress.attach_docker(api, self.container.id, policy.run_id, policy.network, deadline)
-            self._held.enter_context(proxy)
+            self._held.enter_context(sidecar.attach(api, self.container.id, policy, deadline))
 
     def _destroy(self) -> None:
         self._held.close()

@@ -5,17 +5,10 @@ stdin and stdout to this process, where `proxy` asks `rules`, and connects. So t
 out closes when this process dies.
 """
 
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
-
-from loopbox.base.deadline import Deadline
 from loopbox.sandbox.policy import Egress
 
 from .host import read_host
 from .rules import PROXY_PORT, EgressRules
-
-if TYPE_CHECKING:
-    from docker import APIClient
 
 
 def environment(egress: Egress) -> dict[str, str]:
@@ -32,12 +25,3 @@ def environment(egress: Egress) -> dict[str, str]:
 
 def files(egress: Egress) -> dict[str, bytes]:
     return read_host(egress.host_settings).files()
-
-
-def attach_docker(
-    api: "APIClient", container_id: str, run_id: str, egress: Egress, deadline: Deadline
-) -> AbstractContextManager[None]:
-    """Serve the proxy in a running container's network namespace."""
-    from .sidecar import attach
-
-    return attach(api, container_id, run_id, egress, deadline)

@@ -1,4 +1,4 @@
-"""The container that runs `relay` beside a box, and the thread that serves it.
+"""The container that runs `relay` beside a box, and the thread that serves it with the proxy and other handlers.
 
 The sidecar shares only the box's network namespace, so nothing in the box can see or signal it. Its stdin is its
 lifeline.
@@ -6,9 +6,10 @@ lifeline.
 
 import asyncio
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -19,7 +20,7 @@ from loopbox.base.text import one_line
 from loopbox.sandbox.docker.container import Config, Container, bare_config
 from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.sandbox.docker.stream import Hijacked, ask
-from loopbox.sandbox.policy import Egress
+from loopbox.sandbox.policy import Egress, Handler, Policy, Serve
 from loopbox.sandbox.shell.channel import PATIENCE
 
 from . import relay
@@ -31,33 +32,43 @@ _MEMORY = 256 * 1024**2
 
 
 @contextmanager
-def attach(api: docker.APIClient, container_id: str, run_id: str, egress: Egress, deadline: Deadline) -> Iterator[None]:
-    proxy = _proxy(egress)
+def attach(api: docker.APIClient, container_id: str, policy: Policy, deadline: Deadline) -> Iterator[None]:
+    handlers, image = dict(policy.handlers), policy.relay_image
+    if isinstance(policy.network, Egress):
+        handlers, image = _of_proxy(policy.network) | handlers, policy.network.relay_image or image
     box = ask("describe the box", lambda: api.inspect_container(container_id), deadline)
-    with Container(api, _config(box, run_id, egress, [PROXY_PORT, *proxy.rules.forwarded])) as sidecar:
+    with Container(api, _config(box, policy.run_id, image, list(handlers))) as sidecar:
         with engine_errors("attach to the proxy's sidecar"):
             pipes = _Pipes(api, f"/containers/{sidecar.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
-        with closing(pipes), _Server(proxy, pipes).running() as server:
+        with closing(pipes), _Server(handlers, pipes).running() as server:
             ask("start the proxy's sidecar", lambda: api.start(sidecar.id), deadline)
             patience = Deadline(PATIENCE)
             while not server.ready.wait(POLL):
                 deadline.check()
                 if pipes.ended or patience.over:
                     said = one_line(server.complaint.decode(errors="replace")[-300:], 300) or "it gave no reason"
-                    raise SandboxError(f"The proxy's sidecar did not start: {said}. --network open needs none.")
+                    remedy = "Check the engine." if policy.handlers else "--network open needs none."
+                    raise SandboxError(f"The proxy's sidecar did not start: {said}. {remedy}")
             yield
 
 
-def _proxy(egress: Egress) -> Proxy:
+def _of_proxy(egress: Egress) -> dict[int, Handler]:
     """A package index of the host's counts as named outright, wherever the rules would let its name through."""
     rules, host = EgressRules.of(egress), read_host(egress.host_settings)
     indexes = [rule for rule in index_rules(host.indexes) if rules.judge_name(rule.host, rule.port or 0).allowed]
-    return Proxy(replace(rules, allow=(*rules.allow, *indexes)), host, egress.record)
+    proxy = Proxy(replace(rules, allow=(*rules.allow, *indexes)), host, egress.record)
+    forwards = {port: partial(proxy.forward, host=name, port=port) for port, name in proxy.rules.forwarded.items()}
+    serving: dict[int, Serve] = {PROXY_PORT: proxy.serve, **forwards}
+    return {port: _stateless(serve) for port, serve in serving.items()}
 
 
-def _config(box: Config, run_id: str, egress: Egress, ports: list[int]) -> Config:
+def _stateless(serve: Serve) -> Handler:
+    return lambda: nullcontext(serve)
+
+
+def _config(box: Config, run_id: str, image: str, ports: list[int]) -> Config:
     labels = {name: value for name, value in (box["Config"].get("Labels") or {}).items() if name.startswith("loopbox.")}
-    config = bare_config(egress.relay_image or box["Image"], {**labels, "loopbox.run": run_id})
+    config = bare_config(image or box["Image"], {**labels, "loopbox.run": run_id})
     config["Entrypoint"] = ["python3", "-I", "-S", "-c", Path(relay.__file__).read_text(), *map(str, ports)]
     config["HostConfig"] |= {"NetworkMode": f"container:{box['Id']}", "Memory": _MEMORY, "MemorySwap": _MEMORY}
     return config
@@ -75,10 +86,11 @@ class _Pipes(Hijacked):
 
 
 class _Server:
-    def __init__(self, proxy: Proxy, pipes: _Pipes) -> None:
+    def __init__(self, handlers: Mapping[int, Handler], pipes: _Pipes) -> None:
         self.ready = threading.Event()
         self.complaint = b""
-        self._proxy, self._pipes = proxy, pipes
+        self._handlers, self._pipes = handlers, pipes
+        self._serving: dict[int, Serve] = {}
         self._multiplexer = relay.Multiplexer(self._send)
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
@@ -95,12 +107,16 @@ class _Server:
                 served.result()
 
     async def _main(self) -> None:
-        self._loop.add_reader(self._pipes, self._receive)
-        await self._stop.wait()
-        self._loop.remove_reader(self._pipes)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        async with AsyncExitStack() as stack:
+            for port, handler in self._handlers.items():
+                self._serving[port] = await stack.enter_async_context(handler())
+            self._loop.add_reader(self._pipes, self._receive)
+            await self._stop.wait()
+            self._loop.remove_reader(self._pipes)
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
 
     def _send(self, data: bytes = b"") -> None:
         self._pipes.send(data)
@@ -126,7 +142,4 @@ class _Server:
     async def _serve(self, tunnel: relay.Tunnel, port: int) -> None:
         # If a decision cannot be recorded, the connection is dropped. The run meets the same full disk by itself.
         with closing(tunnel), suppress(SandboxError):
-            if port == PROXY_PORT:
-                await self._proxy.serve(tunnel)
-            else:
-                await self._proxy.forward(tunnel, self._proxy.rules.forwarded[port], port)
+            await self._serving[port](tunnel)

@@ -87,11 +87,11 @@ def serving(folder, command, health, env=None):
 
 
 @contextmanager
-def llama_cpp(folder, *, tools=True):
+def llama_cpp(folder, *, tools=True, window=WINDOW):
     """Yields the base URL. Without `tools` it has the model's own template, which knows of none."""
     port = free_port()
     command = [LLAMA_SERVER, "-m", weights(TINY), "--alias", NAME, "--host", "127.0.0.1", "--port", str(port)]
-    command += ["-c", str(WINDOW), "-np", "1", "-t", "1", "--temp", "0", "--offline"]
+    command += ["-c", str(window), "-np", "1", "-t", "1", "--temp", "0", "--offline"]
     if tools:
         (folder / "tools.jinja").write_text(JINJA)
         command += ["--chat-template-file", folder / "tools.jinja"]

@@ -17,7 +17,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.support import server_anthropic, server_chat, server_poses, server_responses
+from tests.support import server_agents, server_anthropic, server_chat, server_poses, server_responses
 from tests.support.server_script import Refusal, Request, Turn, fail, require, say, stall, think, use, use_raw
 
 __all__ = ["WIRES", "Request", "Server", "Turn", "fail", "say", "stall", "think", "use", "use_raw"]
@@ -46,7 +46,10 @@ class Server:
         pages=None,
         tls=None,
         parameters=None,
+        any_client=False,
+        wires=WIRES,
     ):
+        self.any_client, self.wires = any_client, wires
         self.parameters = parameters
         """The size of the model, for the poses that tell it."""
         self.window, self.pose, self.tools, self.key, self.models = window, pose, tools, key, models
@@ -156,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
         server.visits.append((self.command, self.path, headers))
         if server.key and headers.get("authorization") != f"Bearer {server.key}":
             self.play(fail(401, f"Incorrect API key: {headers.get('authorization')}", type="authentication_error"))
-        elif self.command == "POST" and path in PATHS:
+        elif self.command == "POST" and path in PATHS and PATHS[path][0] in server.wires:
             self.reply(path, data, headers)
         elif page := server.pages.get(path) or server.pages.get("*"):
             self.play(page(self.path) if callable(page) else page)
@@ -171,9 +174,12 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             body = json.loads(data.decode(), parse_constant=int)
             json.dumps(body, ensure_ascii=False).encode()  # Lone surrogates are refused.
-            require(body.get("model") and body.get("stream"), "A model and a stream are expected")
+            if server.any_client and "model" not in body:  # It only asks whether this wire is spoken.
+                return self.play(fail(400, "model: Field required"))
+            plain = server_agents.in_plain_terms(name, body) if server.any_client else body
+            require(plain.get("model") and plain.get("stream"), "A model and a stream are expected")
             require(name != "anthropic" or "anthropic-version" in headers, "anthropic-version: header is required")
-            system, messages, tools, cap = wire.view(body)
+            system, messages, tools, cap = wire.view(plain)
             request = Request(name, system, tuple(messages), tuple(tools), cap, body, headers, self.path)
             server_poses.check_tools(server, request)
         except (Refusal, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -187,6 +193,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return self.play(Turn(status=refusal.status, body=refusal.body))
             return self.play(say(), wire, wire.events(say(), server.usage(say(), request), body))
         turn = server.take_turn(request)
+        if not body.get("stream") and turn.body is None:
+            turn = turn.but(body=server_agents.whole_reply(name, turn, server.usage(turn, request), body))
         return self.play(turn, wire, wire.events(turn, server.usage(turn, request), body))
 
     def play(self, turn, wire=None, events=()):

@@ -23,7 +23,8 @@ class Adaptive:
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
         self._task = task
-        if self._has_tools or (not self._transcript.opened and (instruction or not self._small)):
+        opened = self._transcript.opened
+        if self._has_tools or self._transcript.other_agent or (not opened and (instruction or not self._small)):
             self._conversation.take_up(task, instruction, deadline, more_turns=more_turns)
         else:
             settle(self._transcript, self.harness.emit, instruction)

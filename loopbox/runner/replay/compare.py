@@ -27,6 +27,7 @@ from .recording import read_script
 from .settings import job_for_replay
 
 _SYNCED = "Only what came after the last /sync was played. The baseline from before it is not kept."
+_BY_AGENT = "Another agent's calls cannot be run again. The patch that they led to was laid out as it is."
 _BY_HAND = "What was typed in the shell is not recorded. The patch that it led to was laid out as it is."
 
 
@@ -71,6 +72,7 @@ def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = F
     notes = _notes(played.unrepeatable, ledger.prepared.image, stage.prepared.image)
     notes += (_SYNCED,) if ledger.synced_at else ()
     notes += (_BY_HAND,) if ledger.started.heritage and not ledger.synced_at else ()
+    notes += (_BY_AGENT,) if ledger.transcript.relayed or ledger.transcript.other_agent else ()
     return Replay(ledger.started.id, same, played.calls, same_patch, was, judgement.verdict, first, notes)
 
 

@@ -1,0 +1,53 @@
+"""What a caller may reach: the server's folders, on the server's settings."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loopbox.base.errors import InputError
+from loopbox.base.text import one_line
+from loopbox.record.store import RunFolder, runs_folder
+from loopbox.settings.config import load_job, make_job
+from loopbox.settings.job import Job
+from loopbox.settings.trust import came_with, lies_in
+
+
+@dataclass(frozen=True)
+class Scope:
+    folders: Sequence[Path]
+    flags: Mapping[str, Any]
+    config: Path | None
+
+    def job(self, repo: str | None, task: str = "", checks: Sequence[str] = ()) -> Job:
+        """`checks` are added to the server's own, and take none of those away."""
+        job = load_job({**self.flags, "repo": self._folder(repo or "."), "task": task}, self.config)
+        return make_job({**job.model_dump(exclude_defaults=True), "repo": job.repo, "check": (*job.check, *checks)})
+
+    def run(self, run_id: str) -> RunFolder:
+        """One of the user's, on one of the folders."""
+        folder = RunFolder(runs_folder() / run_id) if re.fullmatch(r"[0-9a-f]{12}", run_id) else None
+        if not (folder and folder.trace.is_file() and self._holds(str(folder.ledger().started.job.get("repo")))):
+            raise InputError(f"There is no run {one_line(run_id)!r} of these folders. Give an id that a tool returned.")
+        return folder
+
+    def _folder(self, given: str) -> str:
+        path = "" if "\0" in given else os.path.realpath(self.folders[0] / given)
+        if not (self._holds(path) and os.path.isdir(path)):
+            raise InputError(
+                f"`repo` must be a folder in {', '.join(map(str, self.folders))}. Only the user can add one."
+            )
+        return path
+
+    def _holds(self, path: str) -> bool:
+        """Not what a copy of the whole folder would leave out: its history, its keys, and runs."""
+        if not os.path.isabs(path):
+            return False
+        real = Path(os.path.realpath(path))
+        for top in (folder for folder in self.folders if came_with(real, folder)):
+            steps = [step for step in (real, *real.parents) if step != top and lies_in(step, top)]
+            if not any(step.name.lower().endswith(".git") or RunFolder(step).trace.exists() for step in steps):
+                return True
+        return False
