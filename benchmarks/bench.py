@@ -16,6 +16,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.images.resolve import resolve_image
 from loopbox.sandbox.engines import connect
 
+from .gateway import time_gateway
 from .instant_model import instant_model, task
 from .large import grow_files
 from .runners import Loopbox, Measure, Peer
@@ -23,7 +24,7 @@ from .services import time_services
 from .tables import header, row
 
 Either = Loopbox | Peer
-PARTS = ("peer", "turns", "files", "services", "jobs")
+PARTS = ("peer", "turns", "files", "services", "gateway", "jobs")
 
 
 def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
@@ -109,6 +110,7 @@ def main() -> None:
             ("turns", grow_turns),
             ("files", partial(grow_files, rounds=options.rounds)),
             ("services", partial(time_services, rounds=options.rounds)),
+            ("gateway", time_gateway),
             ("jobs", grow_jobs),
         ):
             if part in parts:

@@ -73,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers["Content-Length"]))
+        if long := re.search(rb'"stream (\d+)"', data):
+            return self._flood(int(long[1]) << 20)
         if not _TASK.search(data):
             return self.do_GET()
         call, tokens = self.server.reply_to(data), len(data) // 4
@@ -87,6 +89,14 @@ class _Handler(BaseHTTPRequestHandler):
                 else _chat(call, tokens, "message")
             )
         return self._send(200, "text/event-stream" if streaming else "application/json", text)
+
+    def _flood(self, size: int) -> None:
+        events = f"data: {json.dumps({'choices': [{'delta': {'content': 'word ' * 40}}]})}\n\n".encode() * 256
+        end, count = f"data: {_chat(None, 1, 'delta')}\n\ndata: [DONE]\n\n".encode(), size // len(events)
+        self.send_response(200)
+        self.send_header("Content-Length", str(count * len(events) + len(end)))
+        self.end_headers()
+        self.wfile.writelines([events] * count + [end])
 
     def _send(self, status: int, kind: str, text: str) -> None:
         self.send_response(status)

@@ -102,16 +102,16 @@ class Loopbox(Runner):
         return float(self.measure("python", "-c", f"import loopbox\nwith loopbox.Sandbox() as box:{timing}").output)
 
     def run(self, task: str, *flags: object, wire: str = "openai") -> Measure:
-        return self.played([task], self.measure("loopbox", "run", task, *self._flags(wire), *flags))
+        return self.played([task], self.measure("loopbox", "run", task, *self.flags(wire), *flags))
 
     def batch(self, tasks: list[str]) -> Measure:
         name = self.scratch / uuid.uuid4().hex
         jobs = [{"id": task, "task": task, "repo": str(self.repo)} for task in tasks]
         name.with_suffix(".jsonl").write_text("".join(json.dumps(job) + "\n" for job in jobs))
-        command = ["batch", name.with_suffix(".jsonl"), "--out", name, "-j", 4, *self._flags("openai")[2:]]
+        command = ["batch", name.with_suffix(".jsonl"), "--out", name, "-j", 4, *self.flags("openai")[2:]]
         return self.played(tasks, self.measure("loopbox", *command))
 
-    def _flags(self, wire: str) -> list[object]:
+    def flags(self, wire: str) -> list[object]:
         return ["--repo", self.repo, "--model", f"{wire}/m", "--base-url", self.server.url, "--max-turns", 9999]
 
 

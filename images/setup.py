@@ -25,7 +25,7 @@ from loopbox.sandbox.box import Box, Engine
 from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.sandbox.egress.host import HostSettings, for_pip_and_uv, index_rules, read_host
 from loopbox.sandbox.egress.rules import Rule
-from loopbox.sandbox.policy import Decision, Egress, NamedVolume, Policy, Service
+from loopbox.sandbox.policy import Copy, Decision, Egress, NamedVolume, Policy, Service
 from loopbox.workspaces.baseline import Baseline
 
 from . import cache
@@ -61,12 +61,15 @@ class Installed:
     private: bool = False
     """It holds packages from the host's index, which the user has not opened to the project's code."""
     services: tuple[Service, ...] = ()
+    copies: tuple[Copy, ...] = ()
     fresh: bool = False
     """Some step was not in the cache."""
 
     @property
     def for_boxes(self) -> Policy:
-        return replace(self.policy, env={**self.variables, **self.policy.env}, services=self.services)
+        return replace(
+            self.policy, env={**self.variables, **self.policy.env}, services=self.services, copies=self.copies
+        )
 
     def with_volume(self, name: str, target: str) -> "Installed":
         others = tuple(volume for volume in self.policy.volumes if volume.target != target)

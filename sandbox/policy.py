@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -49,6 +50,15 @@ class NamedVolume:
 
 
 @dataclass(frozen=True)
+class Copy:
+    """A file or folder of loopbox's, which a box has read-only at `target`."""
+
+    source: Path
+    """It has the target's name, and lies alone in its folder."""
+    target: str
+
+
+@dataclass(frozen=True)
 class Service:
     """A server in a container of its own, which a box reaches under `names` and on localhost."""
 
@@ -86,6 +96,7 @@ class Policy:
     """Shell code that runs before every command and check, such as `. /opt/env/bin/activate`."""
     runtime: str | None = None
     volumes: tuple[NamedVolume, ...] = ()
+    copies: tuple[Copy, ...] = ()
     services: tuple[Service, ...] = ()
     handlers: Mapping[int, Handler] = field(default_factory=dict)
     """By the port of the box's loopback on which each answers. No service can reach them."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Collection, Coroutine, Iterable
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ import httpx2
 from loopbox.agent import tokens
 from loopbox.agent.messages import Page, Usage
 from loopbox.agent.models.endpoint import WireName
-from loopbox.agent.models.errors import RequestFailure, classify, explain
+from loopbox.agent.models.errors import Hint, RequestFailure, classify, explain
 from loopbox.agent.models.http import LONGEST_ERROR, as_failure, client_options
 from loopbox.agent.models.loose_json import Json, at
 from loopbox.agent.models.wires.base import TokenCounts, merged
@@ -33,6 +33,8 @@ from .upstream import PATHS, Upstream
 
 _AT_ONCE = 12
 _DEEPEST = 100
+_SAMPLING = ("temperature", "top_p", "top_k")
+"""Agents send these to any model, and the newest refuse them."""
 _WIRES = {path: wire for wire, path in PATHS.items()}
 _ASKED_WITH = (b"anthropic-version", b"anthropic-beta")
 _ANSWERED_WITH = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
@@ -53,7 +55,8 @@ class Gateway:
         # The arguments of a call are JSON inside JSON.
         self._secrets = [form for value in secrets for form in (value, json.dumps(value)[1:-1])]
         self._mask, self._mask_keys = Masker(self._secrets), Masker(upstream.private)
-        self._asks_for_usage = True
+        self._without: set[Hint] = set()
+        """What the server has refused, and a request can do without."""
 
     @asynccontextmanager
     async def handler(self) -> AsyncIterator[Serve]:
@@ -106,8 +109,11 @@ class Gateway:
 
     async def _ask(self, http: httpx2.AsyncClient, client: Client, asked: _Asked) -> None:
         wire, body, meter, pricing = asked.wire, asked.body, self._meter, self._upstream.pricing
+        if "sampling" in self._without:
+            body = merged(body, dict.fromkeys(_SAMPLING))
         unasked = wire == "chat" and body.get("stream") and not at(body, "stream_options", "include_usage")
-        hide_usage = bool(unasked and self._asks_for_usage)
+        hide_usage = bool(unasked and "stream_options" not in self._without)
+        spare: dict[Hint, bool] = {"stream_options": hide_usage, "sampling": any(name in body for name in _SAMPLING)}
         data = _encoded(merged(body, {"stream_options": {"include_usage": True}}) if hide_usage else body)
         # No token is shorter than a byte.
         most = TokenCounts(len(data), 0, len(data), self._upstream.most_output(wire, body))
@@ -115,11 +121,10 @@ class Gateway:
         meter.note_results(page)
         try:
             async with meter.turn(Usage(most.input, 0, most.output, pricing.cost(most) if pricing else None)):
-                await self._while_wanted(client, self._relay(http, client, asked, data, page, hide_usage))
+                await self._while_wanted(client, self._relay(http, client, asked, data, page, spare))
         except Closed as closed:
             raise Refusal(403, str(closed)) from None  # Clients would try again after a 429.
-        except _NoUsage:
-            self._asks_for_usage = False
+        except _CanDoWithout:
             await self._ask(http, client, asked)
 
     async def _while_wanted(self, client: Client, work: Coroutine[None, None, None]) -> None:
@@ -138,9 +143,15 @@ class Gateway:
         working.result()
 
     async def _relay(
-        self, http: httpx2.AsyncClient, client: Client, asked: _Asked, data: bytes, page: Page, hide_usage: bool
+        self,
+        http: httpx2.AsyncClient,
+        client: Client,
+        asked: _Asked,
+        data: bytes,
+        page: Page,
+        spare: Mapping[Hint, bool],
     ) -> None:
-        upstream, tap = self._upstream, Tap(asked.wire, self._upstream.keys, hide_usage=hide_usage)
+        upstream, tap = self._upstream, Tap(asked.wire, self._upstream.keys, hide_usage=spare["stream_options"])
         billed, failure, response = True, None, None
         try:
             # Not built by the client, which would add the cookies of earlier replies.
@@ -155,7 +166,7 @@ class Gateway:
                 given = ((name, response.headers.get(name, "")) for name in _ANSWERED_WITH)
                 headers = [(name, self._mask_keys(value)) for name, value in given if value and value.isascii()]
                 if not (billed := response.is_success):
-                    failure = await self._pass_error(client, response, headers, hide_usage)
+                    failure = await self._pass_error(client, response, headers, spare)
                     return
                 await client.begin(200, headers)
                 async for piece in response.aiter_bytes():
@@ -172,7 +183,7 @@ class Gateway:
             self._record(page, tap if billed else None, failure)
 
     async def _pass_error(
-        self, client: Client, response: httpx2.Response, headers: list[tuple[str, str]], added_usage: bool
+        self, client: Client, response: httpx2.Response, headers: list[tuple[str, str]], spare: Mapping[Hint, bool]
     ) -> RequestFailure:
         said = b""
         async for piece in response.aiter_bytes():
@@ -183,8 +194,10 @@ class Gateway:
         with suppress(ValueError, RecursionError):  # JSON has many spellings of a key.
             text = json.dumps(body := masked(json.loads(text), self._mask_keys))
         failure = classify(response.status_code, body, response.headers)
-        if added_usage and "stream_options" in failure.hints:
-            raise _NoUsage
+        if failure.kind == "rejected" and (parts := [part for part in failure.hints if spare.get(part)]):
+            self._without.update(parts)
+            self._meter.remark(f"The server does not take `{parts[0]}`; asking without it.")
+            raise _CanDoWithout
         await client.answer(response.status_code if response.is_error else 502, text.encode(), headers)
         return failure
 
@@ -201,8 +214,8 @@ class Gateway:
             meter.end(error)
 
 
-class _NoUsage(Exception):
-    """The server refuses to be asked for its counts."""
+class _CanDoWithout(Exception):
+    """The request is to be sent again, without a part that the server has refused."""
 
 
 def _parsed(request: h11.Request, data: bytes) -> Json:

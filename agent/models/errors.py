@@ -126,7 +126,7 @@ def classify(status: int, body: Any, headers: Mapping[str, str] | None = None) -
     if 300 <= status < 400:
         message = f"a redirect to {headers.get('location', 'another address').partition('?')[0]}"
     text = message if status == 200 else f"HTTP {status}" + (f": {message}" if error else "")
-    failure = RequestFailure(_kind(status, whole, headers), text, wait=_wait(headers))
+    failure = RequestFailure(_kind(status, whole, headers), text, wait=asked_wait(headers))
     failure.status = status
     # Further on, a server may quote the request, which has all the words that a hint is known by.
     opening = " ".join(message[:4000].split())[:500]
@@ -213,7 +213,7 @@ def _first(pattern: re.Pattern[str], text: str) -> int | None:
     return int(digits[:12]) or None
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def asked_wait(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         value = headers.get(name, "")
         try:

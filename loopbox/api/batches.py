@@ -20,6 +20,7 @@ def run_batch(
     out: PathLike,
     *,
     workers: int | None = None,
+    only: str | Iterable[str] = (),
     attempts: int | None = None,
     escalate: str | None = None,
     retry_failed: bool = False,
@@ -36,7 +37,8 @@ def run_batch(
     `trust` lets a batch file widen the box. Notices go to the logger `loopbox`.
     Bad input raises InputError before anything starts, and an engine or cluster that does not answer LoopboxError.
     """
-    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust)
+    named = (only,) if isinstance(only, str) else tuple(only)
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust, named)
     listed = JobList(
         Path(jobs) if isinstance(jobs, str | os.PathLike) else jobs, options, Path(config) if config else None, rules
     )

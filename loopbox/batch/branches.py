@@ -49,19 +49,26 @@ class Branch:
     """An earlier `apply` made it."""
 
 
-def plan_branches(folder: Path, name: str, deadline: Deadline, *, force: bool = False) -> list[Branch]:
-    """Changes nothing. Where several jobs share a repository, each branch is called NAME-JOB."""
-    require_valid_name(Git(folder), name, deadline)
+def deliverable(folder: Path, name: str, *, allow_unchecked: bool) -> list[tuple[JobResult, str]]:
+    """Each job whose patch may be handed over, with its branch. Where jobs share a repository, that is NAME-JOB."""
     # Jobs that have not passed count too, so that a branch keeps its name when more do.
-    sharing, passed = Counter[str](), []
+    sharing, wanted = Counter[str](), []
     for result in map(_as_it_is_now, read_results(folder)):
         sharing[_repository(result.receipt)] += 1
-        if result.receipt.verdict == "passed" and result.receipt.files_changed:
-            passed.append(result)
+        verdict = result.receipt.verdict
+        if result.receipt.files_changed and (verdict == "passed" or (allow_unchecked and verdict == "unchecked")):
+            wanted.append(result)
+    return [(one, name if sharing[_repository(one.receipt)] == 1 else f"{name}-{_suffix(one.job)}") for one in wanted]
+
+
+def plan_branches(
+    folder: Path, name: str, deadline: Deadline, *, force: bool = False, allow_unchecked: bool = False
+) -> list[Branch]:
+    """Changes nothing."""
+    require_valid_name(Git(folder), name, deadline)
     planned = []
-    for result in passed:
-        alone = sharing[_repository(result.receipt)] == 1
-        branch = Branch(result.job, result.receipt, name if alone else f"{name}-{_suffix(result.job)}")
+    for result, its_name in deliverable(folder, name, allow_unchecked=allow_unchecked):
+        branch = Branch(result.job, result.receipt, its_name)
         try:
             planned.append(_plan(folder, branch, force, deadline))
         except LoopboxError as error:

@@ -61,6 +61,8 @@ def review_file(jobs: JobList, deadline: Deadline, *, trust: bool) -> list[str]:
         except InputError as error:
             problems.add(listed.number, listed.line, error)
             continue
+        if (patch := listed.proposal and listed.proposal.patch) and not (trust or came_with(patch, jobs.folder)):
+            wanted.setdefault(str(Reach("patch", str(patch))), _AskedBy(listed)).jobs += 1
         for texts, asked in zip(judged[key], (wanted, notices), strict=True):
             for text in texts:
                 asked.setdefault(text, _AskedBy(listed)).jobs += 1

@@ -100,6 +100,8 @@ def _states(
     renamed = _renamed(folder, jobs, rules)
     for listed in jobs.listed:
         state: JobState = "new"
+        if not rules.takes(listed.id):
+            continue
         if last := renamed.get(listed.id) or folder.journal.last(listed.id):
             job, last = jobs.job(listed), last if last.receipt else folder.refreshed(last)
             inputs = inputs_of(job, rules)
@@ -158,7 +160,7 @@ def _digest(jobs: JobList, listed: ListedJob, rules: BatchRules) -> str:
 
 
 def _run_workers(batch: Batch, workers: int) -> None:
-    waiting, lock = iter(batch.jobs.listed), threading.Lock()
+    waiting, lock = (listed for listed in batch.jobs.listed if batch.rules.takes(listed.id)), threading.Lock()
 
     def work() -> None:
         while not batch.switch.deadline.over:
@@ -178,10 +180,10 @@ def _run_workers(batch: Batch, workers: int) -> None:
 def _result(batch: Batch, deadline: Deadline) -> BatchResult:
     jobs, spent = len(batch.jobs.listed), round(batch.observer.tracker.spent, 8)
     counts, proofs, status = Counter(dict.fromkeys(OUTCOMES, 0)), Counter[Proof](), 0
-    for _, attempt in batch.results():
+    for listed, attempt in batch.results():
         if receipt := attempt.chosen.receipt:
             counts[outcome_of(receipt)] += 1
-            status = max(status, receipt.exit_status)
+            status = max(status, receipt.exit_status * batch.rules.takes(listed.id))
             if receipt.succeeded and receipt.checks.proof:
                 proofs[receipt.checks.proof] += 1
     counts["not_run"] = jobs - counts.total()

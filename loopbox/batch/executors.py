@@ -9,6 +9,7 @@ from loopbox.record.store import RunFolder
 from loopbox.runner.lifecycle import work_on
 from loopbox.runner.resume import resume_run
 from loopbox.runner.run import Caller, new_run
+from loopbox.runner.verify import read_patch, verify_patch
 from loopbox.settings.config import Options
 from loopbox.settings.job import Job, having
 from loopbox.settings.traits import Trait
@@ -32,6 +33,11 @@ class LocalExecutor:
     workers = 4
 
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
+        if proposal := job.proposal:
+            data = read_patch(proposal.patch, job.max_patch_size) if proposal.patch else None
+            return verify_patch(
+                job, data, proposal.ref, caller, name=proposal.patch.name if proposal.patch else None, begun=begun
+            )
         with new_run(job, caller, inputs=inputs) as run:
             begun(run.folder)
             return work_on(run)

@@ -26,6 +26,8 @@ class BatchRules:
     ray: str | None = None
     trust: bool = False
     """The user consents to all that the batch file asks for beyond a closed box."""
+    only: tuple[str, ...] = ()
+    """These jobs run again, whatever came of them. The others stay as they are."""
 
     def __post_init__(self) -> None:
         for flag, value in (("-j", self.workers), ("--attempts", self.attempts)):
@@ -40,6 +42,9 @@ class BatchRules:
     @property
     def tries(self) -> int:
         return self.attempts or (2 if self.escalate else 1)
+
+    def takes(self, job: str) -> bool:
+        return not self.only or job in self.only
 
     def escalates(self, number: int) -> bool:
         return bool(self.escalate) and number >= self.tries
@@ -60,6 +65,8 @@ class BatchRules:
 
     def state_after(self, last: Attempt) -> JobState:
         """For an attempt of an earlier batch that is neither stale nor to be resumed."""
+        if self.only:
+            return "retry"
         if self.worth_another(last):
             return "next"
         if last.receipt is None or last.receipt.stopped_because in (*INFRASTRUCTURE, "interrupted"):
@@ -67,7 +74,7 @@ class BatchRules:
         return "retry" if self.retry_failed and last.receipt.exit_status and not last.succeeded else "kept"
 
     def worth_another(self, last: Attempt) -> bool:
-        if last.number >= self.tries or last.receipt is None:
+        if last.number >= self.tries or last.receipt is None or last.receipt.judged:
             return False
         if last.succeeded:  # The stronger model is for jobs that would otherwise fail.
             had_its_try = last.receipt.succeeded or _fell_short(last.receipt)

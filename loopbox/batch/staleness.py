@@ -1,6 +1,7 @@
 """What a result was made from: the job's settings, what its files held, and its source."""
 
 import hashlib
+import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -13,9 +14,11 @@ from loopbox.base.errors import InputError, LoopboxError
 from loopbox.checks.spec import hidden_paths
 from loopbox.record.events import Inputs, Started
 from loopbox.runner.inputs import source_of
+from loopbox.runner.mounts import mounted
 from loopbox.settings.config import storable
-from loopbox.settings.job import Job, having
+from loopbox.settings.job import SETTINGS, Job, having
 from loopbox.settings.traits import Trait
+from loopbox.settings.values import split_mount
 from loopbox.workspaces.source import Source, source_state
 
 from .exports import as_line
@@ -23,8 +26,10 @@ from .folder import BatchFolder
 from .journal import Attempt
 from .read.jobs import JobList
 from .rules import BatchRules, JobState
+from .validation import inputs_of
 
 _CIRCUMSTANCES = having(Trait.CIRCUMSTANCE)
+_LIMITS = [name for name, setting in SETTINGS.items() if setting.tighter is min]
 _LOOKING = 600
 """Seconds to see whether a source has changed."""
 _COUNTED_BY_CONTENT = set(having(Trait.PATH)) - set(having(Trait.PROJECT))
@@ -44,6 +49,10 @@ def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -
     files = [path for path in hidden_paths(inputs.checks, None) for path in (path, *sorted(path.rglob("*")))]
     if job.image and os.path.isabs(job.image):
         files += [Path(job.image), Path(job.image, "Dockerfile")]
+    files += [path for one in job.mount for path in mounted(job, inputs, split_mount(one)[0])]
+    if job.proposal:
+        files += [job.proposal.patch] if job.proposal.patch else []
+        settings["from"] = job.proposal.ref
     described = {
         "settings": settings,
         "checks": [check.model_dump(exclude_defaults=True) for check in inputs.checks],
@@ -52,6 +61,13 @@ def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -
         "files": [(path.name, _file_digest(path)) for path in files if path.is_file() and path.suffix != ".pyc"],
     }
     return hashlib.sha256(as_line(described, sort_keys=True)).hexdigest()
+
+
+def _before_raising(job: Job, started: Started) -> Job:
+    """With each limit that is higher now as it was. What passed within a limit would pass within a higher one."""
+    was = {name: started.job[name] for name in _LIMITS if isinstance(started.job.get(name), int | float)}
+    now = {name: math.inf if getattr(job, name) is None else getattr(job, name) for name in was}
+    return job.model_copy(update={name: value for name, value in was.items() if value < now[name]})
 
 
 def _file_digest(path: Path) -> str:
@@ -74,7 +90,14 @@ class Staleness:
     def source(self, job: Job, inputs: Inputs) -> str:
         if job.repo_in_image:
             return ""
-        return source_state(source_of(job, inputs, self.exclude), Deadline(job.max_seconds, self._deadline))
+        deadline = Deadline(job.max_seconds, self._deadline)
+        return "".join(source_state(source, deadline) for source in self._sources(job, inputs))
+
+    def _sources(self, job: Job, inputs: Inputs) -> list[Source]:
+        source = source_of(job, inputs, self.exclude)
+        if job.proposal and job.proposal.ref:
+            return [replace(source, ref=source.ref or "HEAD"), replace(source, ref=job.proposal.ref)]
+        return [source]
 
     def state(self, last: Attempt | None, job: Job, inputs: Inputs, *, look_at_source: bool = True) -> JobState:
         if last is None:
@@ -88,22 +111,27 @@ class Staleness:
     def _job_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         if last.inputs == inputs_digest(job, inputs):
             return False
+        if last.succeeded and (started := self._started(last)) and (earlier := _before_raising(job, started)) != job:
+            return self._job_moved(last, earlier, inputs_of(earlier, self._rules))
         return self._is_sealed(last) or last.inputs != inputs_digest(job, inputs, as_first_release=True)
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""
-        source = source_of(job, inputs, self.exclude)
-        today = self._digest_of(source) if last.source else None
-        if today in (None, last.source):
+        sources = self._sources(job, inputs)
+        today = [self._digest_of(source) if last.source else None for source in sources]
+        if None in today or "".join(map(str, today)) == last.source:
             return False
-        return self._is_sealed(last) or last.source != self._digest_of(replace(source, as_first_release=True))
+        return self._is_sealed(last) or last.source != self._digest_of(replace(sources[0], as_first_release=True))
 
     def _is_sealed(self, last: Attempt) -> bool:
         """Release 0.1, which copied other files and so digested others, sealed no run."""
+        return bool((started := self._started(last)) and started.seal)
+
+    def _started(self, last: Attempt) -> Started | None:
         with suppress(InputError):
             if (run := self._folder.run_of(last)) and (first := next(run.entries(), None)):
-                return isinstance(first.event, Started) and bool(first.event.seal)
-        return False
+                return first.event if isinstance(first.event, Started) else None
+        return None
 
     def _digest_of(self, source: Source) -> str | None:
         try:
@@ -116,7 +144,7 @@ class Staleness:
         run = self._folder.run_of(last)
         if not (run and last.receipt and last.receipt.stopped_because in (*INFRASTRUCTURE, "interrupted")):
             return False
-        if last.escalated and not self._rules.escalate:
+        if last.receipt.judged or (last.escalated and not self._rules.escalate):
             return False
         if self._rules.ray and run.workspace.exists():  # What a box wrote does not travel.
             return False

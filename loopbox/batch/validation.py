@@ -11,10 +11,11 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.record.events import Inputs
+from loopbox.report.results import no_such_job
 from loopbox.runner.inputs import endpoint_of, read_inputs
 from loopbox.settings.job import Job, having
 from loopbox.settings.traits import Trait
-from loopbox.workspaces.source import Source, check_source, is_url
+from loopbox.workspaces.source import Source, check_branch, check_source, is_url
 
 from .consent import review_file
 from .read.jobs import JobList, ListedJob, Problems
@@ -36,7 +37,7 @@ class Validation:
 def inputs_of(job: Job, rules: BatchRules) -> Inputs:
     """Keys and secrets are looked for where the job runs, which on a cluster is not here."""
     job = job.model_copy(update={"secret": ()}) if rules.ray else job
-    return read_inputs(job, own_model=True, look_at_source=False)
+    return read_inputs(job, "verify" if job.proposal else "run", own_model=True, look_at_source=False)
 
 
 def validate(
@@ -55,8 +56,7 @@ def validate(
 
     def check(listed: ListedJob) -> None:
         job = jobs.job(listed)
-        if not job.task.strip():
-            raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
+        _check_subject(job, rules)
         if first_time("settings", repr([item for item in listed.own.items() if item[0] not in _OF_THE_PROJECT])):
             found.engines.add(job.engine)
             _check_settings(job, rules)
@@ -69,7 +69,7 @@ def validate(
             for error in _endpoint_errors(job, rules, jobs):
                 _weigh(error, found.warnings, rules, dry=dry)
 
-    for listed in jobs.listed:
+    for listed in _chosen(jobs, rules):
         deadline.check()
         try:
             check(listed)
@@ -94,6 +94,28 @@ def _check_settings(job: Job, rules: BatchRules) -> None:
         )
 
 
+def _chosen(jobs: JobList, rules: BatchRules) -> list[ListedJob]:
+    ids = [listed.id for listed in jobs.listed]
+    if unknown := sorted(set(rules.only).difference(ids)):
+        raise no_such_job(unknown[0], ids, jobs.name)
+    return [listed for listed in jobs.listed if rules.takes(listed.id)]
+
+
+def _check_subject(job: Job, rules: BatchRules) -> None:
+    if not (proposal := job.proposal):
+        if not job.task.strip():
+            raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
+        return
+    if rules.ray:
+        raise InputError("a `patch` or `from` does not travel with --ray. Verify it on this machine.")
+    if not (job.check or job.checks_file):
+        raise InputError("there is nothing to verify it with. Add --auto, --check or --checks-file.")
+    if proposal.ref:
+        check_branch(Source(job.repo), proposal.ref)
+    elif not os.path.isfile(proposal.patch or ""):
+        raise InputError(f"there is no patch {one_line(str(proposal.patch), 300)}. Check the path.")
+
+
 def _check_dockerfile(path: str, rules: BatchRules) -> None:
     if rules.ray:
         raise InputError("a Dockerfile does not travel with --ray. Push its image, and give that as `image`.")
@@ -109,7 +131,7 @@ def _check_source(job: Job, out: Path | None) -> None:
 
 
 def _scripted(job: Job) -> bool:
-    return job.plan is not None or bool(job.generate)
+    return job.plan is not None or bool(job.generate or job.proposal)
 
 
 def _endpoint_errors(job: Job, rules: BatchRules, jobs: JobList) -> Iterator[InputError]:

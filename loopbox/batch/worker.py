@@ -149,7 +149,8 @@ class JobWorker:
         if state == "resume" and (receipt := self._resume(to_run, caller)):
             return self._end(receipt)
         digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
-        goes_on = last and state != "retry" and {"inputs": last.inputs, "source": last.source} == digests
+        same = last and {"inputs": last.inputs, "source": last.source} == digests
+        goes_on = state == "next" or (state != "retry" and same)
         best = last.as_best() if last and goes_on else None
 
         def begun(folder: RunFolder) -> None:

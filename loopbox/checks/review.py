@@ -118,6 +118,12 @@ def review(
     return tuple(found)
 
 
+def runs_when_pushed(path: str) -> bool:
+    """Whether a forge, or a colleague's git, would act on this file before anybody has read it."""
+    named = (globs for (kind, _), globs in _SENSITIVE.items() if kind in ("ci", "hook"))
+    return not is_prose(path) and any(_is_among(path, globs) for globs in named)
+
+
 def shared_state(patch: Patch, before: Judgement | None) -> list[Review]:
     """For checks that reach a server which the agent reached too."""
     if not (patch.changes and before and before.verdict == "failed") or any(map(is_code, patch.paths)):

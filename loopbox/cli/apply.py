@@ -7,7 +7,7 @@ import typer
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
-from .options import RunHere
+from .options import AllowUnchecked, RunHere
 
 
 def command(
@@ -26,6 +26,7 @@ def command(
     batch: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Commit each passed patch of this batch to --branch.")
     ] = None,
+    allow_unchecked: AllowUnchecked = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="With --batch: do not ask after the preview.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="With --batch: list the branches on stdout.")] = False,
 ) -> None:
@@ -49,7 +50,11 @@ def command(
 
         if branch is None or repo or run not in (None, "last"):
             raise InputError("--batch needs --branch NAME, and takes no run or --repo.")
-        raise typer.Exit(apply_batch(batch, branch, force=force, yes=yes, as_json=as_json, dry_run=dry_run))
+        raise typer.Exit(
+            apply_batch(
+                batch, branch, force=force, allow_unchecked=allow_unchecked, yes=yes, as_json=as_json, dry_run=dry_run
+            )
+        )
     if as_json:
         raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
     screen = Screen(sys.stdout)

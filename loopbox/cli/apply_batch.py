@@ -15,17 +15,24 @@ from loopbox.batch.branches import Base, Branch, make_branch, plan_branches
 from .apply_view import show_review, unlike_checked
 from .screen import Part, Screen
 
+UNCHECKED_HINT = " If it had no checks, add --allow-unchecked."
 
-def apply_batch(folder: Path, name: str, *, force: bool, yes: bool, as_json: bool, dry_run: bool) -> int:
+
+def apply_batch(
+    folder: Path, name: str, *, force: bool, allow_unchecked: bool, yes: bool, as_json: bool, dry_run: bool
+) -> int:
     """The exit status: 1 if a passed patch is not on its branch afterwards."""
     screen = Screen(sys.stderr if as_json else sys.stdout)
-    planned = plan_branches(folder, name, Deadline(), force=force)
+    planned = plan_branches(folder, name, Deadline(), force=force, allow_unchecked=allow_unchecked)
     made = [branch for branch in planned if branch.exists]
     wanted = [branch for branch in planned if not (branch.exists or branch.obstacle)]
     if planned:
         screen.table(["JOB", "PATCH", "BRANCH", "BASE", "REPOSITORY"], list(map(_preview, planned)))
     else:
-        screen.line("No job of this batch has passed with a patch, so there is nothing to commit.")
+        screen.line(
+            "No job of this batch has passed with a patch, so there is nothing to commit.",
+            UNCHECKED_HINT * (not allow_unchecked),
+        )
     for branch in wanted:
         lead = f"{one_line(branch.job)}: "
         if branch.unlike_checked:

@@ -27,6 +27,7 @@ def command(
     ] = None,
     dry_run: Annotated[bool, _option("--dry-run", help="Validate and list the jobs, and run none.")] = False,
     retry_failed: Annotated[bool, _option("--retry-failed", help="Also run again what failed last time.")] = False,
+    only: Annotated[list[str] | None, _option(metavar="JOB", help="Run just this job, again. Repeatable.")] = None,
     attempts: Annotated[int | None, _option(metavar="K", help="Try up to K times for a pass with proof.")] = None,
     escalate: Annotated[str | None, _option(metavar="MODEL", help="Give the last attempt to this model.")] = None,
     max_total_cost: Annotated[float | None, _option(metavar="USD", help="Stop at this spend over all of DIR.")] = None,
@@ -53,7 +54,7 @@ def command(
 
     if out is None and not dry_run:
         raise InputError("Say where the results go, with --out DIR.")
-    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust)
+    rules = BatchRules(workers, attempts, escalate, retry_failed, max_total_cost, ray, trust, tuple(only or ()))
     jobs, view = JobList(file, flags, config, rules), BatchView(Screen(sys.stderr))
     if dry_run or out is None:
         list_jobs(jobs, driver.dry_run(jobs, out, rules, view.observer), as_json=as_json)

@@ -20,7 +20,9 @@ from loopbox.batch.progress import OUTCOMES, Progress, outcome_of
 from loopbox.batch.read.jobs import JobList, ListedJob
 from loopbox.batch.rules import JobState
 from loopbox.batch.worker import Observer
+from loopbox.report.causes import causes_of
 from loopbox.report.proof import proofs_text
+from loopbox.report.results import read_results
 
 from .screen import VERDICT_STYLES, Part, Screen
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _STYLES = {**VERDICT_STYLES, "error": "bold magenta", "interrupted": "bold"}
 _MOST_ROWS = 12
+_MOST_CAUSES = 8
 
 
 class BatchView:
@@ -108,6 +111,7 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
         screen.line((result.stopped, "yellow"))
     if result.proofs:
         screen.line(("  proof     ", "dim"), (proofs_text(result.proofs), "yellow" if "none" in result.proofs else ""))
+    _show_causes(screen, out)
     files = [
         name for name in ("results.jsonl", "results.csv", "predictions.jsonl", "report.html") if (out / name).exists()
     ]
@@ -117,7 +121,24 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
     elif result.exit_status:
         screen.line(("  next      ", "dim"), "the same command with --retry-failed tries again what fell short")
     if result.counts["passed"]:
-        screen.line(("  next      ", "dim"), (f"loopbox apply --batch {shlex.quote(str(out))} --branch NAME", "bold"))
+        for verb in ("apply", "publish"):
+            screen.line(
+                ("  next      ", "dim"), (f"loopbox {verb} --batch {shlex.quote(str(out))} --branch NAME", "bold")
+            )
+
+
+def _show_causes(screen: Screen, out: Path) -> None:
+    causes = causes_of(read_results(out))
+    for cause in causes[:_MOST_CAUSES]:
+        screen.line(
+            (f"  {count(cause.jobs, 'job'):<9} ", "dim"), (f"{cause.what}. ", "red"), one_line(cause.remedy, 400)
+        )
+        screen.line(f"{'':12}Such as {one_line(cause.job, 60)}: {cause.detail}")
+    if rest := causes[_MOST_CAUSES:]:
+        screen.line((f"  {count(sum(cause.jobs for cause in rest), 'job'):<9} ", "dim"), "Other causes.")
+    if causes:
+        job = shlex.quote(one_line(causes[0].job, 500))
+        screen.line(("  look      ", "dim"), f"loopbox show {job} --batch {shlex.quote(str(out))}")
 
 
 def list_jobs(jobs: JobList, states: Iterable[tuple[ListedJob, JobState]], *, as_json: bool) -> None:
@@ -127,10 +148,12 @@ def list_jobs(jobs: JobList, states: Iterable[tuple[ListedJob, JobState]], *, as
         options = jobs.options(listed)
         repo = str(options.get("repo_in_image") or without_login(str(options["repo"])))
         if as_json:
-            fields = json.dumps({"job": listed.id, "state": state, "repo": repo, "task": options["task"]})
+            fields = json.dumps({"job": listed.id, "state": state, "repo": repo, "task": options.get("task", "")})
             sys.stdout.write(f"{',' if counts else '['}\n{fields}")
         else:
-            task = one_line(str(options["task"]), 60)
+            task = one_line(
+                str((listed.proposal.patch or listed.proposal.ref) if listed.proposal else options["task"]), 60
+            )
             sys.stdout.write(f"{state:<7} {one_line(listed.id, 500):<{width}}  {one_line(repo, 500)}  {task}\n")
         counts[state] += 1
     print("\n]\n" if as_json else "", end="", flush=True)

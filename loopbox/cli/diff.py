@@ -5,7 +5,7 @@ import typer
 
 from loopbox.base.text import count, one_line
 
-from .options import RunHere
+from .options import InBatch, RunHere
 from .screen import Screen
 
 _WIDEST_BAR = 40
@@ -17,14 +17,17 @@ def command(
     stat: Annotated[
         bool, typer.Option("--stat", help="List the files, with the lines that each gains and loses.")
     ] = False,
+    batch: InBatch = None,
 ) -> None:
     """Print a run's patch: coloured on a terminal, and its exact bytes anywhere else.
 
     Example: loopbox diff > fix.diff
     """
+    from loopbox.report.results import run_named
+
     from .apply_view import chosen_run
 
-    screen, folder = Screen(sys.stdout), chosen_run(run).run
+    screen, folder = Screen(sys.stdout), run_named(run, batch) if batch else chosen_run(run).run
     folder.require_ended()
     if not (patch := folder.patch()):
         Screen(sys.stderr).line("The run changed nothing.")

@@ -16,6 +16,7 @@ from .screen import Screen
 GROUPS = {
     "Get a checked patch": ("run", "verify", "batch", "demo"),
     "Read and use the result": ("ls", "show", "diff", "apply", "resume", "shell"),
+    "Pull requests": ("repos", "publish", "status"),
     "See inside a run": ("report", "replay", "stats", "export"),
     "Steer it, or let it wake": ("chat", "watch", "schedule", "mcp"),
     "Set up and tidy": ("init", "doctor", "probe", "gc"),

@@ -30,6 +30,13 @@ RunHere = Annotated[
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON.", show_default=False)
 ]
+InBatch = Annotated[
+    Path | None,
+    typer.Option("--batch", metavar="DIR", help="RUN is the name of a job of this batch.", show_default=False),
+]
+AllowUnchecked = Annotated[
+    bool, typer.Option("--allow-unchecked", help="Also take the patches of jobs that had no checks.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 AsEvents = Annotated[bool, typer.Option("--events", help="Stream the events on stdout as JSON Lines.")]
 Trust = Annotated[
@@ -65,6 +72,8 @@ def with_settings(names: Collection[str]) -> Callable[[Command], Command]:
 
 def default_text(name: str) -> str:
     default = Job.model_fields[name].default
+    if isinstance(default, tuple):
+        return ",".join(map(str, default))
     return "" if not default else size_text(default) if SETTINGS[name].metavar == "SIZE" else str(default)
 
 

@@ -7,7 +7,7 @@ import typer
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
-from .options import AsJson, RunName
+from .options import AsJson, InBatch, RunName
 from .screen import Screen
 from .streams import reader_has_left
 
@@ -21,6 +21,7 @@ def command(
         int | None, typer.Option("--turn", metavar="N", help="Print what the model was sent for this turn.")
     ] = None,
     following: Annotated[bool, typer.Option("--follow", "-f", help="Keep up with a live run until it ends.")] = False,
+    batch: InBatch = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what a run did and how it ended, or the page that the model saw at one turn.
@@ -29,14 +30,14 @@ def command(
     """
     from loopbox.base.deadline import Deadline
     from loopbox.record.receipt import to_json
-    from loopbox.record.store import find_run
     from loopbox.report.follow import follow
     from loopbox.report.history import read_history, shown_receipt, state_of
+    from loopbox.report.results import run_named
 
     from .summary import summarise
     from .view import View
 
-    folder, screen = find_run(run), Screen(sys.stdout)
+    folder, screen = run_named(run, batch), Screen(sys.stdout)
     if turn is not None:
         if following:
             raise InputError("--turn prints one page and --follow a whole run. Give one.")

@@ -157,7 +157,7 @@ class Delivery:
     def planning(self, folder: Path, branch: str, deadline: Deadline) -> Iterator[tuple[Scratch, CommitPlan]]:
         """Changes nothing."""
         with scratch_for(self.baseline, deadline) as scratch:
-            yield scratch, plan_commit(scratch, self.patch, folder, branch, self._start())
+            yield scratch, plan_commit(scratch, self.patch, folder, branch, self.start())
 
     def _source(self, deadline: Deadline) -> Path:
         origin = self.ledger.origin
@@ -177,7 +177,7 @@ class Delivery:
             )
         return place.folder
 
-    def _start(self) -> Start:
+    def start(self) -> Start:
         origin, job = self.ledger.origin, self.ledger.started.job
         if origin is None:
             return Start()
@@ -191,9 +191,14 @@ class Delivery:
         other_files = plan and plan.unlike_checked and self.ledger.verdict == "passed"
         return "unchecked" if other_files or was_edited(self.ledger, self.patch) else self.ledger.verdict
 
+    @property
+    def subject(self) -> str:
+        return (
+            one_line(str(self.ledger.started.job.get("task") or "").strip().partition("\n")[0], 72) or "Apply a patch"
+        )
+
     def _message(self, plan: CommitPlan, digest: str) -> str:
         receipt, verdict = self.ledger.receipt(None), self._verdict(plan)
-        subject = one_line(receipt.task.strip().partition("\n")[0], 72) or "Apply a patch"
         lines = [f"loopbox run {one_line(receipt.id)}, verdict {verdict}."]
         if was_edited(self.ledger, self.patch):
             lines.append("The patch was edited after the run.")
@@ -201,7 +206,9 @@ class Delivery:
             lines.append(f"The checks ran on files that differ from this commit's: {listed(plan.unlike_checked)}.")
         else:
             lines += [f"- {one_line(c.id)}: {'passed' if c.passed else 'failed'}" for c in receipt.checks.after]
-        return "\n".join([subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}", f"{PATCH_TRAILER}: {digest}"])
+        return "\n".join(
+            [self.subject, "", *lines, "", f"{TRAILER}: {one_line(receipt.id)}", f"{PATCH_TRAILER}: {digest}"]
+        )
 
 
 def changing_folder(

@@ -17,6 +17,7 @@ from loopbox.base.folders import write_whole
 from loopbox.base.text import cut, one_line
 from loopbox.checks.results import Proof
 from loopbox.record.ledger import PATCH_FILE
+from loopbox.record.published import read_published, totals_text
 from loopbox.record.store import RunFolder
 
 from .figures import total_cost
@@ -83,6 +84,8 @@ def batch_html(folder: Path, beside: Path) -> str:
         seen=seen,
         summary=seen.totals.summary(),
         cost=total_cost(seen.totals.costs),
+        published=(published := list(read_published(folder).values()))[:MOST_ROWS],
+        published_totals=totals_text(published),
         rows=sorted(rows, key=lambda row: row.place),
     )
 

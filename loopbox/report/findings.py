@@ -29,7 +29,7 @@ TONES: dict[str, Tone] = {
 }
 _MOST = 6
 
-_STOPS = {
+STOPS = {
     "max_turns": "It ran out of turns",
     "budget": "It spent its budget",
     "max_seconds": "It ran out of time",
@@ -80,7 +80,7 @@ def headline(history: History) -> str:
         result = "the patch fails its checks" if receipt.files_changed else "the checks still fail"
     else:
         result = "the patch was not checked" if receipt.files_changed else "nothing was changed"
-    stop = _STOPS.get(receipt.stopped_because)
+    stop = STOPS.get(receipt.stopped_because)
     return f"{stop}, and {result}" if stop else result.capitalize()
 
 

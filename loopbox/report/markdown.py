@@ -13,6 +13,7 @@ from pathlib import Path
 from loopbox.base.text import count, cut, one_line, visible
 from loopbox.checks.notes import Review
 from loopbox.checks.results import CheckResult
+from loopbox.record.published import read_published, totals_text
 
 from .batch import overview
 from .figures import dollars, duration, percent, total_cost
@@ -62,6 +63,7 @@ def batch_markdown(folder: Path) -> str:
         *([f"Proof of those that passed: {proofs_text(totals.proofs)}"] if totals.proofs else []),
         "Exits: " + (", ".join(f"{n:,} {_code(reason)}" for reason, n in totals.exits.most_common()) or "none"),
         f"Cost: {total_cost(totals.costs)}, for {count(totals.tokens, 'token')}",
+        *([f"Pull requests: {totals_text(published)}"] if (published := read_published(folder).values()) else []),
         *([f"Not run yet: {count(seen.not_run, 'job')}"] if seen.not_run else []),
         *([f"The batch stopped early: {_code(seen.batch.stopped, 500)}"] if seen.batch.stopped else []),
     ]

@@ -1,9 +1,10 @@
 """Reading a batch's folder, which may have been moved, be half written, or still be growing."""
 
+import difflib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -11,9 +12,10 @@ from typing import IO
 from pydantic import BaseModel, ValidationError
 
 from loopbox.base.errors import InputError
+from loopbox.base.text import one_line, some
 from loopbox.record.events import FORMAT
 from loopbox.record.receipt import Receipt
-from loopbox.record.store import RunFolder
+from loopbox.record.store import RunFolder, find_run
 
 RESULTS, MARKER = "results.jsonl", "batch.json"
 
@@ -79,6 +81,25 @@ def read_results(folder: Path) -> Iterator[JobResult]:
             receipt = row.model_copy(update={"dir": found and found.path})
             cost = row.total_cost_usd if "total_cost_usd" in row.model_fields_set else row.usage.cost_usd
             yield JobResult(row.job, receipt, found, row.attempts, cost)
+
+
+def run_named(name: str | None, batch: Path | None) -> RunFolder:
+    """With `batch`, the run that is the result of that job."""
+    if batch is None:
+        return find_run(name or "last")
+    runs = {result.job: result.run or result.receipt.refusal for result in read_results(batch)}
+    if name not in runs:
+        raise no_such_job(name or "", list(runs), str(batch))
+    if not isinstance(run := runs[name], RunFolder):
+        raise InputError(f"The job {one_line(name)} has no run. {one_line(run or 'Its folder is gone.', 500)}")
+    return run
+
+
+def no_such_job(name: str, jobs: Sequence[str], where: str) -> InputError:
+    near = difflib.get_close_matches(name[:200], jobs[:10_000], 3)
+    return InputError(
+        f"{where} has no job {one_line(name)!r}. Name one such as {some(near or jobs) or '(it has none)'}."
+    )
 
 
 def _last_lines(file: IO[bytes], folder: Path) -> dict[str, tuple[int, int]]:

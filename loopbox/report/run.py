@@ -117,6 +117,7 @@ def _facts(history: History) -> list[tuple[str, str]]:
         "Set-up": prepared and prepared.setup,
         "Build": prepared and prepared.build,
         "Network": network,
+        "Mounts": _listed(job.get("mount")),
         "Secrets": _listed(job.get("secret")),
         "Protected": _listed(job.get("protect")),
         "Patch SHA-256": ledger.saved and history.patch and ledger.saved.patch,

@@ -23,6 +23,7 @@ from loopbox.sandbox.policy import Egress, Policy
 from loopbox.settings.job import AUTO
 from loopbox.workspaces.baseline import Baseline
 
+from .mounts import kept_mounts
 from .run import Run
 from .services import Wanted, declared, with_services
 
@@ -116,7 +117,8 @@ class Provider:
             shell_init=job.shell_init,
             runtime=job.runtime,
         )
-        return Installed(policy, self._baseline, pristine=image in shipped_names())
+        copies = kept_mounts(job, run.folder, run.inputs, run.caller.exclude, run.stopper)
+        return Installed(policy, self._baseline, pristine=image in shipped_names(), copies=copies)
 
     def install(self, plan: Plan, deadline: Deadline) -> Installed:
         installer, state = replace(self.installer, deadline=deadline), self.bare(plan.image)

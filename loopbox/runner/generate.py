@@ -42,11 +42,15 @@ class CommandAgent:
         tools = harness.toolbox("off", deadline)
         stop = Steps(transcript, tools, harness.rules(1), harness.emit, lambda: harness.objection(deadline)).run()
         results = (message for message in transcript.messages if isinstance(message, ToolResult))
-        if failure := next((result for result in results if result.exit_code or not result.ok), None):
+        if failure := next(filter(self._failed, results), None):
             harness.emit(Remark(f"The --generate command failed:\n{cut(failure.text, 1500)}"))
             if stop and stop.reason in FINISHED and not harness.ledger.turned_green:
                 return Stop("tool_error", f"The --generate command failed ({one_line(failure.text, 300)}). Correct it.")
         return stop
+
+    def _failed(self, result: ToolResult) -> bool:
+        fine = result.exit_code is None or result.exit_code in self.harness.job.generate_ok
+        return not (result.ok and fine) or result.kind == "timed_out"
 
     def _calls(self) -> tuple[Call, ...]:
         messages = self._transcript.messages

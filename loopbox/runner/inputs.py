@@ -15,8 +15,10 @@ from loopbox.record.events import Inputs, Kind, Started
 from loopbox.settings import documents
 from loopbox.settings.job import Job
 from loopbox.settings.mcp import read_servers
+from loopbox.settings.values import split_mount
 from loopbox.workspaces.source import Source, check_source
 
+from .mounts import mounted
 from .secrets import secret_values
 
 
@@ -26,6 +28,8 @@ def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_a
     inputs = Inputs(_checks(job), _plan(job), _instructions(job))
     if look_at_source and not job.repo_in_image:
         check_source(source_of(job, inputs))
+    for source, _ in map(split_mount, job.mount):
+        next(mounted(job, inputs, source))
     _check_the_rest(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
     return inputs
 
@@ -50,6 +54,7 @@ def source_of(job: Job, inputs: Inputs, exclude: tuple[Path, ...] = ()) -> Sourc
         job.max_source_size,
         config_files=(*job.config_files, *([ConfigFile(job.mcp_config, "maybe")] if job.mcp_config else [])),
         caches=caches(),
+        prefix=job.folder,
     )
 
 

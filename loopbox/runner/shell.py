@@ -25,6 +25,7 @@ from loopbox.workspaces.store.foreign import copy_recorded
 from .ending import note_laid_out
 from .hidden import copy_kept, not_yet_kept
 from .lifecycle import carry_out
+from .mounts import copy_mounts
 from .prepare import prepare
 from .provenance import is_own, require_plain_files
 from .replay.settings import job_for_a_copy
@@ -51,7 +52,7 @@ class Original:
     """Its checks on the baseline would run just as they did."""
 
     @classmethod
-    def of(cls, folder: RunFolder, given: Options, users: Options, *, trust: bool) -> "Original":
+    def of(cls, folder: RunFolder, given: Options, users: Options, *, trust: bool, to: str = "entered") -> "Original":
         """`given` takes the place of the run's settings. `users` are the settings that the user has anyway."""
         folder.require_ended()
         ledger = folder.ledger()
@@ -65,7 +66,7 @@ class Original:
         else:
             require_plain_files(folder)
             hidden = not_yet_kept(started.inputs.checks, folder)
-            job = job_for_a_copy(ledger, given, hidden, "To be entered, this run")
+            job = job_for_a_copy(ledger, given, hidden, f"To be {to}, this run")
         ran_on = make_job(started.job) if own else None
         alike = bool(ran_on and all(getattr(job, name) == getattr(ran_on, name) for name in having(Trait.BOX)))
         return cls(folder, ledger, folder.patch(), job, own, alike)
@@ -132,6 +133,7 @@ def _inherit(run: Run, original: Original) -> None:
     assert ledger.origin
     copy_recorded(original.folder.baseline, run.folder.baseline, run.stopper, share=original.own)
     copy_kept(original.folder, run.folder)
+    copy_mounts(original.folder, run.folder, run.job)
     run.folder.save_patch(original.patch)
     run.emit(Copied(ledger.origin))
     if original.alike and ledger.before:

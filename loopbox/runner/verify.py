@@ -1,5 +1,6 @@
 """Running the checks with no model: on somebody else's patch, under the same rules and with the same receipt."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from loopbox.agent.model import Remark
@@ -8,6 +9,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.record.applied import Applied
 from loopbox.record.receipt import UNCOMMITTED, Receipt
+from loopbox.record.store import RunFolder
 from loopbox.settings.job import Job
 from loopbox.workspaces.patch import Patch, listed, too_large
 from loopbox.workspaces.patch.diffs import as_written
@@ -40,11 +42,18 @@ def read_patch(path: Path, most: int) -> bytes:
 
 
 def verify_patch(
-    job: Job, data: bytes | None, ref: str | None, caller: Caller, *, uncommitted: bool = False, name: str | None = None
+    job: Job,
+    data: bytes | None,
+    ref: str | None,
+    caller: Caller,
+    *,
+    uncommitted: bool = False,
+    name: str | None = None,
+    begun: Callable[[RunFolder], None] = lambda folder: None,
 ) -> Receipt:
     """Judge the patch `data`, what merging the branch `ref` would change, or the user's own `uncommitted` work.
 
-    `name` is that of the patch's file.
+    `name` is that of the patch's file, or says where the branch is from. `begun` is told the run's folder first.
     """
     if (data is not None) + bool((ref or "").strip()) + uncommitted != 1:
         raise InputError("Name what to verify: one of --patch FILE, --from REF and --uncommitted.")
@@ -66,13 +75,18 @@ def verify_patch(
             patch = _patch_of_work(run, stage, own_work)
         else:
             patch = _patch_of_branch(run, stage, ref) if ref else _patch_as_given(run, stage, data or b"")
-        run.folder.save_patch(patch.data)
-        judgement = stage.finish.judge(patch, stage.deadline)
-        return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
+        return judged_as_it_is(run, stage, patch)
 
-    judged = UNCOMMITTED if own_work else f"branch {ref}" if ref else f"patch {name}" if name else None
+    judged = UNCOMMITTED if own_work else name or f"branch {ref}" if ref else f"patch {name}" if name else None
     with new_run(job, caller, "verify", judged=judged) as run:
+        begun(run.folder)
         return carry_out(run, work)
+
+
+def judged_as_it_is(run: Run, stage: Stage, patch: Patch) -> Stop:
+    run.folder.save_patch(patch.data)
+    judgement = stage.finish.judge(patch, stage.deadline)
+    return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
 
 
 def _read_work(job: Job, caller: Caller) -> Uncommitted:

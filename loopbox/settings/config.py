@@ -21,7 +21,7 @@ from .job import AUTO, SETTINGS, Job, Settings, having
 from .remembered import remembered_for
 from .services import ServiceSetting
 from .traits import Trait
-from .values import Hooks, Prices, as_pairs
+from .values import Hooks, Prices, as_pairs, listed
 
 Options = dict[str, Any]
 """Some settings, by name."""
@@ -183,6 +183,11 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
     if name == "env":
         with suppress(ValueError):  # `Job` says what is wrong.
             return as_pairs(value)
+    if name == "mount" and isinstance(items := listed(value), list | tuple):
+        return [
+            os.path.join(folder, os.path.expanduser(one)) if isinstance(one, str) and one[:1] != ":" else one
+            for one in items
+        ]
     if name == "on_green":
         return _in_folder(value, folder)
     if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].has(Trait.PATH) or name == "image"):

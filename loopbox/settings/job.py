@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,8 +22,10 @@ from .values import (
     BoxTexts,
     Count,
     Environment,
+    ExitCodes,
     Hooks,
     HostCommand,
+    Mounts,
     Prices,
     Prose,
     RequestFields,
@@ -32,6 +35,7 @@ from .values import (
     Variables,
     is_image_name,
     only_tunes_replies,
+    split_mount,
 )
 
 AUTO = "auto"
@@ -196,6 +200,15 @@ class Settings(Value):
             "A command in the box, in the model's place.", "CMD", "Model", T.CONTAINED | T.RESUMABLE | T.UNATTENDED
         ),
     ] = None
+    generate_ok: Annotated[
+        ExitCodes,
+        Setting(
+            "The exit codes of --generate that mean success.",
+            "N[,N]",
+            "Model",
+            T.CONTAINED | T.RESUMABLE | T.UNATTENDED,
+        ),
+    ] = (0,)
     agent: Annotated[
         BoxText | None,
         Setting(
@@ -288,6 +301,10 @@ class Settings(Value):
             harmless=lambda services: all(not one.image and one == ServiceSetting(name=one.name) for one in services),
         ),
     ] = ()
+    mount: Annotated[
+        Mounts,
+        Setting("Give boxes a read-only copy of a file or folder, outside the patch.", "PATH:TARGET", "Box", T.BOX),
+    ] = ()
     allow_host: Annotated[
         Texts,
         Setting(
@@ -357,7 +374,17 @@ class Settings(Value):
     ] = 1024**3
 
 
+class Proposal(Value):
+    """What a batch's row gives to be verified, in the place of a task."""
+
+    patch: Path | None = None
+    ref: Text | None = None
+
+
 class Job(Settings):
+    proposal: Proposal | None = None
+    folder: str = ""
+    """Of a `repo` that is a URL, the part to work on."""
     config_files: tuple[ConfigFile, ...] = ()
     """Those that were read for this job. They stay out of the box, should they lie in the source."""
 
@@ -399,6 +426,11 @@ class Job(Settings):
             raise ValueError("--repo-in-image needs --image, and an absolute path such as /testbed")
         if self.network == "open" and self.allow_host:
             raise ValueError("--network open would ignore --allow-host. Give one")
+        places = sorted(
+            f"{place}/" for place in (self.workdir.rstrip("/"), *(split_mount(one)[1] for one in self.mount))
+        )
+        if any(later.startswith(earlier) for earlier, later in pairwise(places)):
+            raise ValueError(f"A --mount may lie neither in nor above {self.workdir} or another. Try /opt/NAME")
         self.require_fit_for_agent()
         return self
 

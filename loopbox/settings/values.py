@@ -1,6 +1,7 @@
 """The types of settings, each as lenient as people write it."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,9 +34,9 @@ def as_pairs(value: object) -> object:
 
 
 def _by_commas(value: object) -> object:
-    items = listed(value)
+    items = [value] if isinstance(value, int) else listed(value)
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
-        return value
+        return items
     return sorted({word.replace("_", "-") for item in items for word in re.split(r"[,\s]+", item.lower()) if word})
 
 
@@ -66,12 +67,29 @@ def check_instruction(text: str) -> None:
         raise InputError(f"The instruction {error}.", setting="instruction") from None
 
 
+def split_mount(text: str) -> tuple[Path, str]:
+    """Raises ValueError."""
+    source, _, target = text.removesuffix(":ro").rpartition(":")
+    target = posixpath.normpath("/" + target.lstrip("/")) if target.startswith("/") else ""
+    if not (source and target) or re.fullmatch(r"/(tmp|etc|home|home/loopbox|(dev|proc|sys)(/.*)?)?", target):
+        raise ValueError(
+            "should be PATH:TARGET, where TARGET is a place of its own in the box, as in ./fix.py:/opt/fix.py"
+        )
+    return Path(source), target
+
+
+def _mount(text: str) -> str:
+    return "{}:{}".format(*split_mount(text))
+
+
 Prose = Annotated[str, AfterValidator(_utf_8)]
 Text = Annotated[str, AfterValidator(_no_nul)]
 """It may name a file, so it may hold any bytes."""
 BoxText = Annotated[Text, AfterValidator(_utf_8)]
 BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(listed)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
+Mounts = Annotated[tuple[Annotated[Text, AfterValidator(_mount)], ...], BeforeValidator(listed), Field(max_length=50)]
+ExitCodes = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], BeforeValidator(_by_commas), Field(min_length=1)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(listed)]
 Environment = Annotated[dict[Variable, BoxText], BeforeValidator(as_pairs)]

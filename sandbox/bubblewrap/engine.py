@@ -185,6 +185,8 @@ class BubblewrapBox(ShellBox):
         words += [word for path in _python_paths() for word in _read_only(path)]
         if not _PYTHON.with_name("python").exists():
             words += ["--dir", "/opt/bin", "--symlink", str(_PYTHON), "/opt/bin/python"]
+        for copy in policy.copies:
+            words += [*_folders_to(copy.target), "--ro-bind", str(copy.source), copy.target]
         words += [*_folders_to(policy.workdir), "--ro-bind" if policy.read_only_workspace else "--bind"]
         words += [str(self._folder), policy.workdir, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         # Before Linux 5.14 the limit on processes is shared with the user's others, outside the box.

@@ -184,6 +184,7 @@ def _mounted(blueprint: Blueprint, folder: Path, etc: dict[str, str], deadline: 
     prepare(folder, blueprint.identity if os.getuid() == 0 else None, deadline)
     with ExitStack() as stack:
         mounts = [Mount(str(folder), policy.workdir, policy.read_only_workspace)]
+        mounts += [Mount(str(copy.source.resolve()), copy.target, True) for copy in policy.copies]
         try:
             # Beside the workspace, so that an engine sees both or neither, and no patch can hold them.
             beside = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent, prefix=".box-")))

@@ -5,6 +5,7 @@ that is replaced, and can be read when the box has no memory or pids left.
 """
 
 import io
+import posixpath
 import shlex
 import shutil
 import tempfile
@@ -13,9 +14,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from loopbox.base.deadline import POLL, Deadline
-from loopbox.base.errors import SandboxError
+from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.tree import Tree
-from loopbox.sandbox.policy import GIB
+from loopbox.sandbox.environment import HOME
+from loopbox.sandbox.identity import Identity
+from loopbox.sandbox.policy import GIB, Copy
 from loopbox.sandbox.shell.channel import STATE, Broken, Channel, ShellCall
 
 from .archive import pack_files, pack_folder, reshape, unpack
@@ -25,7 +28,8 @@ from .disk import size_of
 from .listing import LIST, FileState, parse_listing
 from .stream import ask, endpoint
 
-_ETC = "/.loopbox-etc"
+_ETC, _COPIES = "/.loopbox-etc", "/.loopbox-copy-"
+_ROOT = Identity(0, 0)
 _ARGUMENT_BYTES = 24_000
 _LISTING_BYTES = 512 * 1024**2
 
@@ -40,7 +44,8 @@ class Volume:
         config = bare_config(blueprint.image["Id"], blueprint.labels)
         config["User"] = "0:0"  # or its shells would get no capabilities
         options = {"NoCopy": True, "Labels": blueprint.labels}
-        targets = [blueprint.policy.workdir, *([_ETC] if etc else [])]
+        self._places = {folder: f"{_COPIES}{n}" for n, folder in enumerate(map(_folder_for, blueprint.policy.copies))}
+        targets = [blueprint.policy.workdir, *([_ETC] if etc else []), *self._places.values()]
         config["HostConfig"] |= {
             "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
             "Tmpfs": {STATE: "rw,exec,size=16m"},
@@ -50,7 +55,7 @@ class Volume:
 
     def fill(self, deadline: Deadline) -> list[Mount]:
         """Copy the folder in. Returns the mounts that give it to a box."""
-        api, policy = self._blueprint.api, self._blueprint.policy
+        policy = self._blueprint.policy
         self._holder.start(deadline)
         owner, links = self._blueprint.identity, list[tuple[str, str]]()
         self._upload(policy.workdir, pack_folder(self._folder, owner, deadline, links.append), deadline)
@@ -62,10 +67,18 @@ class Volume:
         mounts = [Mount(self._holder.id, policy.workdir, policy.read_only_workspace, "container")]
         if self._etc:  # A volume cannot be mounted on a file, so the box gets a copy of the whole folder.
             self._upload(_ETC, pack_files(self._etc), deadline)
-            state = ask("describe a container", lambda: api.inspect_container(self._holder.id), deadline)
-            (name,) = (mount["Name"] for mount in state["Mounts"] if mount["Destination"] == _ETC)
-            mounts.append(Mount(name, "/etc", not policy.writable_root, "volume"))
-        return mounts
+            mounts.append(Mount(self._name_of(_ETC, deadline), "/etc", not policy.writable_root, "volume"))
+        for copy in policy.copies:
+            place, around = self._places[_folder_for(copy)], shlex.quote(_folder_for(copy))
+            self._run(f"chmod 755 {place}", lambda data: None, deadline)
+            if is_file := copy.source.is_file():
+                self._run(f"[ ! -d {around} ] || cp -an {around}/. {place}", lambda data: None, deadline, tolerated=1)
+            self._upload(place, pack_folder(copy.source.parent if is_file else copy.source, _ROOT, deadline), deadline)
+        return mounts + [Mount(self._name_of(at, deadline), path, True, "volume") for path, at in self._places.items()]
+
+    def _name_of(self, place: str, deadline: Deadline) -> str:
+        state = ask("describe a container", lambda: self._blueprint.api.inspect_container(self._holder.id), deadline)
+        return next(str(mount["Name"]) for mount in state["Mounts"] if mount["Destination"] == place)
 
     def sync(self, deadline: Deadline) -> None:
         """One listing, then only the files that differ from the last one. Cut short, it can be run again."""
@@ -158,3 +171,14 @@ def _batches(paths: list[bytes]) -> Iterator[list[bytes]]:
         size += len(path) + 5
     if batch:
         yield batch
+
+
+def _folder_for(copy: Copy) -> str:
+    """A volume cannot be mounted on a file, so a file comes with a copy of the folder around its target."""
+    folder = copy.target if copy.source.is_dir() else posixpath.dirname(copy.target)
+    if folder in ("/", "/etc", "/tmp", HOME):
+        raise InputError(
+            f"This engine takes files only in volumes, so --mount cannot put one right in {folder}. Give it a folder "
+            "of its own, such as /opt/tools."
+        )
+    return folder

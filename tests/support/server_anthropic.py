@@ -37,7 +37,8 @@ def view(body):
     tools = [tool["name"] for tool in body.get("tools", [])]
     require(len(set(tools)) == len(tools), "tools: Tool names must be unique")
     for tool in body.get("tools", []):
-        only_fields(tool, "name description input_schema strict cache_control", "tools")
+        only_fields(tool, "type name description input_schema strict cache_control", "tools")
+        require(tool.get("type", "custom") == "custom", "tools.type: this tool would run at the provider")
         require(tool["input_schema"].get("type") == "object", "input_schema.type: Input should be 'object'")
         require(not {"oneOf", "allOf", "anyOf"} & set(tool["input_schema"]), "input_schema does not support oneOf")
     turns = merged(body["messages"])

@@ -61,6 +61,12 @@ def check_reasoning(items):
             )
 
 
+def begun(item):
+    return {
+        name: type(value)() if name in ("content", "summary", "arguments") else value for name, value in item.items()
+    }
+
+
 def events(turn, usage, body):
     items, mark = list(turn.blocks), uuid.uuid4().hex[:12]
     if turn.thinking is not None:
@@ -77,7 +83,7 @@ def events(turn, usage, body):
     response = {"id": "resp_1", "object": "response", "model": body["model"], "error": None}
     yield {"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}
     for index, item in enumerate(items):
-        yield {"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"]}}
+        yield {"type": "response.output_item.added", "output_index": index, "item": begun(item)}
         if item["type"] == "message":
             yield from ({"type": "response.output_text.delta", "delta": piece} for piece in pieces(turn.text))
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
@@ -86,5 +92,6 @@ def events(turn, usage, body):
     if usage:
         details = {"cached_tokens": usage["cached"], "cache_write_tokens": usage["written"]}
         counts = {"input_tokens": usage["input"], "output_tokens": usage["output"]}
+        counts["total_tokens"] = sum(counts.values())
         response["usage"] = {**counts, "input_tokens_details": details}
     yield {"type": f"response.{status}", "response": response}

@@ -79,16 +79,29 @@ def plan_commit(scratch: Scratch, patch: bytes, folder: Path, branch: str, start
 
 def make_commit(scratch: Scratch, plan: CommitPlan, message: str) -> str:
     """Returns its id. The branch appears whole or not at all."""
-    text = encodable(message).replace("\0", "").strip().encode() + b"\n"
     author, committer = (_identity(plan.git, role, scratch.deadline) for role in ("AUTHOR", "COMMITTER"))
-    head = f"commit refs/heads/{plan.branch}\nmark :1\nauthor {author}\ncommitter {committer}\ndata {len(text)}\n"
+    return _import(scratch, plan, f"author {author}\ncommitter {committer}", message, "get-mark :1")
+
+
+def make_tree(scratch: Scratch, plan: CommitPlan) -> str:
+    """The id of the tree that such a commit would have. Its branch is made too, so use a repository of your own."""
+    return _import(scratch, plan, "committer <> 0 +0000", "", 'ls :1 ""').split()[2]
+
+
+def as_message(text: str) -> bytes:
+    return encodable(text).replace("\0", "").strip().encode() + b"\n"
+
+
+def _import(scratch: Scratch, plan: CommitPlan, people: str, message: str, question: str) -> str:
+    text = as_message(message)
+    head = f"commit refs/heads/{plan.branch}\nmark :1\n{people}\ndata {len(text)}\n"
     script = [os.fsencode(head), text, f"from {plan.parent}\n".encode() if plan.parent else b""]
     script += [b"D %s\n" % quote(path) for path, entry in plan.edits.items() if not entry]
     for path, entry in plan.edits.items():
         if entry:
             content = scratch.read(entry)
             script += [b"M %o inline %s\ndata %d\n" % (entry.mode, quote(path), len(content)), content]
-    stream = b"".join([*script, b"\nget-mark :1\ndone\n"])
+    stream = b"".join([*script, f"\n{question}\ndone\n".encode()])
     scratch.deadline.check()
     try:  # No signal cuts this short: a killed git would leave its lock on the branch.
         return plan.git("fast-import", "--quiet", "--done", stdin=stream, deadline=Deadline()).decode().strip()
@@ -149,7 +162,7 @@ class Parent:
 
     def __init__(self, attributes: Attributes, root: Path, commit: str | None) -> None:
         self._attributes, self._scratch, self._lead = attributes, attributes.scratch, attributes.lead
-        self._submodules: set[str] = set()
+        self.submodules: set[str] = set()
         self._unread: set[str] = set()
         self._files = dict(self._list(attributes.git, root, commit, "")) if commit else {}
         self._loaded: dict[str, TreeEntry] = {}
@@ -163,7 +176,7 @@ class Parent:
                 bits = int(mode, 8) if int(mode, 8) in (LINK, PROGRAM) else FILE
                 yield under + name, Committed(git, bits, oid, int(size) if size.isdecimal() else -1)
                 continue
-            self._submodules.add(under + name)
+            self.submodules.add(under + name)
             if (inner := repository_at(root / name)) and inner.commit(oid, deadline):
                 yield from self._list(inner, root / name, oid, f"{under}{name}/")
             else:
@@ -180,7 +193,7 @@ class Parent:
         """The edits that put the patch on this commit, and those of its files that come out unlike the checked ones."""
         lead, originals = self._lead, self._scratch.originals(wanted)
         named = {lead + path for path in wanted}
-        if inside := [name.removeprefix(lead) for name in self._submodules & (named | folders_of(named))]:
+        if inside := [name.removeprefix(lead) for name in self.submodules & (named | folders_of(named))]:
             message = f"The patch changes files in the submodule {listed(inside)}, which a commit here cannot hold."
             raise Conflict(f"{message} Apply it without --branch.", inside, "submodule")
         added = self._attributes.add(wanted, self.load)

@@ -75,18 +75,23 @@ def diff_from(
 
 @contextmanager
 def _borrowing(git: Git, ours: str) -> Iterator[Git]:
-    """A repository with the objects of `git`. A merge writes objects, and runs the drivers that a config names."""
-    shared = common_directory(git)
+    """A merge writes objects, and runs the drivers that a config names."""
     with tempfile.TemporaryDirectory(prefix="loopbox-") as name:
-        folder = Path(name)
-        init_bare(folder, algorithm_of(ours))
-        (folder / "objects/info").mkdir()
-        (folder / "objects/info/alternates").write_bytes(quote(str(shared / "objects")) + b"\n")
-        with (folder / "config").open("a") as config:
+        scratch = borrower(git, ours, Path(name))
+        with (scratch.directory / "config").open("a") as config:
             config.write(f"[attr]\n\ttree = {ours}\n")  # For `merge=union` and its like.
-        with suppress(FileNotFoundError):
-            shutil.copyfile(shared / "shallow", folder / "shallow")
-        yield Git(folder)
+        yield scratch
+
+
+def borrower(git: Git, commit: str, folder: Path) -> Git:
+    """A new repository that has the objects of `git`, such as `commit`, and none of its settings, hooks or branches."""
+    shared = common_directory(git)
+    init_bare(folder, algorithm_of(commit))
+    (folder / "objects/info").mkdir()
+    (folder / "objects/info/alternates").write_bytes(quote(str(shared / "objects")) + b"\n")
+    with suppress(FileNotFoundError):
+        shutil.copyfile(shared / "shallow", folder / "shallow")
+    return Git(folder)
 
 
 def _merge(git: Git, ours: str, theirs: str, deadline: Deadline) -> tuple[str, list[str]]:

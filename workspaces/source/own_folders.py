@@ -21,7 +21,8 @@ _TRACE = rb'\{"type": ?"started",'
 _MANIFEST = rb'\{"tree":'
 _CLONE = rb"\* -text -eol -filter"
 _RUN = _Kind(
-    "baseline.git hidden lock patch.diff receipt.json report.html reserve scratch trace.jsonl workspace",
+    "baseline.git hidden lock mounts patch.diff published.jsonl publishing receipt.json report.html"
+    " reserve scratch trace.jsonl workspace",
     (
         {"baseline.git/manifest.json": _MANIFEST},
         {"trace.jsonl": _TRACE, "receipt.json": b""},
@@ -29,8 +30,8 @@ _RUN = _Kind(
     ),
 )
 _BATCH = _Kind(
-    ".patches.sha256 batch.json journal.jsonl lock patches predictions.jsonl report.html"
-    " results.csv results.jsonl runs",
+    ".patches.sha256 batch.json journal.jsonl lock patches predictions.jsonl published.jsonl publishing"
+    " report.html results.csv results.jsonl runs",
     (
         {"batch.json": rb'(?s)(?=.*"format": ?\d)(?=.*"version": ?")(?=.*"jobs": ?\d)'},
         {"journal.jsonl": b"", "results.jsonl": b"", "lock": b""},

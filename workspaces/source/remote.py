@@ -19,6 +19,8 @@ from loopbox.base.urls import URL, without_login
 from loopbox.workspaces.git import Git, GitError, users_environment
 from loopbox.workspaces.store.objects import algorithm_of, init_bare
 
+from .sites import site_of
+
 _SCP = re.compile(r"(\w[\w.-]*@[\w.\[\]-]+|\w[\w-]*(\.[\w-]+)+):")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LOOPBOX_GIT_USER" "$LOOPBOX_GIT_PASSWORD"; }; f'
@@ -74,14 +76,14 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
             return clone.commit(kept, deadline)
         except GitError as error:
             if not re.search("remote ref|not our ref|unadvertised|shallow|invalid refspec", error.said):
-                raise _unreachable(url, error) from None
+                raise unreachable(url, error) from None
     if not whole:
         return None
     try:  # A short id, or something like main~2: only a whole clone can tell what it means.
         specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         _download(clone, url, (*command, "--prune", "--update-head-ok"), *specs, deadline=deadline)
     except GitError as error:
-        raise _unreachable(url, error) from None
+        raise unreachable(url, error) from None
     if relative := re.fullmatch(r"HEAD([~^].*)", ref):
         return clone.commit(f"{_fetch(clone, url, 'HEAD', whole, deadline)}{relative[1]}", deadline)
     return clone.commit(ref, deadline)
@@ -90,13 +92,13 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
 def _download(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> None:
     """A clone is made before the server has said which hash it uses. Asking first would cost every user a request."""
     try:
-        _ask(clone, url, command, *refs, deadline=deadline)
+        ask_server(clone, url, command, *refs, deadline=deadline)
     except GitError as error:
         if not (theirs := re.search(r"mismatched algorithms: client \w+; server (sha1|sha256)", error.said)):
             raise
         remove_tree(clone.directory)
         init_bare(clone.directory, theirs[1])
-        _ask(clone, url, command, *refs, deadline=deadline)
+        ask_server(clone, url, command, *refs, deadline=deadline)
 
 
 def advertised(url: str, ref: str | None, deadline: Deadline) -> str:
@@ -115,12 +117,30 @@ def tags_on(url: str, deadline: Deadline) -> dict[str, str]:
 
 def _list(url: str, pattern: str, deadline: Deadline) -> str:
     try:
-        return _ask(Git(Path("/nonexistent")), url, ("ls-remote",), pattern, deadline=deadline).decode(errors="replace")
+        return ask_server(Git(Path("/nonexistent")), url, ("ls-remote",), pattern, deadline=deadline).decode(
+            errors="replace"
+        )
     except GitError as error:
-        raise _unreachable(url, error) from None
+        raise unreachable(url, error) from None
 
 
-def _ask(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> bytes:
+def fetched(url: str) -> Git:
+    """The clone in which `fetch` keeps single commits. It may not exist."""
+    return Git(private_cache("clones") / _digest(without_login(url)) / "tips")
+
+
+def ask_server(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> bytes:
+    """If the server wants a login that git does not have, the user's token for that forge is tried."""
+    try:
+        return _run(clone, url, command, refs, deadline)
+    except GitError as error:
+        site = site_of(url) if "could not read Username" in error.said else None
+        if not site or site.signed(url) == url:
+            raise
+        return _run(clone, site.signed(url), command, refs, deadline)
+
+
+def _run(clone: Git, url: str, command: tuple[str, ...], refs: tuple[str, ...], deadline: Deadline) -> bytes:
     env = users_environment() | {
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_ASKPASS": "",
@@ -143,10 +163,10 @@ def _ask(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: D
     return Git(clone.directory, env)(*command, "--", without_login(url), *refs, deadline=deadline)
 
 
-def _unreachable(url: str, error: GitError) -> InputError:
+def unreachable(url: str, error: GitError) -> InputError:
     return InputError(
         f"Cannot fetch {one_line(without_login(url), 300)}: {error.said} Check the address. loopbox never asks for "
-        "a password: a private repository needs a credential helper, an ssh agent or a token in the URL."
+        "a password: a private repository needs a credential helper, an ssh agent, its forge's token or one in the URL."
     )
 
 

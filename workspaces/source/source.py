@@ -38,6 +38,8 @@ class Source:
     personal: bool = True
     """False for a folder that is not the user's: neither their credentials nor their ignore file concern it."""
     caches: Caches = NO_CACHES
+    prefix: str = ""
+    """The folder to copy, of a URL's repository."""
     as_first_release: bool = False
     """List what release 0.1 copied. Only for comparing with a digest that it stored."""
 
@@ -99,8 +101,8 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             check_source(source)
             git, commit = fetch(source.location, source.ref, deadline)
             listing = Listing(source.max_files, source.max_bytes)
-            list_commit(listing, git, commit, deadline, url=source.location)
-            return listing, _origin(listing, without_login(source.location), None, "", commit)
+            list_commit(listing, git, commit, deadline, prefix=source.prefix, url=source.location)
+            return listing, _origin(listing, without_login(source.location), None, source.prefix, commit)
         place = locate(source.location)
         listing = Listing(source.max_files, source.max_bytes, place.folder, _selection(source, place.folder))
         head: str | None

@@ -26,6 +26,7 @@ from loopbox.record.events import Copied, Entry, Inputs, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder, append
 from loopbox.runner.inputs import source_of
+from loopbox.runner.mounts import kept_mounts
 from loopbox.runner.provenance import confined, is_own, require_plain_files
 from loopbox.runner.run import Caller, new_run
 from loopbox.settings.config import Options
@@ -102,6 +103,8 @@ class RayExecutor:
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
         with new_run(job.model_copy(update={"secret": ()}), caller, inputs=inputs) as run:
             begun(run.folder)
+            run.folder.scratch.mkdir()
+            kept_mounts(job, run.folder, inputs, caller.exclude, caller.deadline)
             _record(run.folder, job, inputs, caller)
         return self._send(run.folder, inputs, circumstances(job), caller)
 

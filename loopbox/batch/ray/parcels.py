@@ -55,4 +55,4 @@ def unpack(parcel: Parcel, into: Path) -> None:
         if piece.data is not None:
             with path.open("ab" if piece.offset else "wb") as file:
                 file.write(piece.data)
-            path.chmod(0o755 if piece.executable else 0o644)
+        path.chmod(0o755 if piece.executable or piece.data is None else 0o644)

@@ -25,7 +25,7 @@ from loopbox.settings.config import (
     still_in_force,
     validated,
 )
-from loopbox.settings.job import SETTINGS, Job, Settings, having
+from loopbox.settings.job import SETTINGS, Job, Proposal, Settings, having
 from loopbox.settings.traits import Trait
 from loopbox.settings.trust import tightened
 
@@ -55,6 +55,7 @@ class ListedJob:
     implied: Options | None
     """What a SWE-bench instance needs, unless a flag says otherwise."""
     has_own_id: bool
+    proposal: Proposal | None
 
     @property
     def is_instance(self) -> bool:
@@ -151,14 +152,16 @@ class JobList:
         options = self.options(listed)
         if "repo" not in options and not options.get("repo_in_image"):
             raise InputError("the job has no `repo`. Give it one, or give all jobs one with --repo.")
-        return make_job({"repo": ".", **options})
+        return make_job({"repo": ".", **options, "proposal": listed.proposal})
 
     def _list(self, rows: list[Row]) -> list[ListedJob]:
-        problems, written, settings = Problems(self.name), [], []
+        problems, written, settings, proposals = Problems(self.name), [], [], []
         for number, row in enumerate(rows, 1):
             try:
                 values, implied = self._values(row.given)
-                settings.append((self._settings({k: v for k, v in values.items() if k != "id"}), implied))
+                own = self._settings({k: v for k, v in values.items() if k not in ("id", "patch", "from")})
+                settings.append((own, implied))
+                proposals.append(self._proposal(values))
                 written.append(values)
             except InputError as error:
                 problems.add(number, row.line, error)
@@ -170,7 +173,7 @@ class JobList:
                 other = position(twin + 1, rows[twin].line)
                 clash = f"the id `{one_line(name)}` is that of" if has_own_id else "this is the same job as"
                 problems.add(place + 1, line, InputError(f"{clash} {other}. Remove one, or give each its own id."))
-            listed.append(ListedJob(name, file_name, place + 1, line, *settings[place], has_own_id))
+            listed.append(ListedJob(name, file_name, place + 1, line, *settings[place], has_own_id, proposals[place]))
         problems.raise_any()
         return listed
 
@@ -186,6 +189,18 @@ class JobList:
             if name := encodable(str(name)).strip():
                 values["id"] = name
         return values, implied
+
+    def _proposal(self, values: Options) -> Proposal | None:
+        patch, ref = values.get("patch"), values.get("from")
+        if patch is None and ref is None:
+            return None
+        if (
+            (patch is None) == (ref is None)
+            or not isinstance(patch or ref, str | int | os.PathLike)
+            or "\0" in str(patch or ref)
+        ):
+            raise InputError("a job verifies either the file that `patch` names, or the branch that `from` names.")
+        return Proposal(patch=self.folder / os.path.expanduser(str(patch))) if patch else Proposal(ref=str(ref))
 
     def _keyed(self, given: Mapping[Any, Any]) -> Options:
         values = {_key_of(str(key)): value for key, value in given.items()}

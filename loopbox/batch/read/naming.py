@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from loopbox.base.urls import without_login
@@ -30,7 +31,7 @@ def ids_for(jobs: Sequence[Values], default_repo: str) -> list[str]:
         name,
         lambda job: "/".join(re.split("[/:]", path(job))[-2:]),
         path,
-        lambda job: f"{name(job)}-{short_hash(path(job) + str(job.get('task')))}",
+        lambda job: f"{name(job)}-{_subject(job) or short_hash(path(job) + str(job.get('task')))}",
         lambda job: f"{name(job)}-{short_hash(str(sorted(job.items())))}",
     ]
     ids = [job.get("id", "") for job in jobs]
@@ -41,6 +42,10 @@ def ids_for(jobs: Sequence[Values], default_repo: str) -> list[str]:
         uses = Counter(ids) if unnamed else Counter()
         unnamed = [place for place in unnamed if uses[ids[place]] > 1 or not ids[place].strip(".")]
     return ids
+
+
+def _subject(job: Values) -> str:
+    return Path(str(job["patch"])).stem if job.get("patch") else str(job.get("from") or "")
 
 
 def safe_name(text: str) -> str:

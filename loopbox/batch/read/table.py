@@ -15,7 +15,7 @@ from loopbox.settings.traits import Trait
 
 from . import swebench
 
-KEYS = frozenset({"id", *SETTINGS})
+KEYS = frozenset({"id", "patch", "from", *SETTINGS})
 _SEPARATORS = ",;\t|"
 _FIRST_LINES = 200
 _SINGULAR = {"checks": "check", "allow_hosts": "allow_host", "repos": "repo", "repository": "repo", "job": "id"}

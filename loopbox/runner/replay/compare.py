@@ -15,6 +15,7 @@ from loopbox.checks.results import Judgement, Verdict
 from loopbox.record.events import Copied, Inputs
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
+from loopbox.runner.mounts import copy_mounts
 from loopbox.runner.prepare import prepare
 from loopbox.runner.run import Caller, Run, passing_run
 from loopbox.runner.stage import Stage
@@ -92,6 +93,7 @@ def _prepared(
     assert ledger.origin
     with passing_run(job, caller, Inputs(ledger.started.inputs.checks)) as run:
         copy_recorded(folder.baseline, run.folder.baseline, run.stopper)
+        copy_mounts(folder, run.folder, job)
         run.emit(Copied(ledger.origin))
         with prepare(run) as stage:
             yield run, stage

@@ -61,6 +61,12 @@ def test_usage_is_asked_for_and_shown_only_to_an_agent_that_wants_it(gateway):
     assert [event.reply.usage.estimated for event in relay.of(Replied, 3)] == [False, False, True]
 
 
+def test_a_temperature_that_the_model_refuses_is_left_out(gateway):
+    relay = gateway()
+    assert [ask(relay, "anthropic", temperature=0).status_code for _ in range(2)] == [200, 200]
+    assert (len(relay.server.refused), len(relay.of(Replied, 2))) == (1, 2)
+
+
 def test_a_stream_is_passed_on_as_it_comes_and_if_abandoned_is_hung_up_on_and_counted(gateway):
     relay = gateway([say("word " * 300, fault="stall")], limits=Limits(token_budget=50))
     with relay.http.stream("POST", PATHS["chat"], json=body("chat")) as response:

@@ -1,0 +1,139 @@
+"""`publish` and `status` at the terminal: the preview, the question, and a line for each job."""
+
+import json
+import select
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from loopbox.base.deadline import POLL
+from loopbox.base.text import count, one_line, some
+from loopbox.publish.carry_out import carry_out
+from loopbox.publish.context import Context
+from loopbox.publish.plan import Plan, plan_all
+from loopbox.record.published import Publication, totals_text
+from loopbox.record.store import RunFolder
+
+from .apply_view import show_review
+from .screen import Part, Screen
+
+T = TypeVar("T")
+_STYLES = {"merged": "green", "conflicting": "red", "failing": "red", "unpublished": "yellow", "closed": "dim"}
+_FIELDS = {"job", "branch", "base", "remote", "state", "commit", "number", "url", "conflicts", "ci", "problem"}
+_STEPS = {"check": "merge, check again, ", "repair": "repair, "}
+
+
+class Publisher:
+    """Each command returns its exit status."""
+
+    def __init__(self, screen: Screen, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+        self._screen, self._yes, self._dry_run, self._as_json = screen, yes, dry_run, as_json
+        self._lock = threading.Lock()
+
+    def say(self, text: str) -> None:
+        with self._lock:
+            self._screen.line((one_line(text, 1000), "dim"))
+
+    def publish(self, context: Context, branch: str | None, run: RunFolder | None) -> int:
+        screen, plans = self._screen, plan_all(context, context.branch_name(branch), run)
+        if possible := [plan for plan in plans if plan.step != "blocked"]:
+            screen.table(["JOB", "PATCH", "WHERE", "WHAT"], list(map(_preview, possible)))
+        elif not plans:
+            screen.line("No job has passed with a patch. If the batch had no checks, add --allow-unchecked.")
+        for plan in possible:
+            if plan.work and plan.merged:
+                show_review(
+                    screen, plan.work.ledger.receipt(None).review, most=5, lead=f"{one_line(plan.record.job)}: "
+                )
+        show_problems(screen, blocked := [(plan.record.job, plan.why) for plan in plans if plan.step == "blocked"])
+        if not self._agreed(context, "published", asks=any(plan.step != "nothing" for plan in possible)):
+            self._print(
+                [plan.record.model_copy(update={"problem": dict(blocked).get(plan.record.job)}) for plan in plans]
+            )
+            return int(bool(blocked) or not self._dry_run)
+        return self._each(context, carry_out, plans, told={job for job, _ in blocked})
+
+    def withdraw(self, context: Context, branch: str | None) -> int:
+        from loopbox.publish.follow import withdrawn
+
+        name = context.branch_name(branch)
+        out = [one for one in context.records.values() if one.name == name and one.commit and one.state != "merged"]
+        if not out:
+            self._screen.line(f"Nothing is out on {one_line(name)}.")
+        else:
+            self._screen.table(
+                ["JOB", "WOULD CLOSE", "AND DELETE"], [[one_line(r.job), r.url or "", r.branch] for r in out]
+            )
+        if not self._agreed(context, "closed", asks=bool(out)):
+            self._print(out)
+            return int(not self._dry_run)
+        return self._each(context, withdrawn, out, told=set())
+
+    def _agreed(self, context: Context, done: str, *, asks: bool) -> bool:
+        if self._dry_run:
+            self._screen.line(f"This was a dry run. Nothing was {done}.")
+            return False
+        if self._yes or not asks:
+            return True
+        if sys.stdin.isatty():
+            self._screen.write("Go ahead? [y/N] ")
+            while not select.select([sys.stdin], [], [], POLL)[0]:
+                context.deadline.check()
+            if sys.stdin.readline().strip().lower() in ("y", "yes"):
+                return True
+        self._screen.line(f"Nothing was {done}. To go ahead without a question, add --yes.")
+        return False
+
+    def _each(
+        self, context: Context, work: Callable[[Context, T], Publication], items: Sequence[T], told: set[str]
+    ) -> int:
+        def shown(item: T) -> Publication:
+            if not (record := work(context, item)).problem:
+                with self._lock:
+                    self._screen.line(
+                        standing(record, 12), one_line(record.job, 60), f"  {record.url or record.branch}"
+                    )
+            return record
+
+        records = context.each(shown, items)
+        show_problems(self._screen, [(one.job, one.problem) for one in records if one.problem and one.job not in told])
+        if len(records) > 1:
+            self._screen.line(f"{count(len(records), 'job')}: {totals_text(records)}.")
+        self._print(records)
+        return int(any(record.problem for record in records))
+
+    def _print(self, records: Iterable[Publication]) -> None:
+        if self._as_json:
+            print_json(records)
+
+
+def print_json(records: Iterable[Publication]) -> None:
+    print(json.dumps([{**one.model_dump(include=_FIELDS), "status": one.standing} for one in records], indent=2))
+
+
+def standing(record: Publication, width: int = 0) -> Part:
+    return record.standing.ljust(width), _STYLES.get(record.standing, "")
+
+
+def show_problems(screen: Screen, problems: Iterable[tuple[str, str]]) -> None:
+    """Each once, however many jobs have it."""
+    jobs = defaultdict(list)
+    for job, problem in problems:
+        jobs[problem].append(job)
+    for problem, names in jobs.items():
+        screen.line((f"{some(names, 5)}: {one_line(problem, 1000)}", "red"))
+
+
+def _preview(plan: Plan) -> list[Part]:
+    record, saved, target = plan.record, plan.work and plan.work.ledger.saved, plan.target
+    assert target
+    size = f"{count(len(saved.files_changed), 'file')}, +{saved.added} -{saved.removed}" if saved else ""
+    on_forge, what = target.on_forge, plan.why
+    if plan.step != "nothing":
+        pushing = f"{_STEPS.get(plan.step, '')}push" + " to your fork" * bool(on_forge and on_forge.forks)
+        pull = on_forge.pull if on_forge else None
+        opening = f"keep #{pull.number} up to date" if pull else "open a pull request" * bool(on_forge)
+        what = ", ".join(filter(None, [pushing * (plan.step != "describe"), opening])) or "It is up to date."
+    return [one_line(record.job, 40), size, one_line(f"{record.remote} {record.branch} -> {record.base}", 300), what]

@@ -1,0 +1,142 @@
+"""JSON over HTTP with one forge. The token goes to no other address, whatever a redirect or a link to a page says."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+
+from loopbox.agent.models.errors import asked_wait
+from loopbox.agent.models.loose_json import Json, at, mappings
+from loopbox.base.deadline import Deadline, in_background
+from loopbox.base.errors import LoopboxError
+from loopbox.base.secrets import Masker
+from loopbox.base.text import one_line
+from loopbox.workspaces.source.sites import Site
+
+from .pacing import Pace, take_turn
+
+Say = Callable[[str], None]
+_TRIES = 6
+_LONGEST_WAIT = 3700
+_MOST_PAGES = 5000
+
+
+class ForgeError(LoopboxError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """None if no answer came."""
+
+
+class Api:
+    def __init__(self, site: Site, base: str, pace: Pace, deadline: Deadline, say: Say) -> None:
+        self.site, self.deadline, self._base, self._pace, self._say = site, deadline, base, pace, say
+        self._mask, self._paused_until = Masker([site.token]), 0.0
+        headers = {"Accept": "application/json", "User-Agent": "loopbox"}
+        headers |= {"Authorization": f"Bearer {site.token}"} if site.token else {}
+        on_this_machine = httpx2.URL(base).host in ("localhost", "127.0.0.1", "::1")
+        self._http = httpx2.Client(
+            headers=headers, timeout=httpx2.Timeout(120, connect=10), trust_env=not on_this_machine
+        )
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self._json(self._ask("GET", path, query, None))
+
+    def write(self, method: str, path: str, **body: Any) -> Any:
+        return self._json(self._ask(method, path, {}, body))
+
+    def pages(self, path: str, inner: str = "", **query: Any) -> Iterator[Json]:
+        """Every item of a list, which each answer has at its top or under `inner`."""
+        for page in range(1, _MOST_PAGES):
+            response = self._ask("GET", path, {**query, "page": page}, None)
+            items = mappings(self._json(response), *filter(None, [inner]))
+            yield from items
+            if not (items and ("next" in response.links or response.headers.get("x-next-page"))):
+                return
+        raise ForgeError(f"The list at {self.site.root} has over {_MOST_PAGES:,} pages. Ask for less.")
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _ask(self, method: str, path: str, query: Mapping[str, Any], body: Json | None) -> httpx2.Response:
+        """A POST that may have been carried out is not sent again."""
+        request = self._http.build_request(method, self._base + path, params=query or None, json=body)
+        for attempt in itertools.count(1):
+            self.deadline.sleep(self._paused_until - time.monotonic())
+            if method != "GET":
+                take_turn(self.site.root, self._pace, self.deadline, self._say)
+            response, last = self._send(request, attempt), attempt >= _TRIES
+            if response and response.is_success:
+                return response
+            if response and (moved := self._moved(request, response)) and not last:
+                request = moved
+                continue
+            wait = _rate_limit(response, attempt) if response else None
+            if response and (last or (wait or 0) > _LONGEST_WAIT or (wait is None and not _may_repeat(response))):
+                raise self._refusal(response, wait)
+            if wait is not None:
+                self._say(f"{self.site.root} asks for a wait of {wait:,.0f} s.")
+            self._paused_until = time.monotonic() + (0.1 * 2**attempt if wait is None else wait)
+        raise AssertionError("the last attempt returns or raises")
+
+    def _send(self, request: httpx2.Request, attempt: int) -> httpx2.Response | None:
+        try:
+            return self.deadline.result(in_background(lambda: self._http.send(request)))
+        except httpx2.RequestError as error:
+            if request.method == "POST" or attempt >= _TRIES // 2:
+                said = one_line(self._mask(str(error)), 200)
+                raise ForgeError(f"{self.site.root} does not answer ({said}). Check it, then try again.") from None
+        return None
+
+    def _moved(self, request: httpx2.Request, response: httpx2.Response) -> httpx2.Request | None:
+        """A repository that was renamed."""
+        onward = response.next_request
+        return (
+            onward
+            if onward and onward.method == request.method and str(onward.url).startswith(f"{self._base}/")
+            else None
+        )
+
+    def _json(self, response: httpx2.Response) -> Any:
+        try:
+            return response.json() if response.content else None
+        except (ValueError, RecursionError):
+            raise ForgeError(
+                f"{self.site.root} answered with something other than JSON. Check the address.", 200
+            ) from None
+
+    def _refusal(self, response: httpx2.Response, wait: float | None) -> ForgeError:
+        status, said = response.status_code, ""
+        with suppress(ValueError, RecursionError):
+            body = response.json()
+            details = [at(one, "message") or at(one, "code") for one in mappings(body, "errors")]
+            said = "; ".join(str(part) for part in (at(body, "message") or at(body, "error"), *details) if part)
+        remedy = {
+            401: "Check the token.",
+            403: "Check what the token may do.",
+            404: "It is gone, or the token may not see it.",
+        }.get(status, "Try again later." if status >= 500 else "")
+        remedy = remedy if wait is None else f"Its rate limit is met. Try again in {wait:,.0f} s."
+        what = f"{response.request.method} {one_line(response.request.url.path, 120)}"
+        quoted = f" ({one_line(self._mask(said), 300)})" if said else ""
+        return ForgeError(f"{self.site.root} answered {status} to {what}{quoted}. {remedy}".strip(), status)
+
+
+def _may_repeat(response: httpx2.Response) -> bool:
+    return response.status_code >= 500 and response.request.method != "POST"
+
+
+def _rate_limit(response: httpx2.Response, attempt: int) -> float | None:
+    """The seconds to wait, if the answer is one."""
+    headers, status = response.headers, response.status_code
+    if status not in (403, 429, 503):
+        return None
+    if (asked := asked_wait(headers)) is not None:
+        return asked
+    for lead in ("x-ratelimit", "ratelimit"):
+        if headers.get(f"{lead}-remaining") == "0" and headers.get(f"{lead}-reset", "").isdecimal():
+            return max(0, int(headers[f"{lead}-reset"]) - time.time()) + 1
+    return 30.0 * 2**attempt if status == 429 or "rate limit" in response.text[:2000] else None

@@ -1,0 +1,120 @@
+"""Which forge a host is, and the user's token for it. A token is only ever paired with the host that it belongs to.
+
+A variable's token belongs to the host that its companion names, or else to the public service. `gh` and `glab` are
+asked without those variables, since they would hand their values out for any host.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Literal
+from urllib.parse import quote, unquote, urlsplit
+
+from loopbox.base.errors import InputError
+from loopbox.base.urls import URL, without_login
+
+Kind = Literal["github", "gitlab", "gitea"]
+_PUBLIC: dict[str, Kind] = {
+    "github.com": "github",
+    "gitlab.com": "gitlab",
+    "codeberg.org": "gitea",
+    "gitea.com": "gitea",
+}
+_VARIABLES: list[tuple[Kind, str, str, str]] = [
+    ("github", "GH_TOKEN GITHUB_TOKEN", "GITHUB_SERVER_URL", "github.com"),
+    ("github", "GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN", "GH_HOST", ""),
+    ("gitlab", "GITLAB_TOKEN GITLAB_ACCESS_TOKEN", "GITLAB_HOST GL_HOST CI_SERVER_URL", "gitlab.com"),
+    ("gitea", "GITEA_TOKEN GITEA_SERVER_TOKEN", "GITEA_URL GITEA_HOST GITEA_SERVER_URL", ""),
+    ("gitea", "FORGEJO_TOKEN", "FORGEJO_URL", ""),
+]
+"""The variables of a token, those of its host, and its host without them."""
+_PROGRAMS: dict[Kind, str] = {"github": "gh auth token --hostname", "gitlab": "glab config get token --host"}
+
+
+@dataclass(frozen=True)
+class Site:
+    kind: Kind | None
+    root: str
+    """Of its web pages, without a last slash."""
+    token: str = field(default="", repr=False)
+
+    def path_of(self, url: str) -> str:
+        """Such as `team/app`."""
+        _, _, path = _parts(url)
+        inner = f"/{path}".removeprefix(f"{urlsplit(self.root).path}/") if url.startswith("http") else path
+        return unquote(inner.strip("/").removesuffix(".git"))
+
+    def signed(self, url: str) -> str:
+        """With the token as its login, if it is an address of this site. That form is never stored or shown."""
+        if not (self.token and url.startswith(f"{self.root}/")):
+            return url
+        user = "x-access-token" if self.kind == "github" else "oauth2"
+        return url.replace("://", f"://{user}:{quote(self.token, safe='')}@", 1)
+
+    def require_token(self) -> None:
+        if self.token:
+            return
+        ways = {
+            "github": f"GH_HOST={self.root} and GH_ENTERPRISE_TOKEN" if "//github.com" not in self.root else "GH_TOKEN",
+            "gitlab": f"GITLAB_HOST={self.root} and GITLAB_TOKEN",
+            "gitea": f"GITEA_URL={self.root} and GITEA_TOKEN",
+        }
+        how = ways[self.kind] if self.kind else "; or ".join(ways.values())
+        login = {"github": ", or run gh auth login", "gitlab": ", or run glab auth login"}.get(self.kind or "", "")
+        raise InputError(f"There is no token for {self.root}. Set {how}{login}.", setting="token")
+
+
+def site_of(url: str) -> Site | None:
+    """None for a path or a `file:` URL."""
+    scheme, host, path = _parts(without_login(url))
+    if not host or scheme == "file":
+        return None
+    on_web = scheme in ("http", "https")
+    here = Site(_PUBLIC.get(host), f"{scheme}://{host}" if on_web else f"https://{host.partition(':')[0]}")
+    for site in _declared():
+        theirs = urlsplit(site.root)
+        if f"{here.root}/{path}/".startswith(f"{site.root}/") if on_web else theirs.hostname == host.partition(":")[0]:
+            if site.token:
+                return site
+            here = site
+    return _from_programs(here) if here.root.startswith("https:") else here
+
+
+def _parts(url: str) -> tuple[str, str, str]:
+    if found := URL.match(url):
+        scheme = found["scheme"].lower()
+        host = found["host"].lower().removesuffix({"https": ":443", "http": ":80"}.get(scheme, ""))
+        return scheme, host, found["path"].strip("/")
+    found = re.fullmatch(r"(?:[^/@]+@)?([\w.-]+):(.*)", url)
+    return ("ssh", found[1].lower(), found[2].strip("/")) if found else ("", "", "")
+
+
+def _declared() -> Iterator[Site]:
+    for kind, tokens, hosts, public in _VARIABLES:
+        if address := _first(hosts) or public:
+            scheme, host, path = _parts(without_login(address if "://" in address else f"https://{address}"))
+            token = _first(tokens)
+            if not (token.isascii() and token.isprintable()):
+                raise InputError(f"{tokens.split()[0]} holds a character that no token has. Copy it again.")
+            yield Site(kind, f"{scheme}://{host}/{path}".rstrip("/"), token)
+
+
+def _first(names: str) -> str:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names.split())), "")
+
+
+@cache
+def _from_programs(site: Site) -> Site:
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
+    for kind, command in _PROGRAMS.items():
+        if site.kind in (None, kind):
+            with suppress(OSError, subprocess.SubprocessError):
+                argv = [*command.split(), urlsplit(site.root).netloc]
+                said = subprocess.run(argv, env=env, cwd="/", input=b"", capture_output=True, timeout=20, check=True)
+                if re.fullmatch(rb"[!-~]+", token := said.stdout.strip()):
+                    return replace(site, kind=kind, token=token.decode())
+    return site
