@@ -21,6 +21,8 @@ _CALLS = ("tool_use", "function_call", "custom_tool_call")
 
 def page_of(wire: WireName, body: Json) -> Page:
     items = mappings(body, "input" if wire == "responses" else "messages")[-_MOST_MESSAGES:]
+    tools = [tool for holder in (body, *items) for tool in _tools(holder)]
+    items = [item for item in items if item.get("type") != "additional_tools"]
     system = [_text(body.get("system") or body.get("instructions"))]
     while items and items[0].get("role") in ("system", "developer"):
         system.append(_text(items.pop(0).get("content")))
@@ -31,7 +33,7 @@ def page_of(wire: WireName, body: Json) -> Page:
             messages[-1] = Reply(cut(text, LONGEST_TEXT), last.calls + message.calls)
         else:
             messages.append(message)
-    return Page("\n\n".join(filter(None, system)), tuple(_tools(body)), tuple(messages))
+    return Page("\n\n".join(filter(None, system)), tuple(tools), tuple(messages))
 
 
 def call_of(call_id: str, name: str, arguments: Any) -> Call:
@@ -78,7 +80,7 @@ def _messages(item: Json) -> Iterator[Message]:
             yield replace(result, kind="error") if block.get("is_error") else result
     calls = [call_in(block) for block in blocks if block.get("type") in _CALLS]
     calls += [call_in({**call, **mapping(call, "function")}) for call in mappings(item, "tool_calls")]
-    text = _text(item.get("content")) if role else ""
+    text = _text(item.get("content")) if role or item.get("type") == "agent_message" else ""
     if role == "assistant" or calls:
         yield Reply(text, tuple(calls))
     elif text:

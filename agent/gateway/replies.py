@@ -39,15 +39,16 @@ class Tap:
         """With `hide_usage`, the agent does not get the last chunk of a chat stream, which it did not ask for."""
         self._wire, self._hide_usage = wire, hide_usage
         self._keys = sorted({key.encode() for key in keys}, key=len, reverse=True)
-        self._held = b""
+        self._held, self._ended = b"", False
         self._head, self._tail = bytearray(), deque[bytes]()
         self._size = self._tail_size = 0
         self.failure: RequestFailure | None = None
-        """An error inside the stream, known after `reply`."""
+        """An error inside the stream, or its early end. It is known after `reply`."""
 
     def feed(self, data: bytes) -> bytes:
         """What may be passed on now: whole lines, since a key may come in two pieces. No bytes mean the end."""
         self._keep(data)
+        self._ended = not data
         text = self._held + data
         for key in self._keys:
             text = text.replace(key, MASK.encode())
@@ -63,10 +64,13 @@ class Tap:
         said: list[str] = []
         raw, whole = RawReply("", "", [], "cut_off", TokenCounts(), []), False
         for more in ([], [ending]):
-            with suppress(RequestFailure):
+            try:
                 said.clear()
                 raw, whole = read(chain(self._events(said), more), lambda text: None), not more
                 break
+            except RequestFailure as failure:
+                if self._ended and self._size == len(self._head):
+                    self.failure = self.failure or failure
         calls = [call_of(call.id, call.name, call.arguments) for call in raw.calls]
         calls += [call_in(block) for block in raw.blocks if block.get("type") == "custom_tool_call"]
         written = "".join(said) or raw.text + raw.reasoning + "".join(f"{call.tool}{call.args}" for call in calls)

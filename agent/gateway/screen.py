@@ -12,13 +12,15 @@ from typing import Any
 from loopbox.agent.models.loose_json import Json, string
 
 Shape = Any
+_TEXTS = ("text", "content", "system", "instructions", "input", "arguments", "output", "description", "title")
 
 
 @dataclass(frozen=True)
 class Kinds:
     """An object whose `type` decides its fields."""
 
-    fields: Mapping[str, Mapping[str, Shape]]
+    fields: Mapping[str, Shape]
+    """For each kind a mapping, or a tuple of them of which the first counts that has what it requires."""
     default: str = ""
     text: str = ""
     """The kind that says so in the place of one that is dropped, since a message must not be left empty."""
@@ -82,12 +84,14 @@ class Screen:
                 return self._fields(value, one, f"{path}.")
             if isinstance(one, Kinds) and isinstance(value, dict):
                 kind = _kind(value, one)
-                if kind in one.fields:
-                    return self._fields(value, {"type": plain, **one.fields[kind]}, f"{path}.{kind}.")
+                forms = one.fields.get(kind, ())
+                for form in forms if isinstance(forms, tuple) else (forms,):
+                    if _is_whole(value, form):
+                        return self._fields(value, {"type": plain, **form}, f"{path}.{kind}.")
         raise _Unfit
 
     def _fields(self, value: Json, shape: Mapping[str, Shape], lead: str) -> Json:
-        if any(name[-1] == "!" and value.get(name[:-1]) is None for name in shape):
+        if not _is_whole(value, shape):
             raise _Unfit
         kept = {}
         for name, item in value.items():
@@ -114,6 +118,10 @@ class Screen:
         return kept
 
 
+def _is_whole(value: Json, shape: Mapping[str, Shape]) -> bool:
+    return all(value.get(name[:-1]) is not None for name in shape if name[-1] == "!")
+
+
 def _kind(value: Any, kinds: Kinds) -> str:
     return string(value, "type") or kinds.default
 
@@ -124,3 +132,12 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [masked(item, mask) for item in value]
     return mask(value) if isinstance(value, str) else value
+
+
+def masked_in_texts(value: Any, mask: Callable[[str], str], name: str = "") -> Any:
+    """For a secret as short as `user`, which is also a word of the wire, and a piece of any signature or image."""
+    if name in _TEXTS and (isinstance(value, str) or (name == "input" and isinstance(value, dict))):
+        return masked(value, mask)
+    if isinstance(value, dict):
+        return {name: masked_in_texts(item, mask, name) for name, item in value.items()}
+    return [masked_in_texts(item, mask) for item in value] if isinstance(value, list) else value

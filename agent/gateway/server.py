@@ -18,7 +18,7 @@ from loopbox.agent.models.http import LONGEST_ERROR, as_failure, client_options
 from loopbox.agent.models.loose_json import Json, at
 from loopbox.agent.models.wires.base import TokenCounts, merged
 from loopbox.base.deadline import POLL
-from loopbox.base.secrets import Masker
+from loopbox.base.secrets import SHORTEST_KEY, Masker
 from loopbox.base.text import encodable, one_line
 from loopbox.sandbox.egress.relay import Duplex
 from loopbox.sandbox.policy import Serve
@@ -27,7 +27,7 @@ from .http import Client, Refusal
 from .meter import Closed, Meter
 from .pages import page_of
 from .replies import Tap
-from .screen import Screen, masked
+from .screen import Screen, masked, masked_in_texts
 from .shapes import SHAPES, STORED
 from .upstream import PATHS, Upstream
 
@@ -55,6 +55,7 @@ class Gateway:
         # The arguments of a call are JSON inside JSON.
         self._secrets = [form for value in secrets for form in (value, json.dumps(value)[1:-1])]
         self._mask, self._mask_keys = Masker(self._secrets), Masker(upstream.private)
+        self._mask_long = Masker(value for value in self._secrets if len(value) >= SHORTEST_KEY)
         self._without: set[Hint] = set()
         """What the server has refused, and a request can do without."""
 
@@ -103,9 +104,11 @@ class Gateway:
             raise Refusal(400, f"the request has no `{needed}` that could be sent")
         if body.get("tools") == []:
             body = merged(body, dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls")))
-        body = self._upstream.forced(wire, masked(body, self._mask) if self._secrets else body)
+        if self._secrets:
+            body = masked(masked_in_texts(body, self._mask), self._mask_long)
+        body = self._upstream.forced(wire, body)
         headers = {name.decode(): value.decode("latin-1") for name, value in request.headers if name in _ASKED_WITH}
-        return _Asked(wire, body, {name: self._mask(value) for name, value in headers.items() if value.isascii()})
+        return _Asked(wire, body, {name: self._mask_long(text) for name, text in headers.items() if text.isascii()})
 
     async def _ask(self, http: httpx2.AsyncClient, client: Client, asked: _Asked) -> None:
         wire, body, meter, pricing = asked.wire, asked.body, self._meter, self._upstream.pricing

@@ -8,6 +8,14 @@ from loopbox.agent.models.endpoint import WireName
 
 from .screen import Kinds, Shape, data, fields, inline, plain, schema
 
+
+def _written_out(value: object) -> bool:
+    parts = value if isinstance(value, list) else []
+    return bool(parts) and all(
+        isinstance(part, dict) and set(part) == {"type", "text"} and all(map(plain, part.values())) for part in parts
+    )
+
+
 _CACHE = fields("type")
 
 _SOURCE = Kinds({"base64": fields("media_type data"), "text": fields("media_type data")})
@@ -79,23 +87,45 @@ _INPUTS = {
 }
 _CONTENT = (plain, [Kinds(_INPUTS, text="input_text")])
 _THOUGHTS = [fields("type text")]
-_ITEMS = {
+_OWN_FUNCTION = {**_FUNCTION, "defer_loading": plain}
+_CALLED = {
+    "function": _OWN_FUNCTION,
+    "custom": fields("name! description defer_loading", format=fields("type syntax definition")),
+}
+_IN_THE_BOX = {"execution!": lambda value: value == "client"}
+_TOOLS = [
+    Kinds(
+        {
+            **_CALLED,
+            "namespace": fields("name description", tools=[Kinds(_CALLED)]),
+            "tool_search": fields("description", parameters=schema, **_IN_THE_BOX),
+        }
+    )
+]
+_TOLD = [Kinds({**_INPUTS, "encrypted_content": fields("encrypted_content")}, text="input_text")]
+_ITEMS: dict[str, Shape] = {
+    "additional_tools": {**fields("id role"), "tools!": _TOOLS},
+    "tool_search_call": fields("id call_id status", arguments=data, **_IN_THE_BOX),
+    "tool_search_output": fields("id call_id status", tools=_TOOLS, **_IN_THE_BOX),
+    "agent_message": {**fields("id author recipient"), "content!": _TOLD},
     "message": {**fields("id role! status phase"), "content!": _CONTENT},
     "function_call": fields("id call_id name! namespace arguments status"),
     "function_call_output": fields("id call_id! status", output=_CONTENT),
     "custom_tool_call": fields("id call_id name! namespace input status"),
     "custom_tool_call_output": fields("id call_id! name status", output=_CONTENT),
     # Without its content, the provider would look it up by its id.
-    "reasoning": fields("id encrypted_content! status", summary=_THOUGHTS, content=_THOUGHTS),
+    "reasoning": (
+        fields("id encrypted_content! status", summary=_THOUGHTS, content=_THOUGHTS),
+        {**fields("id status", summary=_THOUGHTS), "content!": _written_out},
+    ),
 }
-_CALLED = {"function": _FUNCTION, "custom": fields("name! description", format=fields("type syntax definition"))}
 _RESPONSES = fields(
     "model instructions max_output_tokens stream store temperature top_p parallel_tool_calls truncation user "
     "prompt_cache_key",
     input=(plain, [Kinds(_ITEMS, default="message")]),
-    tools=[Kinds({**_CALLED, "namespace": fields("name description", tools=[Kinds(_CALLED)])})],
+    tools=_TOOLS,
     tool_choice=(plain, Kinds({"function": fields("name"), "custom": fields("name")})),
-    reasoning=fields("effort summary"),
+    reasoning=fields("effort summary context"),
     text=fields("verbosity", format=fields("type name description strict", schema=schema)),
     include=[lambda value: value == "reasoning.encrypted_content"],
 )

@@ -74,7 +74,7 @@ class Upstream:
         if endpoint.max_output_tokens and not names:
             names = [_CAPS[wire][-1 if self.route.vendor else 0]]
         for name in names:
-            wanted = min(filter(None, (number(body, name), endpoint.max_output_tokens)), default=None)
+            wanted = endpoint.max_output_tokens or number(body, name)
             ours[name] = cap = output_cap(self.window, wanted, self.server.max_output) or 1024
             if number(body, "thinking", "budget_tokens") >= cap:  # It must be less, and at least 1,024.
                 ours["thinking"] = {"budget_tokens": max(1024, cap // 2)} if cap > 1024 else None

@@ -40,6 +40,6 @@ def command(
     if missing := [place for place in places if not place.is_dir()]:
         raise InputError(f"There is no folder {missing[0]}. Check --folder.")
     scope = Scope(places, flags, config)
-    scope.job(None)  # What is wrong with the settings is said now.
+    scope.job(None, "any task")  # What is wrong with the settings is said now.
     with interruptible() as deadline:
         serve(scope, deadline)

@@ -9,9 +9,13 @@ from typing import Any
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.checks.spec import hidden_paths
 from loopbox.record.store import RunFolder, runs_folder
-from loopbox.settings.config import load_job, make_job
+from loopbox.runner.inputs import read_inputs
+from loopbox.settings.agents import OWN
+from loopbox.settings.config import layered, load_job, make_job
 from loopbox.settings.job import Job
+from loopbox.settings.remembered import remembered_for
 from loopbox.settings.trust import came_with, lies_in
 
 
@@ -23,7 +27,15 @@ class Scope:
 
     def job(self, repo: str | None, task: str = "", checks: Sequence[str] = ()) -> Job:
         """`checks` are added to the server's own, and take none of those away."""
-        job = load_job({**self.flags, "repo": self._folder(repo or "."), "task": task}, self.config)
+        flags = {**self.flags, "repo": self._folder(repo or "."), "task": task}
+        if not task:
+            flags["agent"] = OWN
+        elif layered(flags, self.config).get("agent") not in (None, OWN):
+            flags["command_timeout"] = None  # It is for `run_command` alone then.
+        job = load_job(flags, self.config)
+        hidden = hidden_paths(read_inputs(job, "verify", look_at_source=False).checks, job.checks_file)
+        if any(came_with(Path(job.repo), path) for path in hidden):
+            raise self._refusal()
         return make_job({**job.model_dump(exclude_defaults=True), "repo": job.repo, "check": (*job.check, *checks)})
 
     def run(self, run_id: str) -> RunFolder:
@@ -35,11 +47,21 @@ class Scope:
 
     def _folder(self, given: str) -> str:
         path = "" if "\0" in given else os.path.realpath(self.folders[0] / given)
-        if not (self._holds(path) and os.path.isdir(path)):
-            raise InputError(
-                f"`repo` must be a folder in {', '.join(map(str, self.folders))}. Only the user can add one."
-            )
+        if not (self._holds(path) and os.path.isdir(path) and self._is_project(Path(path))):
+            raise self._refusal()
         return path
+
+    def _refusal(self) -> InputError:
+        folders = ", ".join(map(str, self.folders))
+        return InputError(
+            f"`repo` must be {folders}, or a repository in there that is no part of another. Only the user can add one."
+        )
+
+    def _is_project(self, path: Path) -> bool:
+        """A part of a project would be had without the project's settings, and with what its copy leaves out."""
+        above = [step for step in path.parents if any(came_with(step, folder) for folder in self.folders)]
+        is_part = any((step / ".git").exists() or remembered_for(str(step)) for step in above)
+        return path in self.folders or ((path / ".git").exists() and not is_part)
 
     def _holds(self, path: str) -> bool:
         """Not what a copy of the whole folder would leave out: its history, its keys, and runs."""

@@ -49,6 +49,8 @@ class Ledger:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.origin: Origin | None = None
+        self.agents: set[str | None] = set()
+        """All that have worked in the run."""
         self.found_checks: tuple[str, ...] = ()
         self.prepared: Prepared | None = None
         self.connected: Connected | None = None
@@ -86,6 +88,7 @@ class Ledger:
                 self.before = self.latest = self.saved = None
             case LaidOut() | Typed() | Opened(agent=str()):
                 self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
+                self.agents |= {event.agent} if isinstance(event, Opened) else set()
             case Resumed():
                 self._resume(event)
             case FoundCheck(command, more):

@@ -39,7 +39,8 @@ class Briefing:
         return Prompted("\n\n".join([listing, *_progress(judgement, patch, budget)]))
 
     def assignment(self, task: str, judgement: Judgement, patch: Patch, budget: int) -> str:
-        parts = [task, prompts.conditions(self._situation(budget)), *_progress(judgement, patch, budget)]
+        """Agents take a text that begins with `/` or `!` for one of their commands."""
+        parts = [f"Task: {task}", prompts.conditions(self._situation(budget)), *_progress(judgement, patch, budget)]
         return self.mask("\n\n".join(parts))
 
     def _situation(self, budget: int) -> prompts.Situation:

@@ -55,7 +55,8 @@ def prepare(run: Run) -> Iterator[Stage]:
             run.emit(Remark(f"With {engine.name} here, {engine.unenforced}."))
         shipped = _unpack(run, engine) if job.repo_in_image else None
         assert run.ledger.origin
-        of_agents = [rule for agent in job.agents.values() for rule in agent.leaves]
+        at_work = {job.agent, *run.ledger.agents}
+        of_agents = [rule for name, one in job.agents.items() if name in at_work for rule in one.leaves]
         unwanted = replace(caches(), installed=(*caches().installed, *of_agents))
         baseline = Baseline(recorded or run.folder.baseline, caches=unwanted, tag=run.ledger.origin.tag)
         if job.protect:  # Now, so that a mistyped one does not cost a set-up.

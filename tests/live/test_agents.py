@@ -8,7 +8,7 @@ from tests.live.servers import llama_cpp
 from tests.live.supplies import fetch
 from tests.support.cli import loopbox
 from tests.support.runs import CHECK, broken_repo, events, receipt_of
-from tests.support.server import Server, use
+from tests.support.server import Server, Turn, use
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("docker_engine", "image")]
 KEY = "sk-real-0123456789abcdef"
@@ -41,7 +41,7 @@ def test_it_ends_in_a_verified_patch_once_a_failed_check_is_fed_back(tmp_path, a
         flags = ["--agent", agent, *server.flags(wire), "--shell-init", f"export PATH={MARK}:$PATH", "--max-turns", 6]
         receipt = receipt_of(
             "run",
-            "Make state.txt say fixed",
+            "/api is down. Make state.txt say fixed",
             "--repo",
             repo,
             "--check",
@@ -64,6 +64,26 @@ def test_it_ends_in_a_verified_patch_once_a_failed_check_is_fed_back(tmp_path, a
     if agent != "aider":
         assert MARK in server.requests[1].results[0]
         assert receipt["steps"]
+
+
+def test_codex_is_offered_its_tools_with_a_model_that_calls_them_from_code(tmp_path):
+    code = 'text(await tools.exec_command({cmd: "echo fixed >state.txt"}))'
+    call = {"type": "custom_tool_call", "id": "ctc_1", "call_id": "a", "name": "exec", "input": code}
+    script = [Turn(blocks=(call,)), "Done."]
+    with Server(script, any_client=True, models=("gpt-6-sol",)) as server:
+        flags = ["--repo", broken_repo(tmp_path / "repo"), "--check", CHECK, "--agent", "codex"]
+        receipt = receipt_of("run", "Fix", *flags, *server.flags("responses"), status=0)
+    assert "exec" in [tool["name"] for tool in events(receipt["dir"], "relayed")[0]["tools"]]
+    assert [event["name"] for event in events(receipt["dir"], "dropped")] == ["client_metadata"]
+
+
+def test_claude_does_not_wait_for_a_server_that_it_started(tmp_path):
+    with Server(
+        [use("Bash", command="sleep 999", run_in_background=True), *AGENTS["claude"]("fixed")], any_client=True
+    ) as server:
+        flags = ["--repo", broken_repo(tmp_path / "repo"), "--check", CHECK, "--agent", "claude", "--max-seconds", 120]
+        receipt = receipt_of("run", "Fix", *flags, "--context-window", 64000, *server.flags("anthropic"), status=0)
+    assert receipt["stopped_because"] == "done"
 
 
 def test_aider_works_with_a_real_model_that_counts_its_tokens(tmp_path):

@@ -10,8 +10,11 @@ def in_plain_terms(wire, body):
         return body | {"messages": [m | {"role": "user"} if m["role"] == "system" else m for m in body["messages"]]}
     if wire == "chat":
         return body
-    tools = [inner for tool in body.get("tools", []) for inner in tool.get("tools", [tool])]
-    return body | {"tools": tools, "input": list(map(_item, body["input"]))}
+    offered = [tool for holder in (body, *body["input"]) for tool in holder.get("tools", [])]
+    tools = [inner for tool in offered for inner in tool.get("tools", [tool]) if inner["type"] == "function"]
+    items = [_item(item) for item in body["input"] if item.get("type") != "additional_tools"]
+    reasoning = {name: value for name, value in (body.get("reasoning") or {}).items() if name != "context"}
+    return body | {"tools": tools, "input": items} | ({"reasoning": reasoning} if reasoning else {})
 
 
 def _item(item):

@@ -146,6 +146,26 @@ def test_little_of_a_long_stream_is_kept_and_its_usage_is_still_read():
     assert (kept < 10 << 20, reply.usage.output_tokens, len(reply.text) <= 200_000) == (True, 9, True)
 
 
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_secret_that_is_a_word_of_the_wire_is_masked_only_in_texts(gateway, wire):
+    relay = gateway(secrets=["user"])
+    assert ask(relay, wire, {"role": "user", "content": "It is user."}).status_code == 200
+    assert relay.server.requests[0].last == "It is ***."
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_stream_that_ends_early_is_a_failure(gateway, wire):
+    relay = gateway([say("half an answer", fault="early")])
+    ask(relay, wire)
+    assert "The request failed" in relay.of(Remark, 1)[0].text
+
+
+def test_the_users_cap_replaces_a_smaller_one(gateway):
+    relay = gateway(max_output_tokens=300)
+    ask(relay, "anthropic")
+    assert relay.server.requests[0].cap == 300
+
+
 def test_a_secret_is_masked_on_its_way_out(gateway):
     secret = 'pa"ss-w\\ord-123'
     relay = gateway(secrets=[secret])

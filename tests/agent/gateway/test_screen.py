@@ -48,6 +48,13 @@ WAYS_OUT = [
         {"tools": [{"type": "namespace", "tools": [{"type": "mcp", "url": OUT}]}]},
         "tools.namespace.tools.mcp",
     ),
+    ("responses", {"tools": [{"type": "tool_search", "execution": OUT}]}, "tools.tool_search"),
+    ("responses", {"input": [{"type": "reasoning", "id": OUT, "content": []}]}, "input.reasoning"),
+    (
+        "responses",
+        {"input": [{"type": "additional_tools", "tools": [{"type": "mcp", "server_url": OUT}]}]},
+        "input.additional_tools.tools.mcp",
+    ),
     ("responses", {"background": OUT}, "background"),
     ("responses", {"input": [{"type": "item_reference", "id": OUT}]}, "input.item_reference"),
     ("responses", {"input": [{"id": OUT}]}, "input.message"),
@@ -72,6 +79,9 @@ def test_the_provider_is_no_way_out_unless_the_user_allows_it(wire, body, name):
         ("chat", said({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}})),
         ("chat", {"tools": [{"type": "function", "function": {"name": "a", "parameters": {"$ref": "#/$defs/a"}}}]}),
         ("responses", {"tools": [{"type": "custom", "name": "a", "format": {"type": "grammar", "syntax": "lark"}}]}),
+        ("responses", {"input": [{"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}]}]}),
+        ("responses", {"input": [{"type": "agent_message", "content": [{"type": "input_text", "text": "Help."}]}]}),
+        ("responses", {"input": [{"type": "tool_search_call", "execution": "client", "arguments": {"query": "a"}}]}),
     ],
 )
 def test_what_only_the_model_reads_passes_whole(wire, body):

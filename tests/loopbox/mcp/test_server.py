@@ -71,6 +71,7 @@ def test_no_argument_leads_outside_the_folders(broken, tmp_path, image):
     for name in (".ssh", "inner", "out/run"):
         (broken / name).mkdir(parents=True)
     (broken / "out/run/trace.jsonl").touch()
+    broken_repo(broken / "vendored")
     for repo in (
         str(other),
         "../broken-too",
@@ -78,19 +79,31 @@ def test_no_argument_leads_outside_the_folders(broken, tmp_path, image):
         ".git",
         ".git/refs",
         ".ssh",
+        "inner",
+        "vendored",
         "out/run",
         "https://example.invalid/a",
         "\0",
     ):
         with pytest.raises(InputError):
             scope.job(repo)
-    assert scope.job("inner").repo == str(broken / "inner")
+    assert Scope([broken, broken / "inner"], {}, None).job("inner").repo == str(broken / "inner")
     theirs = receipt_of(
         "run", "Fix", "--repo", other, "--plan", write_plan(tmp_path / "plan.json", FIX, DONE), status=0
     )
     for name in (theirs["id"], theirs["dir"], "last"):
         with pytest.raises(InputError):
             scope.run(name)
+
+
+def test_a_folder_of_repositories_serves_each_but_that_of_the_hidden_tests(tmp_path):
+    code = tmp_path / "code"
+    app, _ = broken_repo(code / "app"), broken_repo(code / "tests")
+    (code / "checks.toml").write_text('[[check]]\nid = "a"\ncommand = "true"\nhidden = true\nfiles = ["tests"]\n')
+    scope = Scope([code], {"checks_file": str(code / "checks.toml"), "agent": "claude", "command_timeout": 600}, None)
+    assert (scope.job("app").command_timeout, scope.job("app", "Fix").repo) == (600, str(app))
+    with pytest.raises(InputError, match="`repo` must be"):
+        scope.job("tests")
 
 
 def test_the_home_folder_is_not_served_unasked(tmp_path):

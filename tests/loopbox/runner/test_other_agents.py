@@ -45,11 +45,16 @@ def run(server, repo, *flags, status, agent=AGENT, **options):
 
 def test_a_failed_check_goes_back_into_its_session_and_every_view_shows_the_conversation(repo, tmp_path):
     config = tmp_path / "config.toml"
-    config.write_text(f'[agents.mine]\ncommand = "touch .mine.log; {AGENT}"\nresumes = true\nleaves = ".mine*"\n')
+    config.write_text(f'[agents.mine]\ncommand = "touch .mine.log a.md; {AGENT}"\nresumes = true\nleaves = ".mine*"\n')
+    config.write_text(config.read_text() + '[agents.unused]\ncommand = "true"\nleaves = "*.md"\n')
     with Server([use("sh", cmd="echo wrong | tee state.txt"), "Done.", FIX, "Now it is."], any_client=True) as server:
         receipt = run(server, repo, "--config", config, agent="mine", status=0)
     assert (receipt["verdict"], receipt["agent"], receipt["turns"]) == ("passed", "mine", 4)
-    assert (receipt["files_changed"], receipt["answer"], len(receipt["steps"])) == (["state.txt"], "Now it is.", 2)
+    assert (receipt["files_changed"], receipt["answer"], len(receipt["steps"])) == (
+        ["a.md", "state.txt"],
+        "Now it is.",
+        2,
+    )
     assert (server.refused, CHECK in server.requests[2].last, len(server.requests[2].messages)) == ([], True, 5)
     assert [event["name"] for event in events(receipt["dir"], "dropped")] == ["store"]
 
