@@ -33,13 +33,13 @@ def command(
     from loopbox.forges import open_forge
     from loopbox.workspaces.source.sites import site_of
 
-    url = without_login(owner.strip() if "://" in owner else f"https://{owner.strip()}")
+    url = re.split("[?#]", without_login(owner.strip() if "://" in owner else f"https://{owner.strip()}"))[0]
     site = site_of(url) if re.match(r"https?://(localhost|[\w-]+[.:])[\w.:-]*(/|$)", url) else None
     if not site or not (site.path_of(url) or topic):
         raise InputError("Give the address of an owner's page, such as github.com/my-org, or a forge's and --topic.")
     if out and out.exists():
         raise InputError(f"{out} is there already. Remove it, or give --out another name.")
-    screen, name = Screen(sys.stderr), re.sub("^(orgs|groups)/", "", site.path_of(url))
+    screen, name = Screen(sys.stderr), re.sub("^orgs/([^/]+).*|^groups/|/-/.*", r"\1", site.path_of(url))
     with interruptible() as deadline, closing(open_forge(site, deadline, screen.line)) as forge:
         every = {one.id: one for one in forge.repositories(name, topic)}.values()
     fitting = [one for one in every if not (name and topic) or topic.lower() in map(str.lower, one.topics)]
@@ -54,4 +54,6 @@ def command(
     out.write_text(text) if out else sys.stdout.write(text)
     left = f" Left out, as archived, forks or empty: {len(fitting) - len(kept):,}." * (len(kept) < len(fitting))
     private = "" if site.token else " Without a token, only public ones are listed."
+    if forge.site.kind == "gitlab" and not (site.token or forks):
+        private += " GitLab then does not say which are forks."
     screen.line(f"{count(len(kept), 'repository').replace('ys', 'ies')}.{left}{private}")

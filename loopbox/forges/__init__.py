@@ -30,7 +30,7 @@ def _kind_of(site: Site, deadline: Deadline) -> Kind:
             try:
                 api.get(path)
             except ForgeError as error:
-                if error.status is None:
+                if error.status in (None, 429):
                     raise
                 if error.status not in (401, 403):
                     continue

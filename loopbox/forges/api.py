@@ -1,6 +1,7 @@
 """JSON over HTTP with one forge. The token goes to no other address, whatever a redirect or a link to a page says."""
 
 import itertools
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -9,9 +10,9 @@ from typing import Any
 import httpx2
 
 from loopbox.agent.models.errors import asked_wait
-from loopbox.agent.models.loose_json import Json, at, mappings
+from loopbox.agent.models.loose_json import Json, at, mappings, string
 from loopbox.base.deadline import Deadline, in_background
-from loopbox.base.errors import LoopboxError
+from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.secrets import Masker
 from loopbox.base.text import one_line
 from loopbox.workspaces.source.sites import Site
@@ -28,7 +29,7 @@ class ForgeError(LoopboxError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
-        """None if no answer came."""
+        """None if no answer came, and 429 for any rate limit."""
 
 
 class Api:
@@ -37,15 +38,18 @@ class Api:
         self._mask, self._paused_until = Masker([site.token]), 0.0
         headers = {"Accept": "application/json", "User-Agent": "loopbox"}
         headers |= {"Authorization": f"Bearer {site.token}"} if site.token else {}
-        on_this_machine = httpx2.URL(base).host in ("localhost", "127.0.0.1", "::1")
+        try:
+            on_this_machine = httpx2.URL(base).host in ("localhost", "127.0.0.1", "::1")
+        except (httpx2.InvalidURL, UnicodeError):
+            raise InputError(f"{one_line(site.root, 200)} is no address of a forge. Check it.") from None
         self._http = httpx2.Client(
             headers=headers, timeout=httpx2.Timeout(120, connect=10), trust_env=not on_this_machine
         )
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, /, **query: Any) -> Any:
         return self._json(self._ask("GET", path, query, None))
 
-    def write(self, method: str, path: str, **body: Any) -> Any:
+    def write(self, method: str, path: str, /, **body: Any) -> Any:
         return self._json(self._ask(method, path, {}, body))
 
     def pages(self, path: str, inner: str = "", **query: Any) -> Iterator[Json]:
@@ -79,7 +83,9 @@ class Api:
                 raise self._refusal(response, wait)
             if wait is not None:
                 self._say(f"{self.site.root} asks for a wait of {wait:,.0f} s.")
-            self._paused_until = time.monotonic() + (0.1 * 2**attempt if wait is None else wait)
+            # Another thread may have been told to wait for longer.
+            until = time.monotonic() + (0.1 * 2**attempt if wait is None else wait)
+            self._paused_until = max(self._paused_until, until)
         raise AssertionError("the last attempt returns or raises")
 
     def _send(self, request: httpx2.Request, attempt: int) -> httpx2.Response | None:
@@ -112,17 +118,31 @@ class Api:
         status, said = response.status_code, ""
         with suppress(ValueError, RecursionError):
             body = response.json()
-            details = [at(one, "message") or at(one, "code") for one in mappings(body, "errors")]
-            said = "; ".join(str(part) for part in (at(body, "message") or at(body, "error"), *details) if part)
+            said = _words(
+                [at(body, "message") or at(body, "error_description") or at(body, "error"), at(body, "errors")]
+            )
         remedy = {
             401: "Check the token.",
             403: "Check what the token may do.",
             404: "It is gone, or the token may not see it.",
         }.get(status, "Try again later." if status >= 500 else "")
+        remedy = "It points elsewhere, where the token may not go. Check the address." if status < 400 else remedy
         remedy = remedy if wait is None else f"Its rate limit is met. Try again in {wait:,.0f} s."
         what = f"{response.request.method} {one_line(response.request.url.path, 120)}"
         quoted = f" ({one_line(self._mask(said), 300)})" if said else ""
-        return ForgeError(f"{self.site.root} answered {status} to {what}{quoted}. {remedy}".strip(), status)
+        message = f"{self.site.root} answered {status} to {what}{quoted}. {remedy}".strip()
+        return ForgeError(message, status if wait is None else 429)
+
+
+def _words(reason: Any) -> str:
+    """A forge gives its reason as a text, a list, a code with a field, or a list for each field."""
+    if isinstance(reason, list):
+        return "; ".join(filter(None, map(_words, reason)))
+    if not isinstance(reason, dict):
+        return str(reason or "")
+    if "message" in reason or "code" in reason:
+        return string(reason, "message") or f"{string(reason, 'field')} {string(reason, 'code')}".strip()
+    return "; ".join(f"{field} {_words(faults)}" for field, faults in reason.items())
 
 
 def _may_repeat(response: httpx2.Response) -> bool:
@@ -131,7 +151,9 @@ def _may_repeat(response: httpx2.Response) -> bool:
 
 def _rate_limit(response: httpx2.Response, attempt: int) -> float | None:
     """The seconds to wait, if the answer is one."""
-    headers, status = response.headers, response.status_code
+    headers, status, unasked = response.headers, response.status_code, 30 * 2.0**attempt
+    if status == 422 and "was submitted too quickly" in response.text[:2000]:  # GitHub's limit on new content.
+        return unasked
     if status not in (403, 429, 503):
         return None
     if (asked := asked_wait(headers)) is not None:
@@ -139,4 +161,4 @@ def _rate_limit(response: httpx2.Response, attempt: int) -> float | None:
     for lead in ("x-ratelimit", "ratelimit"):
         if headers.get(f"{lead}-remaining") == "0" and headers.get(f"{lead}-reset", "").isdecimal():
             return max(0, int(headers[f"{lead}-reset"]) - time.time()) + 1
-    return 30.0 * 2**attempt if status == 429 or "rate limit" in response.text[:2000] else None
+    return unasked if status == 429 or re.search("rate limit|abuse detection", response.text[:2000]) else None

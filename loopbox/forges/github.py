@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -13,6 +14,7 @@ from .base import Ci, Description, Forge, Pull, PullState, Repository
 from .pacing import Pace
 
 _SEARCH_GIVES = 1000
+_NEWEST_FORKS = 500
 
 
 class GitHub(Forge):
@@ -40,12 +42,14 @@ class GitHub(Forge):
         return map(self._repository, found)
 
     def own_fork(self, repository: Repository) -> Repository | None:
-        """By its usual name. One that was renamed is what `make_fork` then gives."""
+        """By its usual name. If that was taken it has another, and is looked for among the newest."""
+        login = string(self.user, "login")
         with absent_is_fine():
-            found = self.api.get(at_repo(f"{string(self.user, 'login')}/{repository.path.rpartition('/')[2]}"))
+            found = self.api.get(at_repo(f"{login}/{repository.path.rpartition('/')[2]}"))
             if repository.id in (number(found, "parent", "id"), number(found, "source", "id")):
                 return self._repository(found)
-        return None
+        forks = islice(self._list(f"{at_repo(repository.path)}/forks", sort="newest"), _NEWEST_FORKS)
+        return next((fork for fork in map(self._repository, forks) if fork.owner == login), None)
 
     def make_fork(self, repository: Repository) -> Repository:
         return self._repository(self.api.write("POST", f"{at_repo(repository.path)}/forks"))
@@ -84,9 +88,14 @@ class GitHub(Forge):
         self.api.write("PATCH", f"{at_repo(path)}/pulls/{pull.number}", state="closed")
 
     def ci(self, path: str, pull: Pull) -> Ci | None:
-        states = set(self._states(f"{at_repo(path)}/commits/{quote(pull.head, safe='')}"))
-        if states & {"failure", "error", "timed_out", "startup_failure"}:
+        states, whole = set[str](), False
+        with absent_is_fine(403):  # A fine-grained token may see a pull request and not its checks.
+            states.update(self._states(f"{at_repo(path)}/commits/{quote(pull.head, safe='')}"))
+            whole = True
+        if states & {"failure", "error", "timed_out", "startup_failure", "cancelled"}:
             return "failing"
+        if not whole:
+            return None
         return "pending" if states - {"success", "neutral", "skipped", "warning"} else "passing" if states else None
 
     def keep_comment(self, path: str, pull: Pull, marker: str, body: str) -> None:
@@ -117,11 +126,15 @@ class GitHub(Forge):
 
     def _with_topic(self, topic: str) -> Iterable[Json]:
         words = f"topic:{topic} fork:true"
-        if number(self.api.get("/search/repositories", q=words, per_page=1), "total_count") > _SEARCH_GIVES:
+        total = number(self.api.get("/search/repositories", q=words, per_page=1), "total_count")
+        if total > _SEARCH_GIVES:
             raise ForgeError(
                 f"GitHub lists only {_SEARCH_GIVES:,} of the repositories with that topic. Name an owner too."
             )
-        return self._list("/search/repositories", "items", q=words)
+        found = {number(one, "id"): one for one in self._list("/search/repositories", "items", q=words)}
+        if len(found) < total:  # A search may time out, or change its order between pages.
+            raise ForgeError(f"GitHub's search gave {len(found):,} of {total:,}. Try again, or name an owner too.")
+        return found.values()
 
     def _states(self, commit: str) -> Iterator[str]:
         yield from (string(one, "state") for one in self._list(f"{commit}/status", "statuses"))

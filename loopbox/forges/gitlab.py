@@ -1,6 +1,8 @@
 """GitLab, where a pull request is a merge request."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -9,11 +11,20 @@ from loopbox.workspaces.source.sites import Site
 
 from .api import ForgeError
 from .base import Ci, Description, Forge, Pull, PullState, Repository
+from .github import absent_is_fine
 
 _DEVELOPER = 30
 _DRAFT = "Draft: "
 _STATES: dict[str, PullState] = {"merged": "merged", "closed": "closed"}
-_PIPELINES: dict[str, Ci | None] = {"": None, "skipped": None, "success": "passing", "failed": "failing"}
+_PIPELINES: dict[str, Ci | None] = {
+    "": None,
+    "skipped": None,
+    "success": "passing",
+    "failed": "failing",
+    "canceled": "failing",
+}
+_CONFLICTS = {"can_be_merged": False, "cannot_be_merged": True}
+"""In any other state, GitLab has yet to work it out."""
 
 
 class GitLab(Forge):
@@ -25,18 +36,25 @@ class GitLab(Forge):
         return f"{site.root}/api/v4"
 
     def repository(self, path: str) -> Repository:
-        return _repository(self.api.get(_project(path)))
+        repository = _repository(self.api.get(_project(path)))
+        if self.site.token and not repository.may_push:
+            with absent_is_fine():  # A project does not show the rights that come from an invited group.
+                member = self.api.get(f"/projects/{repository.id}/members/all/{number(self.user, 'id')}")
+                return replace(repository, may_push=number(member, "access_level") >= _DEVELOPER)
+        return repository
 
     def repositories(self, owner: str, topic: str) -> Iterator[Repository]:
         name, query = quote(owner, safe=""), {"order_by": "id", "sort": "asc", **({"topic": topic} if topic else {})}
         if not owner:
-            return map(_repository, self._list("/projects", **query))
+            return map(_repository, self._projects("/projects", **query))
         try:
-            found = list(self._list(f"/groups/{name}/projects", include_subgroups="true", with_shared="false", **query))
+            found = list(
+                self._projects(f"/groups/{name}/projects", include_subgroups="true", with_shared="false", **query)
+            )
         except ForgeError as error:
             if error.status != 404:
                 raise
-            found = list(self._list(f"/users/{name}/projects", **query))
+            found = list(self._projects(f"/users/{name}/projects", **query))
         return map(_repository, found)
 
     def own_fork(self, repository: Repository) -> Repository | None:
@@ -44,7 +62,10 @@ class GitLab(Forge):
         return next((fork for fork in forks if fork.owner == string(self.user, "username")), None)
 
     def make_fork(self, repository: Repository) -> Repository:
-        return _repository(self.api.write("POST", f"{_project(repository.path)}/fork"))
+        forking, name = f"{_project(repository.path)}/fork", repository.path.replace("/", "-")
+        with absent_is_fine(409):  # The user has a project of that name.
+            return _repository(self.api.write("POST", forking))
+        return self.own_fork(repository) or _repository(self.api.write("POST", forking, name=name, path=name))
 
     def _pulls_from(self, repository: Repository, head: Repository, branch: str) -> Iterator[Pull]:
         found = self._list(f"{_project(repository.path)}/merge_requests", state="all", source_branch=branch)
@@ -55,12 +76,12 @@ class GitLab(Forge):
 
     def open_pull(self, repository: Repository, head: Repository, branch: str, base: str, text: Description) -> Pull:
         fields = {"source_branch": branch, "target_branch": base, "target_project_id": repository.id}
-        words = {"title": _DRAFT * text.draft + text.title, "description": text.body}
+        words = {"title": _titled(text.title, draft=text.draft), "description": _inert(text.body)}
         return _pull(self.api.write("POST", f"{_project(head.path)}/merge_requests", **fields, **words))
 
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
-        title = _DRAFT * pull.draft + text.title
-        self.api.write("PUT", _request(path, pull.number), title=title, description=text.body, target_branch=base)
+        words = {"title": _titled(text.title, draft=pull.draft), "description": _inert(text.body)}
+        self.api.write("PUT", self._at(path, pull), **words, target_branch=base)
 
     def add_to(self, path: str, pull: Pull, text: Description) -> None:
         fields: Json = {"add_labels": ",".join(text.labels)} if text.labels else {}
@@ -69,22 +90,50 @@ class GitLab(Forge):
             fields["reviewer_ids"] = sorted(
                 {number(one, "id") for one in [*already, *map(self._named, text.reviewers)]}
             )
-        if fields:
-            self.api.write("PUT", _request(path, pull.number), **fields)
+        if not fields:
+            return
+        # GitLab drops what the user may not set, and says nothing.
+        now = self.api.write("PUT", self._at(path, pull), **fields)
+        labels = {str(label).lower() for label in at(now, "labels") or ()}
+        people = {string(one, "username").lower() for one in mappings(now, "reviewers")}
+        wanted = filter(None, map(str.strip, ",".join(text.labels).split(",")))
+        lacking = [f"the label {label}" for label in wanted if label.lower() not in labels]
+        lacking += [f"the reviewer {name}" for name in text.reviewers if name.lower() not in people]
+        if lacking:
+            raise ForgeError(
+                f"{path} did not take {', '.join(lacking)}. That needs a role there, and a second reviewer needs a "
+                "paid plan. Leave out what cannot be set.",
+                403,
+            )
 
     def close_pull(self, path: str, pull: Pull) -> None:
-        self.api.write("PUT", _request(path, pull.number), state_event="close")
+        self.api.write("PUT", self._at(path, pull), state_event="close")
 
     def ci(self, path: str, pull: Pull) -> Ci | None:
         return _PIPELINES.get(string(self.api.get(_request(path, pull.number)), "head_pipeline", "status"), "pending")
 
     def keep_comment(self, path: str, pull: Pull, marker: str, body: str) -> None:
-        notes = f"{_request(path, pull.number)}/notes"
+        notes, body = f"{self._at(path, pull)}/notes", _inert(body)
         marked = (one for one in self._list(notes) if string(one, "body").startswith(marker))
         if not (own := next((one for one in marked if at(one, "author", "id") == self.user.get("id")), None)):
             self.api.write("POST", notes, body=body)
         elif own["body"].strip() != body.strip():
             self.api.write("PUT", f"{notes}/{number(own, 'id')}", body=body)
+
+    def _at(self, path: str, pull: Pull) -> str:
+        """Where it is now. A renamed project takes no write at its old path."""
+        project, found, _ = self.site.path_of(pull.url).partition("/-/merge_requests/")
+        return _request(project if found else path, pull.number)
+
+    def _projects(self, path: str, **query: Any) -> Iterator[Json]:
+        """Without a token, a project does not say whether it is archived, but a list can be asked for either kind."""
+        if self.site.token:
+            return self._list(path, **query)
+        return (
+            {**one, "archived": archived}
+            for archived in (False, True)
+            for one in self._list(path, **query, archived=archived)
+        )
 
     def _named(self, name: str) -> Json:
         if found := mappings(self.api.get("/users", username=name)):
@@ -101,6 +150,15 @@ def _project(path: str) -> str:
 
 def _request(path: str, number: int) -> str:
     return f"{_project(path)}/merge_requests/{number}"
+
+
+def _titled(title: str, *, draft: bool) -> str:
+    return _DRAFT + title if draft and not re.match(r"(?i)draft:|\[draft\]|\(draft\)", title) else title
+
+
+def _inert(text: str) -> str:
+    """GitLab obeys a line such as `/merge` in the user's name, and older versions misread where a fence ends."""
+    return re.sub(r"(?m)^(?=/\w+(\s|$))", " ", text.replace("\r", ""))
 
 
 def _repository(found: Any) -> Repository:
@@ -126,5 +184,5 @@ def _pull(found: Any) -> Pull:
         string(found, "target_branch"),
         string(found, "sha"),
         draft=bool(at(found, "draft")),
-        conflicts=bool(at(found, "has_conflicts")),
+        conflicts=_CONFLICTS.get(string(found, "merge_status"), bool(at(found, "has_conflicts")) or None),
     )

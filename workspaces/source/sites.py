@@ -24,15 +24,20 @@ _PUBLIC: dict[str, Kind] = {
     "codeberg.org": "gitea",
     "gitea.com": "gitea",
 }
+_SSH_ALIASES = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 _VARIABLES: list[tuple[Kind, str, str, str]] = [
     ("github", "GH_TOKEN GITHUB_TOKEN", "GITHUB_SERVER_URL", "github.com"),
     ("github", "GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN", "GH_HOST", ""),
-    ("gitlab", "GITLAB_TOKEN GITLAB_ACCESS_TOKEN", "GITLAB_HOST GL_HOST CI_SERVER_URL", "gitlab.com"),
+    (
+        "gitlab",
+        "GITLAB_TOKEN GITLAB_ACCESS_TOKEN",
+        "GITLAB_HOST GITLAB_URI GL_HOST GITLAB_URL CI_SERVER_URL",
+        "gitlab.com",
+    ),
     ("gitea", "GITEA_TOKEN GITEA_SERVER_TOKEN", "GITEA_URL GITEA_HOST GITEA_SERVER_URL", ""),
     ("gitea", "FORGEJO_TOKEN", "FORGEJO_URL", ""),
 ]
 """The variables of a token, those of its host, and its host without them."""
-_PROGRAMS: dict[Kind, str] = {"github": "gh auth token --hostname", "gitlab": "glab config get token --host"}
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,9 @@ class Site:
     def require_token(self) -> None:
         if self.token:
             return
+        public = self.root == "https://github.com"
         ways = {
-            "github": f"GH_HOST={self.root} and GH_ENTERPRISE_TOKEN" if "//github.com" not in self.root else "GH_TOKEN",
+            "github": "GH_TOKEN" if public else f"GH_HOST={self.root} and GH_ENTERPRISE_TOKEN",
             "gitlab": f"GITLAB_HOST={self.root} and GITLAB_TOKEN",
             "gitea": f"GITEA_URL={self.root} and GITEA_TOKEN",
         }
@@ -74,10 +80,13 @@ def site_of(url: str) -> Site | None:
     if not host or scheme == "file":
         return None
     on_web = scheme in ("http", "https")
-    here = Site(_PUBLIC.get(host), f"{scheme}://{host}" if on_web else f"https://{host.partition(':')[0]}")
+    if not on_web:  # The port is that of ssh.
+        host = re.sub(r":\d*$", "", host)
+        host = _SSH_ALIASES.get(host, host)
+    here = Site(_PUBLIC.get(host), f"{scheme if on_web else 'https'}://{host}")
     for site in _declared():
         theirs = urlsplit(site.root)
-        if f"{here.root}/{path}/".startswith(f"{site.root}/") if on_web else theirs.hostname == host.partition(":")[0]:
+        if f"{here.root}/{path}/".startswith(f"{site.root}/") if on_web else theirs.hostname == host.strip("[]"):
             if site.token:
                 return site
             here = site
@@ -88,6 +97,10 @@ def _parts(url: str) -> tuple[str, str, str]:
     if found := URL.match(url):
         scheme = found["scheme"].lower()
         host = found["host"].lower().removesuffix({"https": ":443", "http": ":80"}.get(scheme, ""))
+        try:
+            urlsplit(f"//{host}")
+        except ValueError:
+            return "", "", ""
         return scheme, host, found["path"].strip("/")
     found = re.fullmatch(r"(?:[^/@]+@)?([\w.-]+):(.*)", url)
     return ("ssh", found[1].lower(), found[2].strip("/")) if found else ("", "", "")
@@ -100,7 +113,8 @@ def _declared() -> Iterator[Site]:
             token = _first(tokens)
             if not (token.isascii() and token.isprintable()):
                 raise InputError(f"{tokens.split()[0]} holds a character that no token has. Copy it again.")
-            yield Site(kind, f"{scheme}://{host}/{path}".rstrip("/"), token)
+            if host and (hosts, host) != ("GH_HOST", "github.com"):  # As for gh, an enterprise's token is never that.
+                yield Site(kind, f"{scheme}://{host}/{path}".rstrip("/"), token)
 
 
 def _first(names: str) -> str:
@@ -109,12 +123,32 @@ def _first(names: str) -> str:
 
 @cache
 def _from_programs(site: Site) -> Site:
-    env = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
-    for kind, command in _PROGRAMS.items():
-        if site.kind in (None, kind):
-            with suppress(OSError, subprocess.SubprocessError):
-                argv = [*command.split(), urlsplit(site.root).netloc]
-                said = subprocess.run(argv, env=env, cwd="/", input=b"", capture_output=True, timeout=20, check=True)
-                if re.fullmatch(rb"[!-~]+", token := said.stdout.strip()):
-                    return replace(site, kind=kind, token=token.decode())
+    host = urlsplit(site.root).netloc
+    if site.kind in (None, "github") and (token := _from_gh(host)):
+        return replace(site, kind="github", token=token)
+    if site.kind in (None, "gitlab") and (token := _from_glab(host)):
+        return replace(site, kind="gitlab", token=token)
     return site
+
+
+def _from_gh(host: str) -> str:
+    """It would give the token of github.com for any host below that."""
+    return "" if host.endswith(".github.com") else _word_from("gh", "auth", "token", "--hostname", host)
+
+
+def _from_glab(host: str) -> str:
+    """For a host that it does not know, it gives the token that was set for none. That is its default host's."""
+    token = _word_from("glab", "config", "get", "token", "--host", host)
+    if not token or token != _word_from("glab", "config", "get", "token"):
+        return token
+    default = _word_from("glab", "config", "get", "host") or "gitlab.com"
+    return token if host == default.lower().removeprefix("https://").rstrip("/") else ""
+
+
+def _word_from(*argv: str) -> str:
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        said = subprocess.run(argv, env=env, cwd="/", input=b"", capture_output=True, timeout=20, check=True)
+        if re.fullmatch(rb"[!-~]+", word := said.stdout.strip()):
+            return word.decode()
+    return ""
