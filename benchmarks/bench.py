@@ -19,12 +19,13 @@ from loopbox.sandbox.engines import connect
 from .gateway import time_gateway
 from .instant_model import instant_model, task
 from .large import grow_files
+from .publishing import time_publishing
 from .runners import Loopbox, Measure, Peer
 from .services import time_services
 from .tables import header, row
 
 Either = Loopbox | Peer
-PARTS = ("peer", "turns", "files", "services", "gateway", "jobs")
+PARTS = ("peer", "turns", "files", "services", "gateway", "publishing", "jobs")
 
 
 def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
@@ -111,6 +112,7 @@ def main() -> None:
             ("files", partial(grow_files, rounds=options.rounds)),
             ("services", partial(time_services, rounds=options.rounds)),
             ("gateway", time_gateway),
+            ("publishing", partial(time_publishing, rounds=options.rounds)),
             ("jobs", grow_jobs),
         ):
             if part in parts:

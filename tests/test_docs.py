@@ -53,13 +53,13 @@ def test_links_and_named_tests_exist(page):
 
 def test_the_example_workflow_verifies_the_commit_that_it_reports_on():
     text = (ROOT / "docs/examples/verify.yml").read_text()
-    job = yaml.safe_load(text)["jobs"]["verify"]
-    actions = dict(step["uses"].split("@v") for step in job["steps"] if "uses" in step)
-    commands = "\n".join(step.get("run", "") for step in job["steps"])
-    variables = {f'"${name}"': value for name, value in job.get("env", {}).items()}
-    assert "pull/" not in commands
-    assert variables[re.search(r"--from (\S+)", commands)[1]] == "${{ github.event.pull_request.head.sha }}"
-    assert int(actions["actions/checkout"]) > 4
+    (step,) = yaml.safe_load(text)["jobs"]["verify"]["steps"]
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    verify = action["runs"]["steps"][-1]
+    assert set(step["with"]) <= set(action["inputs"]) - {"commit"}
+    assert verify["env"][re.search(r'--from "\$(\w+)"', verify["run"])[1]] == "${{ inputs.commit }}"
+    assert action["inputs"]["commit"]["default"] == "${{ github.event.pull_request.head.sha }}"
+    assert "${{" not in verify["run"], "a pull request's words would become shell code"
     assert re.search(r"^#.*\brewrite\b", text, re.MULTILINE), "a pull request can change the workflow that judges it"
 
 

@@ -6,24 +6,13 @@ name: verify
 on: pull_request
 permissions:
   contents: read
+  pull-requests: read # `write` for `comment: true`, which GitHub does not grant to a pull request from a fork.
 jobs:
   verify:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    env:
-      # The commit that this run is reported on. The pull request's branch may have moved on since.
-      PROPOSED: ${{ github.event.pull_request.head.sha }}
     steps:
-      # Only the base is checked out. The proposed commit is fetched, and its code runs only in a box.
-      - uses: actions/checkout@v7
+      # Nothing is checked out, and the proposed code runs only in a box. Name your copy of loopbox, at a commit.
+      - uses: OWNER/loopbox@COMMIT
         with:
-          ref: ${{ github.event.pull_request.base.sha }}
-          fetch-depth: 0
-      - run: git fetch --no-tags origin "$PROPOSED"
-      # Set the repository variable LOOPBOX_SOURCE to a wheel's URL or a git+https URL, pinned to a commit.
-      - run: pipx install "$LOOPBOX_SOURCE"
-        env:
-          LOOPBOX_SOURCE: ${{ vars.LOOPBOX_SOURCE }}
-      - run: loopbox verify --from "$PROPOSED" --auto
-      - if: ${{ !cancelled() }}
-        run: loopbox report last --markdown >> "$GITHUB_STEP_SUMMARY"
+          args: --auto

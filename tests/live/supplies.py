@@ -37,9 +37,9 @@ def install(package):
     if (prefix / "complete").exists():
         return
     if not shutil.which("micromamba"):
-        missing("micromamba, to install llama.cpp and Ollama")
+        missing(f"micromamba, to install {package}")
     shutil.rmtree(prefix, ignore_errors=True)
-    build = f"{package}=*=cpu*" if sys.platform == "linux" else package
+    build = f"{package}=*=cpu*" if sys.platform == "linux" and package != "gitea" else package
     run("micromamba", "create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", build)
     (prefix / "complete").touch()
 

@@ -100,7 +100,7 @@ def _import(scratch: Scratch, plan: CommitPlan, people: str, message: str, quest
     for path, entry in plan.edits.items():
         if entry:
             content = scratch.read(entry)
-            script += [b"M %o inline %s\ndata %d\n" % (entry.mode, quote(path), len(content)), content]
+            script += [b"M %o inline %s\ndata %d\n" % (entry.mode, quote(path), len(content)), content, b"\n"]
     stream = b"".join([*script, f"\n{question}\ndone\n".encode()])
     scratch.deadline.check()
     try:  # No signal cuts this short: a killed git would leave its lock on the branch.

@@ -1,10 +1,9 @@
 """A branch of the source as a patch, for `verify --from`: what merging it would change."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,8 +88,7 @@ def borrower(git: Git, commit: str, folder: Path) -> Git:
     init_bare(folder, algorithm_of(commit))
     (folder / "objects/info").mkdir()
     (folder / "objects/info/alternates").write_bytes(quote(str(shared / "objects")) + b"\n")
-    with suppress(FileNotFoundError):
-        shutil.copyfile(shared / "shallow", folder / "shallow")
+    (folder / "shallow").symlink_to((shared / "shallow").absolute())  # A later fetch may add to it.
     return Git(folder)
 
 

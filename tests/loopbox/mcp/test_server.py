@@ -55,7 +55,7 @@ def test_a_caller_runs_a_command_verifies_a_patch_and_has_a_run_made(broken, tmp
         assert (run["verdict"], run["files_changed"], "passes" in run["report"]) == ("passed", ["state.txt"], True)
         assert "open network" not in run["report"]
         assert "+fixed" in (await call("read_diff", id=run["id"]))["diff"]
-        assert "must be a folder in" in await call("run_command", command="ls", repo="..")
+        assert "`repo` must be" in await call("run_command", command="ls", repo="..")
 
         slow = await call("run_command", command="sleep 600", wait_seconds=0)
         assert (slow["state"], "stopped" in await call("stop_run", id=slow["id"])) == ("running", True)
@@ -99,7 +99,7 @@ def test_no_argument_leads_outside_the_folders(broken, tmp_path, image):
 def test_a_folder_of_repositories_serves_each_but_that_of_the_hidden_tests(tmp_path):
     code = tmp_path / "code"
     app, _ = broken_repo(code / "app"), broken_repo(code / "tests")
-    (code / "checks.toml").write_text('[[check]]\nid = "a"\ncommand = "true"\nhidden = true\nfiles = ["tests"]\n')
+    (code / "checks.toml").write_text('[[checks]]\nid = "a"\ncmd = "true"\nfiles = ["tests"]\n')
     scope = Scope([code], {"checks_file": str(code / "checks.toml"), "agent": "claude", "command_timeout": 600}, None)
     assert (scope.job("app").command_timeout, scope.job("app", "Fix").repo) == (600, str(app))
     with pytest.raises(InputError, match="`repo` must be"):
