@@ -169,7 +169,12 @@ def _describe(context: Context, planned: Plan, on_forge: OnForge) -> Publication
         forge.rewrite(repository.path, pull, record.base, text)
     record = context.note(record, **_of_pull(pull), described=words)
     if (extras := digest_of(text.labels, text.reviewers)) != record.added:
-        forge.add_to(repository.path, pull, text)
+        try:
+            forge.add_to(repository.path, pull, text)
+        except ForgeError as error:
+            if not (on_forge.forks and error.status in (403, 404, 422)):
+                raise
+            context.say(f"{one_line(record.job)}: an outsider may not set these labels or reviewers. {error}")
     return context.note(record, added=extras)
 
 

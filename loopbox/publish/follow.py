@@ -24,7 +24,8 @@ def refreshed(context: Context, record: Publication) -> tuple[Publication, str |
         forge, path, pull = found
         # A forge works out whether a pull request merges only after a moment. Gitea says no until then.
         for look in range(1, _LOOKS):
-            if pull.state != "open" or pull.conflicts is False or pull.draft or (pull.conflicts and record.conflicts):
+            never_told = pull.draft and forge.site.kind == "gitea"
+            if pull.state != "open" or pull.conflicts is False or never_told or (pull.conflicts and record.conflicts):
                 break
             context.deadline.sleep(look / 2)
             pull = forge.pull(path, pull.number)
