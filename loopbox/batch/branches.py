@@ -55,8 +55,9 @@ def deliverable(folder: Path, name: str, *, allow_unchecked: bool) -> list[tuple
     sharing, wanted = Counter[str](), []
     for result in map(_as_it_is_now, read_results(folder)):
         sharing[_repository(result.receipt)] += 1
-        verdict = result.receipt.verdict
-        if result.receipt.files_changed and (verdict == "passed" or (allow_unchecked and verdict == "unchecked")):
+        receipt = result.receipt
+        had_no_checks = receipt.verdict == "unchecked" and not receipt.checks.before
+        if receipt.files_changed and (receipt.verdict == "passed" or (allow_unchecked and had_no_checks)):
             wanted.append(result)
     return [(one, name if sharing[_repository(one.receipt)] == 1 else f"{name}-{_suffix(one.job)}") for one in wanted]
 

@@ -23,7 +23,7 @@ from .journal import Attempt
 from .progress import OUTCOMES, outcome_of
 from .read.jobs import JobList, ListedJob
 from .rules import BatchRules, JobState
-from .staleness import Staleness, inputs_digest
+from .staleness import Staleness
 from .validation import Validation, inputs_of, validate
 from .worker import Batch, JobWorker, Observer, StopSwitch
 
@@ -85,7 +85,7 @@ def dry_run(
     for warning in validate(jobs, rules, out, Deadline(), dry=True).warnings:
         observer.notice(warning)
     if out is None:
-        yield from ((listed, "new") for listed in jobs.listed)
+        yield from ((listed, "new") for listed in jobs.listed if rules.takes(listed.id))
         return
     folder, patience = BatchFolder(out), Deadline(_SECONDS_FOR_SOURCES)
     yield from _states(jobs, rules, folder, Staleness(folder, rules, jobs, patience), patience)
@@ -97,7 +97,7 @@ def _states(
     jobs: JobList, rules: BatchRules, folder: BatchFolder, staleness: Staleness, patience: Deadline
 ) -> Iterator[tuple[ListedJob, JobState]]:
     """Sources are looked at until `patience` ends."""
-    renamed = _renamed(folder, jobs, rules)
+    renamed = _renamed(folder, jobs, rules, staleness)
     for listed in jobs.listed:
         state: JobState = "new"
         if not rules.takes(listed.id):
@@ -130,7 +130,7 @@ def _catch_up(batch: Batch, deadline: Deadline) -> None:
         if (fresh := folder.refreshed(attempt)) != attempt:
             folder.journal.add(fresh)
         tracker.spent += fresh.spent or 0
-    for attempt in _renamed(folder, batch.jobs, batch.rules).values():
+    for attempt in _renamed(folder, batch.jobs, batch.rules, batch.staleness).values():
         folder.journal.add(attempt)
     for listed, state in _states(batch.jobs, batch.rules, folder, batch.staleness, Deadline(0)):
         deadline.check()
@@ -140,7 +140,7 @@ def _catch_up(batch: Batch, deadline: Deadline) -> None:
     batch.publish()
 
 
-def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules) -> dict[str, Attempt]:
+def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules, staleness: Staleness) -> dict[str, Attempt]:
     """A job without an id is named after its folder, and gets a longer name when another of that name is added."""
     if not folder.journal:
         return {}
@@ -148,15 +148,15 @@ def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules) -> dict[str,
     unclaimed = {attempt.inputs: attempt.job for attempt in folder.journal if attempt.job not in ids}
     for listed in jobs.listed:
         if unclaimed and not listed.has_own_id and listed.id not in folder.journal:
-            old = unclaimed.pop(_digest(jobs, listed, rules), None)
+            old = unclaimed.pop(_digest(jobs, listed, rules, staleness), None)
             if old is not None and (attempt := folder.journal.last(old)):
                 found[listed.id] = attempt.model_copy(update={"job": listed.id, "was": old})
     return found
 
 
-def _digest(jobs: JobList, listed: ListedJob, rules: BatchRules) -> str:
+def _digest(jobs: JobList, listed: ListedJob, rules: BatchRules, staleness: Staleness) -> str:
     job = jobs.job(listed)
-    return inputs_digest(job, inputs_of(job, rules))
+    return staleness.inputs(job, inputs_of(job, rules))
 
 
 def _run_workers(batch: Batch, workers: int) -> None:

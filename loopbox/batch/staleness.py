@@ -35,8 +35,11 @@ _LOOKING = 600
 _COUNTED_BY_CONTENT = set(having(Trait.PATH)) - set(having(Trait.PROJECT))
 
 
-def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -> str:
-    """Settings at their defaults are left out, so that a later version's new setting makes nothing stale."""
+def inputs_digest(job: Job, inputs: Inputs, mounts: str = "", *, as_first_release: bool = False) -> str:
+    """Settings at their defaults are left out, so that a later version's new setting makes nothing stale.
+
+    `mounts` is a digest of what the job's mounts hold.
+    """
     changed = job.model_dump(exclude_defaults=True, exclude={*_CIRCUMSTANCES, *_COUNTED_BY_CONTENT})
     settings = {name: value for name, value in storable(job).items() if name in changed}
     if as_first_release:  # Its default was another.
@@ -49,7 +52,8 @@ def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -
     files = [path for path in hidden_paths(inputs.checks, None) for path in (path, *sorted(path.rglob("*")))]
     if job.image and os.path.isabs(job.image):
         files += [Path(job.image), Path(job.image, "Dockerfile")]
-    files += [path for one in job.mount for path in mounted(job, inputs, split_mount(one)[0])]
+    if job.mount:
+        settings["mount"] = mounts
     if job.proposal:
         files += [job.proposal.patch] if job.proposal.patch else []
         settings["from"] = job.proposal.ref
@@ -63,11 +67,25 @@ def inputs_digest(job: Job, inputs: Inputs, *, as_first_release: bool = False) -
     return hashlib.sha256(as_line(described, sort_keys=True)).hexdigest()
 
 
+def _mounts_digest(job: Job, inputs: Inputs, exclude: tuple[Path, ...]) -> str:
+    """As a box finds them. Bytecode is left out, since trying a codemod on the host writes some."""
+    found = [
+        (target, str(path.relative_to(source)), path.is_file() and (_file_digest(path), path.stat().st_mode & 0o100))
+        for source, target in map(split_mount, job.mount)
+        for path in mounted(job, inputs, source, exclude)
+        if path == source or "__pycache__" not in path.relative_to(source).parts
+    ]
+    return hashlib.sha256(repr(found).encode()).hexdigest()
+
+
 def _before_raising(job: Job, started: Started) -> Job:
     """With each limit that is higher now as it was. What passed within a limit would pass within a higher one."""
     was = {name: started.job[name] for name in _LIMITS if isinstance(started.job.get(name), int | float)}
     now = {name: math.inf if getattr(job, name) is None else getattr(job, name) for name in was}
-    return job.model_copy(update={name: value for name, value in was.items() if value < now[name]})
+    earlier = {name: value for name, value in was.items() if value < now[name]}
+    if set(codes := started.job.get("generate_ok") or (0,)) < set(job.generate_ok):
+        earlier["generate_ok"] = tuple(codes)
+    return job.model_copy(update=earlier)
 
 
 def _file_digest(path: Path) -> str:
@@ -86,6 +104,14 @@ class Staleness:
         self.exclude = (folder.path, *([jobs.file] if jobs.file else []))
         """Out of every copy: else each result, or an edit to one job, would change the source of all."""
         self._remembered = lru_cache(1024)(lambda source: source_state(source, Deadline(_LOOKING, deadline)))
+        self._mounts: dict[str, str] = {}
+
+    def inputs(self, job: Job, inputs: Inputs, *, afresh: bool = False, as_first_release: bool = False) -> str:
+        """Jobs share their mounts, which may be large. So those are read once, unless a run is about to copy them."""
+        key = repr((job.mount, hidden_paths(inputs.checks, job.checks_file))) if job.mount else ""
+        if key and (afresh or key not in self._mounts):
+            self._mounts[key] = _mounts_digest(job, inputs, self.exclude)
+        return inputs_digest(job, inputs, self._mounts.get(key, ""), as_first_release=as_first_release)
 
     def source(self, job: Job, inputs: Inputs) -> str:
         if job.repo_in_image:
@@ -109,11 +135,12 @@ class Staleness:
         return "resume" if self._resumable(last) else self._rules.state_after(last)
 
     def _job_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
-        if last.inputs == inputs_digest(job, inputs):
+        if last.inputs == self.inputs(job, inputs):
             return False
-        if last.succeeded and (started := self._started(last)) and (earlier := _before_raising(job, started)) != job:
+        went_well = last.succeeded or (last.receipt and not last.receipt.exit_status)
+        if went_well and (started := self._started(last)) and (earlier := _before_raising(job, started)) != job:
             return self._job_moved(last, earlier, inputs_of(earlier, self._rules))
-        return self._is_sealed(last) or last.inputs != inputs_digest(job, inputs, as_first_release=True)
+        return self._is_sealed(last) or last.inputs != self.inputs(job, inputs, as_first_release=True)
 
     def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""

@@ -65,7 +65,7 @@ def validate(
         if not job.repo_in_image and first_time("source", job.repo, job.ref, job.include):
             _check_source(job, out)
         endpoint = repr([listed.own.get(name) for name in _OF_THE_ENDPOINT])
-        if first_time("model", _scripted(job), rules.cost_cap(job), endpoint):
+        if first_time("model", _scripted(job), bool(job.proposal), rules.cost_cap(job), endpoint):
             for error in _endpoint_errors(job, rules, jobs):
                 _weigh(error, found.warnings, rules, dry=dry)
 
@@ -97,7 +97,7 @@ def _check_settings(job: Job, rules: BatchRules) -> None:
 def _chosen(jobs: JobList, rules: BatchRules) -> list[ListedJob]:
     ids = [listed.id for listed in jobs.listed]
     if unknown := sorted(set(rules.only).difference(ids)):
-        raise no_such_job(unknown[0], ids, jobs.name)
+        raise no_such_job(unknown[0], ids, f"{jobs.name} has no job")
     return [listed for listed in jobs.listed if rules.takes(listed.id)]
 
 
@@ -136,7 +136,8 @@ def _scripted(job: Job) -> bool:
 
 def _endpoint_errors(job: Job, rules: BatchRules, jobs: JobList) -> Iterator[InputError]:
     """For each model that the job may ask."""
-    for asking in [job] * (not _scripted(job)) + ([rules.escalated(job)] if rules.escalate else []):
+    stronger = [rules.escalated(job)] if rules.escalate and not job.proposal else []
+    for asking in [job] * (not _scripted(job)) + stronger:
         try:
             check_endpoint(endpoint_of(asking))
             if cap := rules.cost_cap(job):

@@ -24,7 +24,7 @@ from .journal import Attempt
 from .progress import ProgressTracker, usage_in
 from .read.jobs import JobList, ListedJob
 from .rules import BatchRules, JobState
-from .staleness import Staleness, inputs_digest
+from .staleness import Staleness
 from .validation import inputs_of
 
 
@@ -148,7 +148,10 @@ class JobWorker:
         batch.observer.tracker.start(self._listed.id, number)
         if state == "resume" and (receipt := self._resume(to_run, caller)):
             return self._end(receipt)
-        digests = {"inputs": inputs_digest(job, inputs), "source": batch.staleness.source(job, inputs)}
+        digests = {
+            "inputs": batch.staleness.inputs(job, inputs, afresh=True),
+            "source": batch.staleness.source(job, inputs),
+        }
         same = last and {"inputs": last.inputs, "source": last.source} == digests
         goes_on = state == "next" or (state != "retry" and same)
         best = last.as_best() if last and goes_on else None

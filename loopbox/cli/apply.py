@@ -57,6 +57,8 @@ def command(
         )
     if as_json:
         raise InputError("--json goes with --batch. For one run's receipt, use `loopbox show --json`.")
+    if allow_unchecked:
+        raise InputError("--allow-unchecked goes with --batch. One run without checks is applied without it.")
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
         if undo:

@@ -52,7 +52,7 @@ def apply_batch(
             except (LoopboxError, OSError) as error:
                 screen.line((f"{one_line(branch.job)}: {error}", "red"))
     if (made or wanted) and not dry_run:
-        screen.line(f"On a branch: {len(made):,} of {count(len(planned), 'passed job')}.")
+        screen.line(f"On a branch: {len(made):,} of {count(len(planned), 'job' if allow_unchecked else 'passed job')}.")
     if as_json:
         rows = [{"job": b.job, "repo": str(b.repo), "branch": b.name, "base": b.base and b.base.commit} for b in made]
         print(json.dumps(rows, indent=2))

@@ -61,7 +61,7 @@ def command(
         return
     with interruptible() as deadline, view.live():
         result = driver.run_jobs(jobs, out, rules, deadline, view.observer)
-    summarise(Screen(sys.stderr if as_json else sys.stdout), result, out)
+    summarise(Screen(sys.stderr if as_json else sys.stdout), result, out, only=bool(only))
     if as_json:
         print(json.dumps(vars(result), indent=2, default=str))
     raise typer.Exit(result.exit_status)

@@ -102,7 +102,7 @@ def _counts(counts: Mapping[str, int]) -> list[Part]:
     return parts[1:]
 
 
-def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
+def summarise(screen: Screen, result: BatchResult, out: Path, *, only: bool = False) -> None:
     screen.line()
     screen.line(
         f"{count(result.jobs, 'job')}: ", *_counts(result.counts), f"; ${result.cost_usd:.4f}" * bool(result.cost_usd)
@@ -116,15 +116,16 @@ def summarise(screen: Screen, result: BatchResult, out: Path) -> None:
         name for name in ("results.jsonl", "results.csv", "predictions.jsonl", "report.html") if (out / name).exists()
     ]
     screen.line(("  results   ", "dim"), f"{out}: {', '.join(files)}, patches/")
-    if result.has_work_left:
+    if result.has_work_left and only:
+        screen.line(("  next      ", "dim"), "the same command without --only goes on with the other jobs")
+    elif result.has_work_left:
         screen.line(("  next      ", "dim"), "the same command again goes on where this one stopped")
-    elif result.exit_status:
+    elif result.exit_status and not only:
         screen.line(("  next      ", "dim"), "the same command with --retry-failed tries again what fell short")
-    if result.counts["passed"]:
+    if result.counts["passed"] or result.counts["unchecked"]:
+        flags = f"--batch {shlex.quote(str(out))} --branch NAME" + " --allow-unchecked" * (not result.counts["passed"])
         for verb in ("apply", "publish"):
-            screen.line(
-                ("  next      ", "dim"), (f"loopbox {verb} --batch {shlex.quote(str(out))} --branch NAME", "bold")
-            )
+            screen.line(("  next      ", "dim"), (f"loopbox {verb} {flags}", "bold"))
 
 
 def _show_causes(screen: Screen, out: Path) -> None:
@@ -133,11 +134,11 @@ def _show_causes(screen: Screen, out: Path) -> None:
         screen.line(
             (f"  {count(cause.jobs, 'job'):<9} ", "dim"), (f"{cause.what}. ", "red"), one_line(cause.remedy, 400)
         )
-        screen.line(f"{'':12}Such as {one_line(cause.job, 60)}: {cause.detail}")
+        screen.line(f"{'':12}For example, {one_line(cause.job, 60)}", f": {cause.detail}" * bool(cause.detail))
     if rest := causes[_MOST_CAUSES:]:
         screen.line((f"  {count(sum(cause.jobs for cause in rest), 'job'):<9} ", "dim"), "Other causes.")
-    if causes:
-        job = shlex.quote(one_line(causes[0].job, 500))
+    if example := next((cause.job for cause in causes if cause.has_run), None):
+        job = shlex.quote(one_line(example, 500))
         screen.line(("  look      ", "dim"), f"loopbox show {job} --batch {shlex.quote(str(out))}")
 
 

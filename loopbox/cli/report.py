@@ -24,10 +24,11 @@ def command(
 
     Example: loopbox report last --out report.html
     """
-    from loopbox.report.results import run_named
+    from loopbox.report.results import read_batch, run_named
     from loopbox.report.writing import report_text, write_report
 
     if batch:
+        read_batch(batch)
         name = str(batch.absolute() if name == "last" else run_named(name, batch).path)
     if str(out) == "-" or (markdown and not out):
         Screen(sys.stdout).line(report_text(name, markdown=markdown).removesuffix("\n"))

@@ -2,35 +2,38 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from loopbox.agent.messages import ToolResult
 from loopbox.agent.stops import FINISHED, INFRASTRUCTURE
+from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
-from loopbox.record.receipt import Receipt
 
 from .findings import STOPS
 from .results import JobResult
 
-_LOOK = "Read the example, then mend the task or the checks, or try --escalate."
 _REMEDIES = {
     "max_turns": "Raise --max-turns.",
-    "budget": "Raise the budget.",
+    "budget": "Raise the budget that the example names.",
     "max_seconds": "Raise --max-seconds.",
     "max_iters": "Raise --max-iters.",
     "interrupted": "Run the batch again.",
     **dict.fromkeys(INFRASTRUCTURE, "Mend that, then run the batch again."),
-    "tool_error": "Correct the command, name its exit code in --generate-ok, or try a stronger model.",
+    "tool_error": "Try a stronger model, or another --tool-format.",
 }
+_HEADINGS = re.compile(r"(?m)^--- std(out|err) ---$")
 _PARTICULAR = re.compile(r"\S*[/\d]\S*|`[^`]*`|'[^']*'|\([^()]*\)")
 
 
 @dataclass
 class Cause:
     what: str
-    """In loopbox's words. The two below are a user's, a model's or a box's."""
+    """In loopbox's words. The three below may be a user's, a model's or a box's."""
     job: str
     detail: str
     remedy: str
+    has_run: bool
     jobs: int = 0
 
 
@@ -38,19 +41,42 @@ def causes_of(results: Iterable[JobResult]) -> list[Cause]:
     """The commonest first."""
     found: dict[tuple[str, str], Cause] = {}
     for result in results:
-        if (receipt := result.receipt).exit_status:
-            key, cause = _cause(result.job, receipt)
-            found.setdefault((cause.what, key), cause).jobs += 1
+        if result.receipt.exit_status:
+            key, what, detail, remedy = _cause(result)
+            first = Cause(what, result.job, one_line(detail, 300), remedy, result.run is not None)
+            found.setdefault((what, key), first).jobs += 1
     return sorted(found.values(), key=lambda cause: -cause.jobs)
 
 
-def _cause(job: str, receipt: Receipt) -> tuple[str, Cause]:
-    reason, checks = receipt.stopped_because, receipt.checks
-    if reason in (*FINISHED, "stalled") and checks.residual_failing:
+def _cause(result: JobResult) -> tuple[str, str, str, str]:
+    """What sets it apart from others of its kind, the kind, the particulars and the remedy."""
+    receipt = result.receipt
+    reason, checks, said = receipt.stopped_because, receipt.checks, receipt.refusal or ""
+    by_command = receipt.model == "generate"
+    mend = "the patch" if receipt.judged else "the command" if by_command else "the task"
+    look = f"Read the example, then mend {mend} or the checks{'' if receipt.judged else ', or try --escalate'}."
+    # A command that has run once has done all that it can, however many fresh starts it gets.
+    at_its_end = reason in (*FINISHED, "stalled") or (by_command and reason in ("max_iters", "tool_error"))
+    if by_command and at_its_end and (failure := _failed_command(result)):
+        could_run = (failure.exit_code or 0) < 126
+        remedy = "Correct it" + ", or name the exit code in --generate-ok if it means success" * could_run + "."
+        return str(failure.exit_code), "The --generate command failed", _HEADINGS.sub("", failure.text), remedy
+    if at_its_end and checks.residual_failing:
         whys = {check.id: check.why for check in (*checks.before, *checks.after)}
         detail = "; ".join(f"{name}: {whys.get(name) or 'failed'}" for name in checks.residual_failing)
         what = "The checks fail" if receipt.files_changed else "Nothing was changed, and the checks fail"
-        return str(checks.residual_failing), Cause(what, job, one_line(detail, 300), checks.advice or _LOOK)
-    said = one_line(receipt.refusal or "", 300)
-    key = _PARTICULAR.sub("", said.partition(". ")[0]) if reason in (*INFRASTRUCTURE, "tool_error") else ""
-    return key, Cause(STOPS.get(reason, "The patch fails"), job, said, _REMEDIES.get(reason, _LOOK))
+        return str(checks.residual_failing), what, detail, checks.advice or look
+    key = _PARTICULAR.sub("", one_line(said, 300).partition(". ")[0]) if reason in INFRASTRUCTURE else ""
+    what = STOPS.get(reason, "The patch fails") if receipt.id else "The job could not start"
+    return key, what, said, _REMEDIES.get(reason, look)
+
+
+def _failed_command(result: JobResult) -> ToolResult | None:
+    """A receipt tells of it only if no check fails."""
+    with suppress(InputError, OSError):
+        if result.run:
+            ledger = result.run.ledger()
+            fine = (None, *(ledger.started.job.get("generate_ok") or (0,)))
+            results = (message for message in ledger.transcript.messages if isinstance(message, ToolResult))
+            return next((one for one in results if one.exit_code not in fine), None)
+    return None

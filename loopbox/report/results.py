@@ -89,17 +89,18 @@ def run_named(name: str | None, batch: Path | None) -> RunFolder:
         return find_run(name or "last")
     runs = {result.job: result.run or result.receipt.refusal for result in read_results(batch)}
     if name not in runs:
-        raise no_such_job(name or "", list(runs), str(batch))
+        if name in (None, "last"):
+            raise InputError(f"With --batch, name a job. {batch} has results for {some(list(runs)) or 'none yet'}.")
+        raise no_such_job(name or "", list(runs), f"{batch} has no result for a job")
     if not isinstance(run := runs[name], RunFolder):
         raise InputError(f"The job {one_line(name)} has no run. {one_line(run or 'Its folder is gone.', 500)}")
     return run
 
 
-def no_such_job(name: str, jobs: Sequence[str], where: str) -> InputError:
+def no_such_job(name: str, jobs: Sequence[str], lack: str) -> InputError:
     near = difflib.get_close_matches(name[:200], jobs[:10_000], 3)
-    return InputError(
-        f"{where} has no job {one_line(name)!r}. Name one such as {some(near or jobs) or '(it has none)'}."
-    )
+    hint = f" Did you mean {some(near)}?" if near else f" It has {some(jobs)}." if jobs else ""
+    return InputError(f"{lack} {one_line(name)!r}.{hint}")
 
 
 def _last_lines(file: IO[bytes], folder: Path) -> dict[str, tuple[int, int]]:

@@ -117,7 +117,7 @@ class Provider:
             shell_init=job.shell_init,
             runtime=job.runtime,
         )
-        copies = kept_mounts(job, run.folder, run.inputs, run.caller.exclude, run.stopper)
+        copies = kept_mounts(job, run.folder, run.inputs, run.caller.exclude, run.stopper, self.installer.say)
         return Installed(policy, self._baseline, pristine=image in shipped_names(), copies=copies)
 
     def install(self, plan: Plan, deadline: Deadline) -> Installed:

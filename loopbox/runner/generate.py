@@ -3,6 +3,7 @@
 Its steps are ordinary calls in the trace, so hooks, reports, `resume` and `replay` need not know of it.
 """
 
+import re
 import shlex
 
 from loopbox.agent.events import Replied
@@ -45,7 +46,7 @@ class CommandAgent:
         if failure := next(filter(self._failed, results), None):
             harness.emit(Remark(f"The --generate command failed:\n{cut(failure.text, 1500)}"))
             if stop and stop.reason in FINISHED and not harness.ledger.turned_green:
-                return Stop("tool_error", f"The --generate command failed ({one_line(failure.text, 300)}). Correct it.")
+                return Stop("tool_error", _complaint(failure))
         return stop
 
     def _failed(self, result: ToolResult) -> bool:
@@ -66,3 +67,10 @@ class CommandAgent:
             ("done", {"summary": f"Ran {self._command}"}),
         ]
         return tuple(Call(f"call_{len(messages)}_{tool}", tool, args) for tool, args in steps)
+
+
+def _complaint(failure: ToolResult) -> str:
+    said = one_line(re.sub(r"(?m)^--- std(out|err) ---$", "", failure.text), 300)
+    may_be_fine = failure.kind == "ran" and failure.exit_code is not None and failure.exit_code < 126
+    remedy = ", or name the exit code in --generate-ok if it means success" * may_be_fine
+    return f"The --generate command failed ({said}). Correct it{remedy}."

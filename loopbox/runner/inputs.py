@@ -18,7 +18,7 @@ from loopbox.settings.mcp import read_servers
 from loopbox.settings.values import split_mount
 from loopbox.workspaces.source import Source, check_source
 
-from .mounts import mounted
+from .mounts import require_mountable
 from .secrets import secret_values
 
 
@@ -29,7 +29,7 @@ def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_a
     if look_at_source and not job.repo_in_image:
         check_source(source_of(job, inputs))
     for source, _ in map(split_mount, job.mount):
-        next(mounted(job, inputs, source))
+        require_mountable(source)
     _check_the_rest(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
     return inputs
 

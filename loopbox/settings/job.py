@@ -429,8 +429,12 @@ class Job(Settings):
         places = sorted(
             f"{place}/" for place in (self.workdir.rstrip("/"), *(split_mount(one)[1] for one in self.mount))
         )
-        if any(later.startswith(earlier) for earlier, later in pairwise(places)):
-            raise ValueError(f"A --mount may lie neither in nor above {self.workdir} or another. Try /opt/NAME")
+        for outer, inner in pairwise(places):
+            if inner.startswith(outer):
+                raise ValueError(
+                    f"--mount: {inner[:-1]} and {outer[:-1]} overlap. Give each mount a place of its own outside "
+                    f"{self.workdir}, such as /opt/tools"
+                )
         self.require_fit_for_agent()
         return self
 

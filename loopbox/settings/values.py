@@ -67,14 +67,22 @@ def check_instruction(text: str) -> None:
         raise InputError(f"The instruction {error}.", setting="instruction") from None
 
 
+_NEEDED_BY_A_BOX = (
+    r"/|(/usr|/usr/local)?/(s?bin|lib\w*)|(/usr)?/bin/sh(/.*)?|/usr(/local|/share)?|/etc(/passwd|/group|/hosts)?"
+    r"|/(home|opt|run|tmp|var)|/home/loopbox(/\.gitconfig)?|/(dev|proc|sys|opt/loopbox)(/.*)?"
+)
+
+
 def split_mount(text: str) -> tuple[Path, str]:
     """Raises ValueError."""
+    if text.endswith(":rw"):
+        raise ValueError("a mount is always read-only. What is to be changed belongs in the repository")
     source, _, target = text.removesuffix(":ro").rpartition(":")
     target = posixpath.normpath("/" + target.lstrip("/")) if target.startswith("/") else ""
-    if not (source and target) or re.fullmatch(r"/(tmp|etc|home|home/loopbox|(dev|proc|sys)(/.*)?)?", target):
-        raise ValueError(
-            "should be PATH:TARGET, where TARGET is a place of its own in the box, as in ./fix.py:/opt/fix.py"
-        )
+    if not (source and target):
+        raise ValueError("should be PATH:TARGET, with an absolute TARGET, as in ./fix.py:/opt/fix.py")
+    if re.fullmatch(_NEEDED_BY_A_BOX, target):
+        raise ValueError(f"a box needs its own {target}. Give the mount a new name, such as /opt/tools")
     return Path(source), target
 
 

@@ -27,7 +27,7 @@ from loopbox.sandbox.box import Attached, Terminal
 from loopbox.sandbox.environment import HOME, HOSTNAME, HOSTS, scratch_size
 from loopbox.sandbox.folder import prepare
 from loopbox.sandbox.identity import Accounts
-from loopbox.sandbox.policy import Egress, Policy
+from loopbox.sandbox.policy import Copy, Egress, Policy
 from loopbox.sandbox.shell.box import ShellBox
 from loopbox.sandbox.shell.channel import ATTACHED, PATIENCE, SHELL, STATE, Stream
 
@@ -186,6 +186,7 @@ class BubblewrapBox(ShellBox):
         if not _PYTHON.with_name("python").exists():
             words += ["--dir", "/opt/bin", "--symlink", str(_PYTHON), "/opt/bin/python"]
         for copy in policy.copies:
+            _require_room_for(copy)
             words += [*_folders_to(copy.target), "--ro-bind", str(copy.source), copy.target]
         words += [*_folders_to(policy.workdir), "--ro-bind" if policy.read_only_workspace else "--bind"]
         words += [str(self._folder), policy.workdir, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
@@ -227,6 +228,14 @@ def _read_only(path: str) -> list[str]:
 def _folders_to(path: str) -> list[str]:
     """Left to itself, bwrap may make a mount point's parents private to root."""
     return ["--dir", os.path.dirname(path)]
+
+
+def _require_room_for(copy: Copy) -> None:
+    """What a box has of the host is read-only, so nothing can be added there."""
+    shared = (*_SYSTEM, *_python_paths(), *(path for pattern in _ETC for path in glob(f"/etc/{pattern}")))
+    replaces_its_like = os.path.isdir(copy.target) if copy.source.is_dir() else os.path.isfile(copy.target)
+    if not replaces_its_like and (inside := next(filter(Path(copy.target).is_relative_to, shared), None)):
+        raise InputError(f"With bubblewrap, {inside} is the host's, and --mount cannot add to it. Use /opt/NAME.")
 
 
 def _python_paths() -> list[str]:

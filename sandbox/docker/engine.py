@@ -94,6 +94,9 @@ class DockerEngine:
                 self._require_shell(blueprint)
                 if cause := likely_cause(self.info, blueprint.image):
                     raise SandboxError(f"{error}\n{cause}") from error
+                if any(copy.target in str(error) for copy in policy.copies):
+                    remedy = "A --mount cannot put a folder where the image has a file. Give it another TARGET."
+                    raise SandboxError(f"{remedy}\n{error}") from error
                 raise
             self._open_boxes.add(box)
             stack.callback(self._open_boxes.remove, box)

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from loopbox.base.deadline import POLL, Deadline
@@ -74,7 +75,20 @@ class Volume:
             if is_file := copy.source.is_file():
                 self._run(f"[ ! -d {around} ] || cp -an {around}/. {place}", lambda data: None, deadline, tolerated=1)
             self._upload(place, pack_folder(copy.source.parent if is_file else copy.source, _ROOT, deadline), deadline)
+        self._make_mount_points(deadline)
         return mounts + [Mount(self._name_of(at, deadline), path, True, "volume") for path, at in self._places.items()]
+
+    def _make_mount_points(self, deadline: Deadline) -> None:
+        """The engine cannot make them itself in a volume that is read-only."""
+        policy, outers = self._blueprint.policy, {**self._places, **({"/etc": _ETC} if self._etc else {})}
+        inners = [policy.workdir, *self._places, *(volume.target for volume in policy.volumes)]
+        for (outer, place), inner in product(outers.items(), inners):
+            if inner.startswith(f"{outer}/"):
+                script = f"umask 022 && mkdir -p {shlex.quote(place + inner.removeprefix(outer))}"
+                try:
+                    self._run(script, lambda data: None, deadline)
+                except SandboxError as error:
+                    raise SandboxError(f"Could not make the folder {inner} in the box.") from error
 
     def _name_of(self, place: str, deadline: Deadline) -> str:
         state = ask("describe a container", lambda: self._blueprint.api.inspect_container(self._holder.id), deadline)
@@ -176,7 +190,7 @@ def _batches(paths: list[bytes]) -> Iterator[list[bytes]]:
 def _folder_for(copy: Copy) -> str:
     """A volume cannot be mounted on a file, so a file comes with a copy of the folder around its target."""
     folder = copy.target if copy.source.is_dir() else posixpath.dirname(copy.target)
-    if folder in ("/", "/etc", "/tmp", HOME):
+    if folder in ("/", "/etc", "/home", "/sbin", "/tmp", "/usr", "/usr/sbin", HOME):
         raise InputError(
             f"This engine takes files only in volumes, so --mount cannot put one right in {folder}. Give it a folder "
             "of its own, such as /opt/tools."

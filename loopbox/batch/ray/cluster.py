@@ -16,6 +16,7 @@ from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
+from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Cancelled, Deadline, in_background
 from loopbox.base.errors import InputError, SandboxError
@@ -103,8 +104,7 @@ class RayExecutor:
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
         with new_run(job.model_copy(update={"secret": ()}), caller, inputs=inputs) as run:
             begun(run.folder)
-            run.folder.scratch.mkdir()
-            kept_mounts(job, run.folder, inputs, caller.exclude, caller.deadline)
+            _keep_mounts(run.folder, job, inputs, caller)
             _record(run.folder, job, inputs, caller)
         return self._send(run.folder, inputs, circumstances(job), caller)
 
@@ -119,6 +119,7 @@ class RayExecutor:
                 allowed = confined(folder, ledger, stored, changes, job.model_dump())
                 changes |= {name: value for name, value in allowed.items() if value != stored.get(name)}
             if not ledger.origin:
+                _keep_mounts(folder, job, ledger.started.inputs, caller)
                 _record(folder, job, ledger.started.inputs, caller)
         return self._send(folder, ledger.started.inputs, changes, caller)
 
@@ -170,6 +171,17 @@ class RayExecutor:
             said = one_line(readable(str(error)), 300)
             raise SandboxError(f"Ray gave the job up ({said}). Check the nodes, then run the batch again.") from None
         return response
+
+
+def _keep_mounts(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:
+    """Before the run is sent: a node would look for them on its own disk."""
+
+    def say(text: str) -> None:
+        with folder.appending() as trace:
+            append(trace, Entry(time.time(), Remark(text)))
+
+    folder.scratch.mkdir(exist_ok=True)
+    kept_mounts(job, folder, inputs, caller.exclude, caller.deadline, say)
 
 
 def _record(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:

@@ -6,6 +6,7 @@ small.
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -191,16 +192,15 @@ class JobList:
         return values, implied
 
     def _proposal(self, values: Options) -> Proposal | None:
-        patch, ref = values.get("patch"), values.get("from")
+        patch, ref = (None if values.get(key) == "" else values.get(key) for key in ("patch", "from"))
         if patch is None and ref is None:
             return None
-        if (
-            (patch is None) == (ref is None)
-            or not isinstance(patch or ref, str | int | os.PathLike)
-            or "\0" in str(patch or ref)
-        ):
-            raise InputError("a job verifies either the file that `patch` names, or the branch that `from` names.")
-        return Proposal(patch=self.folder / os.path.expanduser(str(patch))) if patch else Proposal(ref=str(ref))
+        if patch is not None and ref is not None:
+            raise InputError("a job verifies either the file that `patch` names, or the branch `from`. Keep one.")
+        key, value = ("from", ref) if patch is None else ("patch", patch)
+        if not isinstance(value, str | os.PathLike) or re.search(r"[\0\n]", text := os.fspath(value)):
+            raise InputError(f"`{key}` should be one name, as text. Put a number in quotes.")
+        return Proposal(ref=text) if patch is None else Proposal(patch=self.folder / os.path.expanduser(text))
 
     def _keyed(self, given: Mapping[Any, Any]) -> Options:
         values = {_key_of(str(key)): value for key, value in given.items()}

@@ -31,6 +31,10 @@ REACHING = {
     "instructions": "/elsewhere/rules.md",
     "checks_file": "/elsewhere/checks.yaml",
     "plan": "/elsewhere/plan.json",
+    "mount": ["/elsewhere/tools:/opt/tools"],
+    "mcp_config": "/elsewhere/mcp.json",
+    "agents": {"mine": {"command": "mine", "packages": ["anything==1"]}},
+    "gateway_allow": ["web_search"],
 }
 
 
