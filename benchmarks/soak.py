@@ -27,7 +27,7 @@ _SET_CHILD_SUBREAPER = 36
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--part", action="append", choices=list(PARTS), help="repeatable; default: all")
-    parser.add_argument("--runs", type=int, default=200, help="runs with faults; default: 200")
+    parser.add_argument("--runs", type=int, default=500, help="runs with faults; default: 500")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=3, help="runs at once; default: 3")
     parser.add_argument("--only", type=int, action="append", metavar="N", help="rerun run N of this seed, with its log")
@@ -54,9 +54,9 @@ def faults(options: argparse.Namespace) -> int:
             kinds = [kind for kind in kinds if kind != "disk full"] or sys.exit(1)
     if sys.platform != "linux":
         print("Leftover processes are looked for only on Linux.")
-    unbroken = soak(Course("unbroken"), engine, None)
-    if unbroken.broken:
-        sys.exit(f"A run with no fault broke: {unbroken.broken}\n{unbroken.log}")
+    for twist in ("service", "gateway"):  # What they fetch is then there.
+        if (unbroken := soak(Course("unbroken", twist=twist), engine, None)).broken:
+            sys.exit(f"A run with no fault broke: {unbroken.broken}\n{unbroken.log}")
     outcomes = []
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         numbers = {
@@ -80,7 +80,7 @@ def _adopting(course: Course, engine: str, unbroken: bytes) -> Outcome:
 
 def _show(number: int, outcome: Outcome, *, with_log: bool) -> None:
     story = "; ".join(f"{strike.fault} in the {strike.phase}: {ending}" for strike, ending in outcome.endings)
-    where = " (in a volume)" if outcome.course.in_volume else ""
+    where = "".join(f" ({word})" for word in ("in a volume" * outcome.course.in_volume, outcome.course.twist) if word)
     print(f"{number:4} {'BROKEN' if outcome.broken else 'ok':6} {story or 'no fault came in time'}{where}", flush=True)
     if outcome.broken or with_log:
         print(f"{outcome.log}{outcome.broken or ''}\n", flush=True)
@@ -92,6 +92,7 @@ def _tabulate(outcomes: list[Outcome]) -> None:
     for fault in FAULTS:
         counts = Counter(ending for strike, ending in endings if strike.fault == fault)
         print(f"  {fault:16}{counts.total():4}  {_listed(counts)}")
+    print(f"  runs by twist: {_listed(Counter(outcome.course.twist or 'none' for outcome in outcomes))}")
     print(f"  by phase: {_listed(Counter(strike.phase for strike, _ in endings))}")
 
 

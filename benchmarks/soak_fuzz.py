@@ -33,6 +33,7 @@ from loopbox.cli.main import build
 from loopbox.sandbox.docker.stream import Hijacked
 from loopbox.sandbox.shell.channel import Piece, ShellCall
 from loopbox.settings.config import load_job
+from loopbox.settings.mcp import read_servers
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.source import Source
 from tests.agent.models import texts as written
@@ -169,7 +170,15 @@ _TOML = 'task = "Fix it"\nrepo = "app"\ncheck = ["make"]\nmemory = "1g"\nmax_tur
 
 def _config(folder: Path) -> Case:
     data = {**_SETTINGS, "on_green": "true", "hooks": {"stop": ["true"], "timeout": 5}, "secret": ["NAME"]}
+    data |= {"mount": ["tools:/tools"], "generate_ok": "0,1", "service": ["redis:7"], "toolchain": ["go=1.22"]}
+    data |= {"agents": {"mine": {"command": "mine", "packages": ["mine==1"], "wires": ["chat"], "leaves": ".mine"}}}
     return _documents(folder, data, {"toml": f'{_TOML}[hooks]\nstop = "true"\n'}, lambda path: load_job({}, path))
+
+
+def _servers(folder: Path) -> Case:
+    program = {"command": "server", "args": ["${HOME}", "${ABSENT:-a}"], "env": {"A": "b"}, "cwd": "."}
+    remote = {"type": "http", "url": "https://example.invalid/mcp", "headers": {"A": "b"}, "disabled": False}
+    return _documents(folder, {"mcpServers": {"one": program, "two": remote}}, {}, read_servers)
 
 
 def _checks(folder: Path) -> Case:
@@ -192,6 +201,7 @@ def _batch(folder: Path) -> Case:
 
     instance = {"instance_id": "a__b-1", "repo": "a/b", "base_commit": "0" * 40, "problem_statement": "Fix it"}
     data = {"defaults": {"task": "Go"}, "jobs": ["one", {"id": "two", **_SETTINGS}, instance]}
+    data["jobs"] = [*data["jobs"], {"repo": "three", "patch": "fix.diff"}, {"repo": "four", "from": "theirs"}]
     texts = {
         "toml": f'[defaults]\ntask = "Go"\n[[jobs]]\n{_TOML}',
         "csv": 'id,repo,task,check,max_turns,env\na,one,"Fix\n""it""",make,3,A=b\nb,two,Go,"[""a""]",,\n',
@@ -305,6 +315,7 @@ TARGETS: dict[str, tuple[Callable[[Path], Case], float]] = {
     "frames": (_frames, 0.5),
     "calls": (_calls, 0.2),
     "config": (_config, 1),
+    "servers": (_servers, 0.5),
     "checks": (_checks, 1),
     "batch": (_batch, 1),
     "patches": (_patches, 0.5),

@@ -5,6 +5,7 @@ The seed fixes the faults and their moments. What the run is doing at such a mom
 
 import json
 import os
+import shlex
 import subprocess
 import tempfile
 import threading
@@ -16,10 +17,11 @@ from random import Random
 
 from loopbox.sandbox.docker.host import find_engine
 from tests.support.cli import COMMAND
-from tests.support.repos import fingerprint
+from tests.support.repos import fingerprint, git, write_files
 from tests.support.runs import events as trace_of
 from tests.support.server import WIRES, Server
 
+from .soak_delivery import deliver
 from .soak_faults import FAULTS, Process, Rig, small_disk
 from .soak_relay import Relay
 from .soak_truth import CHECK, Json, Untrue, check_receipt, check_trace, make_project, require
@@ -38,6 +40,13 @@ PHASES = {
     "finish line": (0, 0.9),
     "wrap-up": (2, 0.02),
 }
+TWISTS = {
+    "service": ["--service", "redis"],
+    "gateway": ["--agent", "soak", "--config", "agent.json"],
+    "shared packs": [],
+    "delivery": [],
+}
+_AGENT = f"python3 -c {shlex.quote(Path(__file__).with_name('soak_agent.py').read_text())}"
 _BEGINS = {"started": "copy", "resumed": "copy", "prepared": "first checks", "connected": "loop"}
 
 
@@ -57,6 +66,7 @@ class Course:
     strikes: tuple[Strike, ...] = ()
     wire: str = "chat"
     in_volume: bool = False
+    twist: str = ""
 
     @classmethod
     def draw(cls, seed: str, faults: list[str]) -> "Course":
@@ -67,7 +77,8 @@ class Course:
             events, delay = PHASES[phase]
             events = chance.randint(0, events // 2 if "endpoint" in fault else events)
             strikes.append(Strike(fault, phase, events, chance.uniform(0, delay), chance.random() < 0.5))
-        return cls(seed, tuple(strikes), chance.choice(WIRES), chance.random() < 0.2)
+        wire, in_volume, twist = chance.choice(WIRES), chance.random() < 0.2, chance.choice(["", "", *TWISTS])
+        return cls(seed, tuple(strikes), "chat" if twist == "gateway" else wire, in_volume, twist)
 
 
 @dataclass
@@ -87,14 +98,21 @@ def soak(course: Course, engine: str, unbroken: bytes | None, *, adopts: bool = 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-"))).resolve()
         home, project = folder / "home", make_project(folder / "project")
         home.mkdir()
+        (folder / "agent.json").write_text(json.dumps({"agents": {"soak": {"command": _AGENT, "resumes": True}}}))
         if any(strike.fault == "disk full" for strike in course.strikes):
             require(stack.enter_context(small_disk(home)), "the small disk could not be mounted")
         relay = stack.enter_context(Relay(folder / "engine", engine, home if course.in_volume else None))
         rig = Rig(home, stack.enter_context(closing(find_engine())), relay, Random(f"{course.seed}/details"))
-        server, source = stack.enter_context(Server(rig.model)), fingerprint(project)
+        if course.twist == "shared packs":
+            _share(rig, project)
+        server = stack.enter_context(Server(rig.model, any_client=course.twist == "gateway"))
+        source = fingerprint(project)
         try:
             try:
-                _see_through(outcome, rig, project, server.flags(course.wire))
+                run = _see_through(outcome, rig, project, server.flags(course.wire))
+                require(fingerprint(project) == source, "the source changed")
+                if course.twist == "delivery":
+                    deliver(run, project, _variables(rig), rig.chance)
             finally:
                 rig.mend()
                 _check_leftovers(rig, adopts)
@@ -102,16 +120,32 @@ def soak(course: Course, engine: str, unbroken: bytes | None, *, adopts: bool = 
                 unbroken in (None, outcome.patch), f"the patch differs from an unbroken run's:\n{outcome.patch!r:.300}"
             )
             require(not server.refused, f"the endpoint refused a request: {server.refused}")
-            require(fingerprint(project) == source, "the source changed")
         except Untrue as error:
             outcome.broken = str(error)
     return outcome
 
 
-def _see_through(outcome: Outcome, rig: Rig, project: Path, flags: list[str]) -> None:
+def _share(rig: Rig, project: Path) -> None:
+    """Makes the project large enough to be stored in parts, and a run that has them. That run is out of sight."""
+    git(write_files(project, {f"bulk/{n}": Random(n).randbytes(20_000) for n in range(30)}), "add", "-A")
+    git(project, "commit", "-qm", "Grow")
+    words = ["run", "Look", "--repo", project, "--generate", "true", "--min-free-disk", "0"]
+    subprocess.run([*COMMAND, *words], env=_variables(rig), capture_output=True, check=False)
+    (earlier,) = rig.home.glob("runs/*")
+    require(any(rig.home.glob("parts/*")), "the project was not stored in parts")
+    (earlier / "trace.jsonl").unlink()
+
+
+def _variables(rig: Rig) -> dict[str, str]:
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
+    return variables | {"LOOPBOX_HOME": str(rig.home), "XDG_CONFIG_HOME": str(rig.home), "DOCKER_HOST": rig.relay.url}
+
+
+def _see_through(outcome: Outcome, rig: Rig, project: Path, flags: list[str]) -> Path:
+    job = ["run", "Fix it", "--repo", str(project), "--check", CHECK, *TWISTS.get(outcome.course.twist, ())]
     for strike in (*outcome.course.strikes, None):
         started = _run_folder(rig)
-        words = ["resume", str(started)] if started else ["run", "Fix it", "--repo", str(project), "--check", CHECK]
+        words = ["resume", str(started)] if started else job
         seconds = _STALL if strike and strike.fault == "endpoint stalls" else 2 * HANG
         command = _Command(rig, [*words, *flags, "--max-seconds", str(seconds), "--min-free-disk", "0"], strike)
         command.run()
@@ -126,6 +160,7 @@ def _see_through(outcome: Outcome, rig: Rig, project: Path, flags: list[str]) ->
     folder = _run_folder(rig)
     assert folder
     outcome.patch = (folder / "patch.diff").read_bytes()
+    return folder
 
 
 def _run_folder(rig: Rig) -> Path | None:
@@ -163,14 +198,12 @@ class _Command:
         self._due = threading.Event()
 
     def run(self) -> None:
-        variables = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
-        home = str(self._rig.home)
-        variables |= {"LOOPBOX_HOME": home, "XDG_CONFIG_HOME": home, "DOCKER_HOST": self._rig.relay.url}
         with (
             tempfile.TemporaryFile() as said,
             subprocess.Popen(
                 [*COMMAND, *self._words, "--events"],
-                env=variables,
+                env=_variables(self._rig),
+                cwd=self._rig.home.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=said,
@@ -214,8 +247,9 @@ _NOT_PASSED_ON = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "LOOPBOX_API", "LOOPBOX_EN
 
 
 def _begins(strike: Strike, event: Json) -> bool:
-    if event["type"] == "called" and event["call"]["tool"] == "done":
-        return strike.phase == "finish line" and (not strike.late or event["call"]["args"]["summary"] == "Ok.")
+    for call in event["reply"]["calls"] if event["type"] == "replied" else ():
+        if call["tool"] == "done":
+            return strike.phase == "finish line" and (not strike.late or call["args"]["summary"] == "Ok.")
     if event["type"] == "checked":
         return strike.phase == "wrap-up" and event["judgement"]["verdict"] == "passed"
     return _BEGINS.get(event["type"]) == strike.phase

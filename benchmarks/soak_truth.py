@@ -67,7 +67,7 @@ def check_receipt(folder: Path, project: Path, status: int | None, events: list[
     require(verdict in ("unchecked", "passed" if passes else "failed"), f"{verdict}, but the check says otherwise")
     require(reason != "done" or verdict == "passed", f"done, but {verdict}")
     require(sorted(receipt["files_changed"]) == changed, f"files_changed is {receipt['files_changed']}, not {changed}")
-    left = {path.name for path in folder.iterdir()} - _KEPT
+    left = {path.name for path in folder.iterdir() if not path.match("laid-out-*.diff")} - _KEPT
     if "workspace" in left and "the work is kept in" in (receipt["refusal"] or ""):
         left.remove("workspace")  # A full disk, or a resume that was stopped before it could read it.
     else:

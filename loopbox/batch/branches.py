@@ -59,7 +59,7 @@ def deliverable(folder: Path, name: str, *, allow_unchecked: bool) -> list[tuple
         had_no_checks = receipt.verdict == "unchecked" and not receipt.checks.before
         if receipt.files_changed and (receipt.verdict == "passed" or (allow_unchecked and had_no_checks)):
             wanted.append(result)
-    return [(one, name if sharing[_repository(one.receipt)] == 1 else f"{name}-{_suffix(one.job)}") for one in wanted]
+    return [(one, name if sharing[_repository(one.receipt)] == 1 else branch_of(name, one.job)) for one in wanted]
 
 
 def plan_branches(
@@ -100,9 +100,10 @@ def _repository(receipt: Receipt) -> str:
     return str(locate(location).root) if os.path.isdir(location) else location
 
 
-def _suffix(job: str) -> str:
-    name = safe_name(job)
-    return name if name == job == job.lower() else f"{name}-{short_hash(job)[:6]}"
+def branch_of(name: str, job: str) -> str:
+    """Where several jobs share a repository."""
+    word = safe_name(job)
+    return f"{name}-{word}" if word == job == job.lower() else f"{name}-{word}-{short_hash(job)[:6]}"
 
 
 def _plan(folder: Path, branch: Branch, force: bool, deadline: Deadline) -> Branch:

@@ -36,10 +36,10 @@ _VERBS = {"added": "adds", "modified": "changes", "deleted": "deletes"}
 _SENSITIVE: dict[_Reason, tuple[str, ...]] = {
     ("owners", "the list of who must review changes"): ("CODEOWNERS",),
     ("ci", "CI configuration"): words(
-        """**/.github/workflows/ **/.github/actions/ action.y*ml .gitlab-ci.yml **/.gitlab/**/*.y*ml .circleci/
+        """**/.github/workflows/ **/.github/actions/ action.y*ml *.gitlab-ci.yml **/.gitlab/**/*.y*ml .circleci/
         .buildkite/ .ci/ .travis.yml Jenkinsfile* azure-pipelines*.yml bitbucket-pipelines.yml .drone.yml .woodpecker/
         .woodpecker.y*ml **/.forgejo/workflows/ **/.gitea/workflows/ appveyor.yml .appveyor.yml cloudbuild.y*ml
-        .readthedocs.y*ml"""
+        .readthedocs.y*ml /ci/**/*.y*ml .cirrus.* .tekton/ .semaphore/ .teamcity/ buildspec*.y*ml .builds/ .build.yml"""
     ),
     ("hook", "a hook or git setting"): words(
         """.githooks/ .hooks/ .husky/ .pre-commit-config.yaml lefthook*.y*ml .lefthook* .lefthook/ .gitattributes

@@ -48,12 +48,14 @@ Trust = Annotated[
 ]
 
 EVERY = tuple(name for name in SETTINGS if name != "task")
+_MOST_USED = ("auto", "repo", "check", "setup", "image", "model", "base_url", "agent", "max_cost", "max_turns")
 WITHOUT_A_MODEL = having(Trait.PROJECT | Trait.BOX | Trait.CHECKS)
 
 
 def with_settings(names: Collection[str]) -> Callable[[Command], Command]:
     """Give a command a flag for each of these settings. Those that were used arrive in its parameter `flags`."""
-    chosen = [name for name, setting in SETTINGS.items() if name in names and not setting.has(Trait.NO_FLAG)]
+    every = dict.fromkeys([*_MOST_USED, *SETTINGS])
+    chosen = [name for name in every if name in names and not SETTINGS[name].has(Trait.NO_FLAG)]
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
@@ -87,6 +89,6 @@ def _parameter(name: str) -> inspect.Parameter:
         metavar=setting.metavar or None,
         help=setting.help + (" Repeatable." if kind == list[str] else ""),
         show_default=default_text(name) or False,
-        rich_help_panel=setting.group,
+        rich_help_panel="Most used" if name in _MOST_USED else setting.group,
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])

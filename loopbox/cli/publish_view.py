@@ -56,10 +56,11 @@ class Publisher:
         return self._each(context, carry_out, plans, told={job for job, _ in blocked})
 
     def withdraw(self, context: Context, branch: str | None) -> int:
-        from loopbox.publish.follow import withdrawn
+        from loopbox.publish.follow import refreshed, withdrawn
 
         name = context.branch_name(branch)
         out = [one for one in context.records.values() if one.name == name and one.commit and one.state != "merged"]
+        out = context.each(lambda one: one if one.number else refreshed(context, one)[0], out)
         if not out:
             self._screen.line(f"Nothing is out on {one_line(name)}.")
         else:

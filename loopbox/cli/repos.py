@@ -31,6 +31,7 @@ def command(
     from loopbox.base.signals import interruptible
     from loopbox.base.urls import without_login
     from loopbox.forges import open_forge
+    from loopbox.forges.api import ForgeError
     from loopbox.workspaces.source.sites import site_of
 
     url = re.split("[?#]", without_login(owner.strip() if "://" in owner else f"https://{owner.strip()}"))[0]
@@ -41,7 +42,13 @@ def command(
         raise InputError(f"{out} is there already. Remove it, or give --out another name.")
     screen, name = Screen(sys.stderr), re.sub("^orgs/([^/]+).*|^groups/|/-/.*", r"\1", site.path_of(url))
     with interruptible() as deadline, closing(open_forge(site, deadline, screen.line)) as forge:
-        every = {one.id: one for one in forge.repositories(name, topic)}.values()
+        try:
+            every = {one.id: one for one in forge.repositories(name, topic)}.values()
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            what = f"{site.root} shows no organisation, group or user {one_line(name)}"
+            raise InputError(f"{what}. Give an owner's page, and for a private one a token.") from None
     fitting = [one for one in every if not (name and topic) or topic.lower() in map(str.lower, one.topics)]
     kept = [one for one in fitting if not one.empty and archived >= one.archived and forks >= one.is_fork]
     addresses = sorted(one.ssh_url if ssh else one.url for one in kept)

@@ -44,6 +44,7 @@ class Pull:
     draft: bool = False
     conflicts: bool | None = None
     """None while the forge does not say."""
+    body: str = ""
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Forge(ABC):
 
     @abstractmethod
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
-        """Its title, body and base. It stays a draft, or none."""
+        """Its body, its base, and its title unless that is empty. It stays a draft, or none."""
 
     @abstractmethod
     def add_to(self, path: str, pull: Pull, text: Description) -> None:

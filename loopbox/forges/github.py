@@ -67,7 +67,9 @@ class GitHub(Forge):
         return self._pull(self.api.write("POST", f"{at_repo(repository.path)}/pulls", **fields))
 
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
-        fields = {"title": self._titled(text.title, draft=pull.draft)["title"], "body": text.body}
+        fields = {"body": text.body} | (
+            {"title": self._titled(text.title, draft=pull.draft)["title"]} if text.title else {}
+        )
         self.api.write(
             "PATCH", f"{at_repo(path)}/pulls/{pull.number}", **fields, **({} if base == pull.base else {"base": base})
         )
@@ -168,6 +170,7 @@ class GitHub(Forge):
             string(found, "head", "sha"),
             draft=bool(at(found, "draft")),
             conflicts=None if mergeable is None else not mergeable,
+            body=string(found, "body"),
         )
 
 

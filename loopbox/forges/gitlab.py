@@ -80,8 +80,8 @@ class GitLab(Forge):
         return _pull(self.api.write("POST", f"{_project(head.path)}/merge_requests", **fields, **words))
 
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
-        words = {"title": _titled(text.title, draft=pull.draft), "description": _inert(text.body)}
-        self.api.write("PUT", self._at(path, pull), **words, target_branch=base)
+        title = {"title": _titled(text.title, draft=pull.draft)} if text.title else {}
+        self.api.write("PUT", self._at(path, pull), **title, description=_inert(text.body), target_branch=base)
 
     def add_to(self, path: str, pull: Pull, text: Description) -> None:
         fields: Json = {"add_labels": ",".join(text.labels)} if text.labels else {}
@@ -185,4 +185,5 @@ def _pull(found: Any) -> Pull:
         string(found, "sha"),
         draft=bool(at(found, "draft")),
         conflicts=_CONFLICTS.get(string(found, "merge_status"), bool(at(found, "has_conflicts")) or None),
+        body=string(found, "description"),
     )

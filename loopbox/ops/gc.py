@@ -14,10 +14,11 @@ from loopbox.base.trash import empty, trash_folder
 from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
 from loopbox.record.applied import applied_folder, read_applied, standing_of
+from loopbox.record.published import read_published
 from loopbox.record.store import RunFolder, all_runs, passing_folder, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
-from loopbox.workspaces.patch import listed
+from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.store.parts import Signposts
 from loopbox.workspaces.store.snapshot import PACKS
 
@@ -97,6 +98,11 @@ def _is_unapplied(run: RunFolder) -> bool:
     except InputError:
         return False
     if receipt.verdict != "passed" or not (patch := run.patch()):
+        return False
+    published = read_published(run.path).values()
+    if any(one.state == "open" for one in published):  # It may have to be checked again.
+        return True
+    if any(one.state == "merged" and one.patch == Patch(patch).digest for one in published):
         return False
     return standing_of(receipt.id, patch) not in ("yes", "branch")
 

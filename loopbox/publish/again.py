@@ -69,7 +69,7 @@ class NewBase:
     def _in_new_run(
         self, job: Job, kind: Kind, inputs: Inputs, work: Callable[[Run], Receipt], judged: str | None
     ) -> Receipt:
-        with new_run(job, Caller(self.context.deadline, runs=self.run.path.parent), kind, inputs, judged=judged) as run:
+        with new_run(job, Caller(self.context.deadline, runs=self.context.runs), kind, inputs, judged=judged) as run:
             copy_kept(self.run, run.folder)
             copy_mounts(self.run, run.folder, job)
             receipt = work(run)

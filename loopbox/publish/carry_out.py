@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .again import NewBase
 
 _FORKING_SECONDS = 300
+_BEGIN, _END = "<!-- loopbox report -->", "<!-- end of loopbox report -->"
 
 
 def carry_out(context: Context, planned: Plan) -> Publication:
@@ -62,7 +63,7 @@ def _vouched_for(context: Context, planned: Plan) -> tuple[Plan, str]:
         return planned, planned.work.ledger.started.id
     why = planned.why
     if merged := planned.merged:
-        if known := planned.run_beside(planned.record.checked.get(merged.tree)):
+        if known := planned.run_named(context, planned.record.checked.get(merged.tree)):
             return planned, known.path.name
         assert planned.work.ledger.origin
         context.say(f"{one_line(planned.record.job)}: checking it again, on {planned.record.base} as it is now")
@@ -154,10 +155,13 @@ def _describe(context: Context, planned: Plan, on_forge: OnForge) -> Publication
     from loopbox.report.markdown import run_markdown
 
     record, wishes, forge, repository = planned.record, context.wishes, on_forge.forge, on_forge.repository
-    report, pull, head = planned.run_beside(record.report), on_forge.pull, on_forge.head
+    report, pull, head = planned.run_named(context, record.report), on_forge.pull, on_forge.head
     assert report
     assert head
-    text = Description(planned.title, run_markdown(read_history(report)), wishes.draft, wishes.labels, wishes.reviewers)
+    assert planned.work
+    histories = map(read_history, (report, RunFolder(planned.work.baseline.parent)))
+    body = f"{_BEGIN}\n{run_markdown(*histories)}\n{_END}"
+    text = Description(planned.title, body, wishes.draft, wishes.labels, wishes.reviewers)
     words = digest_of(text.title, text.body, record.base)
     if not pull:
         try:
@@ -166,8 +170,13 @@ def _describe(context: Context, planned: Plan, on_forge: OnForge) -> Publication
             if not (pull := forge.find_pull(repository, head, record.branch)):
                 raise
     elif words != record.described:
-        forge.rewrite(repository.path, pull, record.base, text)
-    record = context.note(record, **_of_pull(pull), described=words)
+        # What people have written since stays: another title, and all around the report.
+        pull = forge.pull(repository.path, pull.number)
+        before, after = pull.body.partition(_BEGIN)[0], pull.body.rpartition(_END)[2] * (_END in pull.body)
+        title = text.title * (digest_of(text.title) != record.titled)
+        kept = replace(text, title=title, body="\n\n".join(filter(None, [before.strip(), body, after.strip()])))
+        forge.rewrite(repository.path, pull, record.base, kept)
+    record = context.note(record, **_of_pull(pull), described=words, titled=digest_of(text.title))
     if (extras := digest_of(text.labels, text.reviewers)) != record.added:
         try:
             forge.add_to(repository.path, pull, text)

@@ -1,8 +1,9 @@
 """The one commit that is pushed, in a repository of its own, whose parent is the tip of the remote's base.
 
-Its last trailer names its own tree and parent. So any clone can tell whether somebody has since amended or rebased it.
+Its last trailer is a digest of its message, tree and parent. So any clone can tell whether it was amended or rebased.
 """
 
+import hashlib
 import os
 import re
 import time
@@ -20,7 +21,11 @@ from loopbox.workspaces.patch.merge import Conflict
 from loopbox.workspaces.patch.scratch import Scratch, scratch_for
 from loopbox.workspaces.store.layers import Edits
 
-_SEAL = "Loopbox-Tree"
+_SEAL = "Loopbox-Seal"
+
+
+class Missing(Conflict):
+    """The patch builds on what may be the user's own work."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +67,26 @@ def _carried_over(scratch: Scratch, base: Base, work: Delivery, wanted: Edits) -
     parent = Parent(
         Attributes(scratch, base.git, lead, start.from_commit), Path(origin.root or base.git.directory), base.commit
     )
-    # A patch that moves such a file would carry all of it along.
-    gone = [path for path, entry in wanted.items() if not entry]
-    only_here = set(gone).difference(name.removeprefix(lead) for name in parent.load([lead + path for path in gone]))
-    if only_here and origin.root and wanted.keys() - scratch.baseline.files.keys():
-        raise Conflict(f"The patch may move {listed(only_here)}, which the remote does not have.", only_here)
-    edits, unlike = parent.take(wanted, at_start=False)
-    unlike += parent.unlike_baseline(wanted, start.kept_out)
+    # A patch that moves or copies a file that only the user has would carry all of it along.
+    files, written = scratch.baseline.files, {entry.oid for entry in wanted.values() if entry and scratch.read(entry)}
+    there = {name.removeprefix(lead) for name in parent.load([lead + path for path in wanted])}
+    if origin.root and any(wanted.values()) and (only_here := (wanted.keys() & files.keys()) - there):
+        raise Missing(f"It changes {listed(only_here)}, which the remote does not have", only_here)
+    edits, merged = parent.take(wanted, at_start=False)
+    unlike = parent.unlike_baseline(wanted, start.kept_out)
+    if origin.root and (copied := [path for path in unlike if path in files and files[path].oid in written]):
+        raise Missing(f"It copies {listed(copied)}, which the remote does not have as it is here", copied)
     submodules_may_differ = parent.submodules and base.commit != origin.commit
-    return {lead + path: entry for path, entry in edits.items()}, not (unlike or submodules_may_differ)
+    return {lead + path: entry for path, entry in edits.items()}, not (merged or unlike or submodules_may_differ)
 
 
 def sealed(merged: Merged, message: str) -> bytes:
-    return as_message(f"{message}\n{_SEAL}: {merged.tree} on {merged.base.commit}")
+    return _with_seal(as_message(message), merged.tree, merged.base.commit)
+
+
+def _with_seal(message: bytes, tree: str, parent: str) -> bytes:
+    digest = hashlib.sha256(message + f"{tree} {parent}".encode()).hexdigest()[:32]
+    return message + f"{_SEAL}: {digest}\n".encode()
 
 
 def write_commit(merged: Merged, message: str, settings: Mapping[str, str], deadline: Deadline) -> str:
@@ -91,8 +103,10 @@ def is_untouched(commit: bytes, settings: Mapping[str, str]) -> bool:
     """Whether this user's loopbox made it, just as it is."""
     found = re.match(rb"tree (\w+)\nparent (\w+)\nauthor .*\ncommitter .*(<.*>) ", commit)
     own = os.fsencode(identity("committer", settings))
+    message = commit.partition(b"\n\n")[2]
+    unsealed = message.rpartition(f"{_SEAL}: ".encode())[0]
     return bool(
-        found and own.endswith(found[3]) and commit.endswith(b"\n%s: %s on %s\n" % (_SEAL.encode(), found[1], found[2]))
+        found and own.endswith(found[3]) and message == _with_seal(unsealed, *map(bytes.decode, found.group(1, 2)))
     )
 
 

@@ -59,6 +59,11 @@ class Context:
     _forges: dict[Site, "Forge"] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def runs(self) -> Path:
+        """Where its checks and repairs are kept, apart from the user's own runs."""
+        return self.scratch.with_name("runs")
+
     def note(self, record: Publication, **changes: Any) -> Publication:
         record, key = record.model_copy(update=changes), (record.name, record.job)
         with self._lock:

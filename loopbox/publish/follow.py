@@ -1,10 +1,14 @@
 """Pull requests that are out: how they stand, and taking them back."""
 
-from loopbox.base.errors import LoopboxError
+import re
+
+from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.text import one_line
 from loopbox.forges.base import Forge, Pull
+from loopbox.ops.apply import TRAILER
 from loopbox.record.published import Publication
 from loopbox.workspaces.git import Git
+from loopbox.workspaces.source.remote import fetch
 from loopbox.workspaces.source.sites import site_of
 from loopbox.workspaces.store.objects import algorithm_of, init_bare
 
@@ -39,24 +43,37 @@ def refreshed(context: Context, record: Publication) -> tuple[Publication, str |
 def withdrawn(context: Context, record: Publication) -> Publication:
     """Close the pull request, and delete the branch unless somebody has added to it."""
     try:
-        url = record.pushed_to
-        if found := _pull_of(context, record):
+        found, job = _pull_of(context, record), one_line(record.job)
+        if found and found[2].state == "merged":
+            return context.note(record, state="merged", problem=None)
+        url = found[0].site.signed(record.pushed_to) if found else record.pushed_to
+        tip = branches_at(url, [record.branch], context.deadline).tips.get(record.branch)
+        if tip and tip != record.commit and _is_taken_over(context, url, record):
+            raise InputError(f"Another run has the branch {record.branch} by now. Close it from that run.")
+        if found:
             forge, path, pull = found
             forge.site.require_token()
-            if pull.state == "merged":
-                return context.note(record, state="merged", problem=None)
             if pull.state == "open":
+                if not (record.described or tip == record.commit):
+                    raise InputError(f"{pull.url} is somebody else's pull request, and stays open. Close it by hand.")
                 forge.close_pull(path, pull)
-            record, url = context.note(record, state="closed", number=pull.number, url=pull.url), forge.site.signed(url)
-        tip = branches_at(url, [record.branch], context.deadline).tips.get(record.branch)
+            record = context.note(record, state="closed", number=pull.number, url=pull.url)
         if tip == record.commit:
             init_bare(empty := context.new_folder(), algorithm_of(record.commit))
             push(Git(empty), url, "", record.branch, tip, context.deadline)
         elif tip:
-            context.say(f"{one_line(record.job)}: the branch {record.branch} has somebody else's commit, and stays.")
+            context.say(f"{job}: the branch {record.branch} has somebody else's commit, and stays.")
         return context.note(record, state="closed", problem=None)
     except LoopboxError as error:
         return context.note(record, problem=one_line(str(error), 1000))
+
+
+def _is_taken_over(context: Context, url: str, record: Publication) -> bool:
+    git, commit = fetch(url, f"refs/heads/{record.branch}", context.deadline, flag="--branch")
+    message = git.line("cat-file", "commit", commit, deadline=context.deadline) or ""
+    runs = re.findall(rf"(?m)^{TRAILER}: (\w+)$", message)
+    own = (record.job, *record.repaired.values())
+    return any(run not in own and not (context.folder / "runs" / run).exists() for run in runs)
 
 
 def _pull_of(context: Context, record: Publication) -> tuple[Forge, str, Pull] | None:

@@ -1,7 +1,5 @@
 """Which patches may be published. Nothing like --force lifts these."""
 
-from collections.abc import Iterable
-
 from loopbox.checks.globs import Globs
 from loopbox.checks.review import runs_when_pushed
 from loopbox.ops.apply import Delivery
@@ -10,7 +8,10 @@ from loopbox.record.receipt import UNCOMMITTED
 from loopbox.record.store import RunFolder
 from loopbox.workspaces.patch import listed
 
-from .context import Wishes
+from .commits import Merged
+from .context import Context, Wishes
+
+_INCLUDING = ("*.gitlab-ci.yml", ".gitlab/*.yml", "ci/*.yml", "*azure-pipelines*.yml")
 
 
 def publishable(run: RunFolder, wishes: Wishes) -> Delivery:
@@ -27,8 +28,14 @@ def publishable(run: RunFolder, wishes: Wishes) -> Delivery:
     return work
 
 
-def require_allowed(paths: Iterable[str], wishes: Wishes) -> None:
-    allowed = Globs(f"/{name.removeprefix('./').lstrip('/')}" for name in wishes.allow)
-    if held := [path for path in paths if runs_when_pushed(path) and path not in allowed]:
+def require_allowed(context: Context, merged: Merged) -> None:
+    allowed = Globs(f"/{name.removeprefix('./').lstrip('/')}" for name in context.wishes.allow)
+
+    def is_included(path: str) -> bool:
+        """GitLab and Azure take a pipeline's steps from any file that they name."""
+        looking = ("--no-literal-pathspecs", "grep", "-l", "-F", "-e", path, merged.base.commit, "--", *_INCLUDING)
+        return path.endswith((".yml", ".yaml")) and bool(merged.base.git.line(*looking, deadline=context.deadline))
+
+    if held := [path for path in merged.paths if path not in allowed and (runs_when_pushed(path) or is_included(path))]:
         why = f"It changes CI or hooks ({listed(held)}), and pushing that may run it with the repository's secrets."
         raise HeldBack([], f"{why} Read it, then name each path with --allow.")

@@ -1,13 +1,14 @@
 """What publishing one job would do. Nothing is changed here."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.text import one_line
 from loopbox.base.urls import without_login
-from loopbox.batch.branches import deliverable
+from loopbox.batch.branches import branch_of, deliverable
 from loopbox.ops.apply import PATCH_TRAILER, TRAILER, Delivery
 from loopbox.record.published import Publication
 from loopbox.record.store import RunFolder
@@ -15,8 +16,9 @@ from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
 from loopbox.workspaces.source.branch import borrower
+from loopbox.workspaces.source.sites import site_of
 
-from .commits import Base, Merged, merged_onto
+from .commits import Base, Merged, Missing, merged_onto
 from .context import Context
 from .holds import publishable, require_allowed
 from .remote import NOWHERE, holding
@@ -57,9 +59,10 @@ class Plan:
     def made_of(self, base: str) -> str:
         return digest_of(self.message, base)
 
-    def run_beside(self, name: str | None) -> RunFolder | None:
+    def run_named(self, context: Context, name: str | None) -> RunFolder | None:
+        """The job's, or one that publishing it has made."""
         assert self.job_run
-        run = RunFolder(self.job_run.path.with_name(name)) if name and name.isalnum() else None
+        run = RunFolder(context.runs / name) if name and name.isalnum() else None
         return self.job_run if name == self.job_run.path.name else run if run and run.finished else None
 
 
@@ -81,7 +84,21 @@ def plan_all(context: Context, name: str, run: RunFolder | None) -> list[Plan]:
         jobs = [(result.job, result.run, branch) for result, branch in found]
     words = {key: text for key, text in (("title", wishes.title), ("message", wishes.message)) if text}
     records = [(context.latest(Publication(job=job, name=name, branch=branch)), folder) for job, folder, branch in jobs]
-    return context.each(lambda item: plan(context, item[0].model_copy(update=words), item[1]), records)
+    plans = context.each(lambda item: plan(context, item[0].model_copy(update=words), item[1]), records)
+    # Two clones or work trees can have one remote.
+    wanted = Counter(_place(one.record) for one in plans)
+    return [
+        plan(context, one.record.model_copy(update={"branch": branch_of(name, one.record.job)}), one.job_run)
+        if one.record.remote and wanted[_place(one.record)] > 1 and not one.record.commit
+        else one
+        for one in plans
+    ]
+
+
+def _place(record: Publication) -> tuple[str, str]:
+    site = site_of(record.remote)
+    path = f"{site.root.partition('://')[2]}/{site.path_of(record.remote)}" if site else record.remote
+    return path.lower().rstrip("/").removesuffix(".git"), record.branch
 
 
 def plan(context: Context, record: Publication, run: RunFolder | None) -> Plan:
@@ -91,7 +108,7 @@ def plan(context: Context, record: Publication, run: RunFolder | None) -> Plan:
             raise InputError("Its run's folder is gone. Run the job again, with `loopbox batch --only`.")
         work = publishable(run, context.wishes)
         target = find_target(context, work.ledger, record)
-        if repaired := begun.run_beside(record.repaired.get(Patch(work.patch).digest)):
+        if repaired := begun.run_named(context, record.repaired.get(Patch(work.patch).digest)):
             work = publishable(repaired, context.wishes)
         record = record.model_copy(update={"remote": without_login(target.url), "base": target.base})
         return _step(context, begun := replace(begun, record=record, work=work, target=target), target)
@@ -108,7 +125,7 @@ def _step(context: Context, begun: Plan, target: Target) -> Plan:
     if state == "merged" and record.patch == Patch(begun.job_run.patch()).digest:
         return replace(begun, step="nothing", why="It is merged.")
     is_there = (target.tip, begun.made_of(target.base_tip)) == (record.commit, record.made_of)
-    if is_there and state != "merged" and begun.run_beside(record.report):
+    if is_there and state != "merged" and begun.run_named(context, record.report):
         return replace(begun, step="describe")
     # A fork may lack the base, and a shallow clone could not give it that.
     history = bool(on_forge and on_forge.forks)
@@ -126,7 +143,8 @@ def _step(context: Context, begun: Plan, target: Target) -> Plan:
 def onto(context: Context, begun: Plan, base: Base) -> Plan:
     work = begun.work
     assert work
-    begun, name = replace(begun, base=base), begun.record.base
+    assert work.ledger.origin
+    begun, name, folder = replace(begun, base=base), begun.record.base, work.ledger.origin.prefix
     try:
         merged = merged_onto(base, work, context.deadline)
     except AlreadyApplied:
@@ -135,10 +153,16 @@ def onto(context: Context, begun: Plan, base: Base) -> Plan:
         if conflict.kind != "content":
             what = f"{listed(conflict.paths)} (a {conflict.kind})"
             raise InputError(f"A commit cannot hold what it does to {what}. Use `loopbox apply`.") from None
-        why = f"It conflicts with {name} in {listed(conflict.paths)}."
+        missing = isinstance(conflict, Missing)
+        why = f"{conflict}." if missing else f"It conflicts with {name} in {listed(conflict.paths)}."
+        if folder and not base.git.line(
+            "rev-parse", "--verify", "-q", f"{base.tree}:{folder}", deadline=context.deadline
+        ):
+            raise InputError(f"{name} has no folder {one_line(folder)}. Run the job on where that is now.") from None
         if not context.wishes.repair:
-            raise InputError(f"{why} To give it back to the agent, add --repair.") from None
+            first = " If that is your own work, push it first." * missing
+            raise InputError(f"{why}{first} To give the job back to its agent, add --repair.") from None
         return replace(begun, step="repair", why=why)
-    require_allowed(merged.paths, context.wishes)
+    require_allowed(context, merged)
     unchecked = work.ledger.verdict != "passed"
     return replace(begun, merged=merged, step="push" if merged.as_checked or unchecked else "check")

@@ -86,6 +86,10 @@ def push(git: Git, url: str, commit: str, branch: str, over: str | None, deadlin
         )
     except GitError as error:
         said = one_line(re.sub(r"remote: |error: failed to push.*|To \S+|hint: .*", "", error.said), 300)
+        if re.search("exists; cannot create|refname conflict", said):
+            raise InputError(
+                f"The name {branch} clashes with another branch ({said}). Give --branch another."
+            ) from None
         if re.search("stale info|cannot lock ref|already exists|failed to update ref|incorrect old value", said):
             raise Overtaken(f"The branch {branch} has changed meanwhile ({said}). Publish again.") from None
         protected = re.search("(?i)protected|hook declined|rule violation", said)

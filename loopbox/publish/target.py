@@ -1,5 +1,6 @@
 """Where one job is published, and how things stand there. This only reads."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from loopbox.workspaces.source.sites import site_of
 
 from .commits import is_untouched
 from .context import Context, settings_of
-from .remote import Branches, address_of, branches_at, checkout_of
+from .remote import address_of, branches_at, checkout_of
 
 if TYPE_CHECKING:
     from loopbox.forges.base import Forge, Pull, Repository
@@ -63,11 +64,12 @@ def find_target(context: Context, ledger: Ledger, record: Publication) -> Target
     on_forge = None if wishes.push_only else _on_forge(context, url, record)
     url = on_forge.forge.site.signed(url) if on_forge else url
     chosen = wishes.base or (on_forge.pull.base if on_forge and on_forge.pull else record.base)
-    likely = (
-        [chosen] if chosen else [str(ledger.started.job.get("ref") or "").removeprefix("origin/"), _current(checkout)]
+    named = re.sub(
+        "^(refs/heads/|(refs/remotes/)?origin/)", "", str(ledger.started.job.get("ref") or origin.branch or "")
     )
-    there = branches_at(url, [branch, "main", "master", *filter(None, likely)], deadline)
-    base = chosen or _likeliest_base(likely, there, origin.commit, branch)
+    there = branches_at(url, [branch, "main", "master", *filter(None, [chosen or named])], deadline)
+    likely = (named * (named != branch), there.default, "main", "master")
+    base = chosen or next((name for name in likely if name and name in there.tips), "HEAD")
     if base not in there.tips:
         raise InputError(f"{without_login(url)} has no branch {one_line(base)} to build on. Name one with --base.")
     if branch.lower() in (base.lower(), (there.default or "").lower()):
@@ -107,18 +109,3 @@ def _on_forge(context: Context, url: str, record: Publication) -> OnForge:
     else:
         pull = forge.find_pull(repository, head, record.branch) if head else None
     return OnForge(forge, repository, head, pull)
-
-
-def _current(checkout: Git | None) -> str:
-    head = (checkout.directory / "HEAD").read_text(errors="replace").strip() if checkout else ""
-    return head.removeprefix("ref: refs/heads/")
-
-
-def _likeliest_base(likely: list[str], there: Branches, began_at: str | None, branch: str) -> str:
-    """The branch that the job named; else the checkout's, if the run began at its tip; else the default."""
-    named, current = likely
-    if named in there.tips:
-        return named
-    if current != branch and began_at and there.tips.get(current) == began_at:
-        return current
-    return next((name for name in (there.default, "main", "master") if name and name in there.tips), "HEAD")

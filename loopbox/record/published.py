@@ -42,9 +42,10 @@ class Publication(BaseModel):
     """The run that vouches for `commit`."""
     number: int | None = None
     url: str | None = None
+    titled: str = ""
     described: str = ""
     added: str = ""
-    """Digests of the words, and of the labels and reviewers, that the pull request was last given."""
+    """Digests of the title, of all the words, and of the labels and reviewers, that the pull request was last given."""
     conflicts: bool | None = None
     ci: Literal["passing", "failing", "pending"] | None = None
     problem: str | None = None

@@ -26,15 +26,16 @@ from .side_by_side import columns
 _MARKS = {"good": "✅", "bad": "❌", "warn": "⚠️", "note": "▫️"}
 
 
-def run_markdown(history: History) -> str:
+def run_markdown(history: History, made_in: History | None = None) -> str:
+    """`made_in` is the run that the patch is from, if `history` has only checked it."""
     receipt, pairs = history.receipt, check_pairs(history)
     blocks = [f"## {headline(history)}", _bullets(map(_finding, findings(history)), 15_000)]
     if changed := expectations(history):
         blocks += ["### Changed expectations", *_expectations(changed, 12_000)]
     if history.task.strip():
         blocks += ["### Task", _fenced(history.task, 3000, wrap=True)]
-    if receipt.answer and history.turns:
-        blocks += ["### What the model says", _fenced(receipt.answer, 3000, wrap=True)]
+    if (answer := (made_in or history).receipt.answer) and (made_in or history).turns:
+        blocks += ["### What the model says", _fenced(answer, 3000, wrap=True)]
     if pairs:
         blocks += ["### Checks", _bullets(map(_check, pairs), 8000), *_failing_output(pairs)]
     if history.patch:

@@ -73,11 +73,20 @@ def test_twenty_repositories_end_with_one_pull_request_each(forge, tmp_path, hom
 
     forge.commit("team/r04", {"new.txt": "The base has moved.\n"})
     forge.commit("team/r05", {"state.txt": "broken otherwise\n"})
+    body = forge.pulls("team/r04")[0]["body"]
+    forge.ask("PATCH", "/repos/team/r04/pulls/1", title="Theirs", body=f"Above\n{body}\nBelow")
     third = by_job(forge, *publish, status=1)
     assert [job for job in names if third[job]["commit"] != second[job]["commit"]] == ["r04"]
     assert "conflicts" in third["r05"]["problem"]
     assert forge.git("team/r04", "diff", "--name-only", "main", "fix").split() == ["more.txt", "state.txt"]
-    assert forge.git("team/r04", "rev-parse", "main")[:12] in forge.pulls("team/r04")[0]["body"]
+    (pull,) = forge.pulls("team/r04")
+    assert forge.git("team/r04", "rev-parse", "main")[:12] in pull["body"]
+    assert (pull["title"], pull["body"][:5], pull["body"][-5:], pull["body"].count("Fixed it.")) == (
+        "Theirs",
+        "Above",
+        "Below",
+        1,
+    )
 
     forge.ask("POST", f"/repos/team/r06/statuses/{third['r06']['commit']}", state="failure", context="ci")
     for name in names[8:]:

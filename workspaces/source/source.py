@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopbox.base import folders
@@ -63,6 +63,8 @@ class Origin:
     """The first submodules of a commit whose files were not to be had, or are marked `update = none`."""
     tag: str | None = None
     """What gives the source its version, if it takes that from git. The one commit in a box has it."""
+    branch: str | None = None
+    """The one that was checked out."""
 
 
 def check_source(source: Source) -> None:
@@ -115,7 +117,11 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             place = list_folder(listing, place, deadline)
             listing.from_checkout = bool(place.git)
             head = place.git.commit("HEAD", deadline) if place.git else None
-        return listing, _origin(listing, str(place.folder), str(place.root), place.prefix, head)
+        origin = _origin(listing, str(place.folder), str(place.root), place.prefix, head)
+        with suppress(OSError):
+            said = (place.git.directory / "HEAD").read_text(errors="replace") if place.git and not source.ref else ""
+            origin = replace(origin, branch=said.partition("ref: refs/heads/")[2].strip() or None)
+        return listing, origin
 
 
 def _origin(listing: Listing, location: str, root: str | None, prefix: str, commit: str | None) -> Origin:

@@ -72,9 +72,10 @@ def test_twice_is_once_and_nothing_of_the_repository_runs(project, tmp_path, hom
     (home / "runs" / project.receipt["id"] / "published.jsonl").unlink()  # As if it was killed after the push.
     project.publish("-m", "Mend it\n\nAt last.")
     assert (project.tip(), mark.exists(), fingerprint(project.clone)) == (first, False, before)
-    assert len(list((home / "runs").iterdir())) == 1, "the same tree needs no second check"
+    assert not list(home.glob("runs/*/publishing/runs/*")), "the same tree needs no second check"
 
     assert "never pushes" in project.publish(branch="main", status=1)
+    assert "clashes" in project.publish(branch="main/fix", status=1)
     project.publish("--close")
     assert (project.tip(), project.tip("main")) == ("", git(project.clone, "rev-parse", "HEAD").strip())
 
@@ -86,6 +87,45 @@ def test_the_users_own_work_stays_at_home_and_the_rest_is_checked_again(project,
     assert "checking it again" in project.run().publish()
     assert project.changed() == ["state.txt"]
     assert "mine" not in git(project.remote, "cat-file", "--batch-all-objects", "--batch")
+    assert len(list((home / "runs").iterdir())) == 1, "`last` is still the user's run"
+
+
+@pytest.mark.parametrize("command", ["mv notes other", "cp notes copy", "echo more >>notes"])
+def test_a_patch_that_would_carry_a_private_file_along_is_held_back(tmp_path, command):
+    project = Project(tmp_path, other="public\n")
+    write_files(project.clone, {"notes": "mine"})
+    assert (
+        "notes, which the remote does not have" in project.run(FIX, sh(command)).publish(status=1),
+        project.tip(),
+    ) == (True, "")
+
+
+@pytest.mark.slow
+def test_the_base_is_the_branch_that_the_run_began_on(project):
+    git(project.clone, "switch", "-qc", "dev")
+    git(project.clone, "push", "-q", "origin", "dev")
+    project.run().colleague({"new.txt": "new"}, "dev")
+    git(project.clone, "switch", "-q", "main")
+    assert "fix -> dev" in project.publish("--dry-run")
+
+
+@pytest.mark.slow
+def test_jobs_that_share_a_remote_get_a_branch_each(project, tmp_path):
+    git(project.clone, "worktree", "add", "-q", tmp_path / "second")
+    (listed := tmp_path / "repos.txt").write_text("clone\nsecond\n")
+    flags = ["--task", "Fix", "--check", CHECK, "--generate", "echo fixed >state.txt", "--out", out := tmp_path / "out"]
+    assert loopbox("batch", listed, *flags).returncode == 0
+    for _ in range(2):
+        rows = receipt_of("publish", "--batch", out, "--branch", "fix", "--push-only", "--yes", status=0)
+        assert [(row["branch"], row["commit"]) for row in rows] == [
+            (b, project.tip(b)) for b in ("fix-clone", "fix-second")
+        ]
+
+
+def test_a_file_that_the_pipeline_includes_is_held_back(tmp_path):
+    project = Project(tmp_path, **{".gitlab-ci.yml": "include: build/steps.yml\n", "build/steps.yml": "a: b\n"})
+    said = project.run(FIX, sh("echo c: d | tee build/steps.yml data.yml")).publish(status=1)
+    assert "CI or hooks (build/steps.yml)" in said
 
 
 def test_a_patch_that_passes_only_with_the_users_own_work_is_not_pushed(project):
@@ -94,6 +134,7 @@ def test_a_patch_that_passes_only_with_the_users_own_work_is_not_pushed(project)
     assert ("as it is now, it fails" in said, project.tip()) == (True, "")
 
 
+@pytest.mark.slow
 def test_a_moved_base_is_merged_checked_and_at_a_conflict_repaired(project):
     project.run(check=f"{CHECK} && ! test -e veto").publish()
     project.colleague({"new.txt": "new"})
@@ -122,10 +163,20 @@ def test_somebody_elses_commit_is_neither_overwritten_nor_deleted(project):
     assert "stays" in project.publish("--close")
     assert project.tip() == theirs
 
+    project.publish(branch="again")
+    git(project.clone, "pull", "-q", "origin", "again")
+    message = git(project.clone, "log", "-1", "--format=%B").replace("Fix the state", "Better words")
+    git(project.clone, "-c", "user.email=loopbox@localhost", "commit", "-q", "--amend", "-m", message)
+    git(project.clone, "push", "-qf", "origin", "HEAD:again")
+    assert "did not make" in project.publish(branch="again", status=1)
 
+
+@pytest.mark.slow
 def test_a_newer_run_takes_over_the_branch(project):
     project.run().publish()
+    first = project.receipt["id"]
     project.run(FIX, sh("echo more >more.txt; chmod +x more.txt; ln -s more.txt link")).publish()
+    assert "Another run" in loopbox("publish", first, "--close", "--yes").stdout
     assert project.changed() == ["link", "more.txt", "state.txt"]
     assert [row.split()[0] for row in git(project.remote, "ls-tree", "fix").splitlines()] == [
         "120000",
@@ -134,6 +185,7 @@ def test_a_newer_run_takes_over_the_branch(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_on_a_folder_of_the_repository_lands_in_that_folder(tmp_path):
     project = Project(tmp_path, **{"app/state.txt": "broken\n"})
     project.run(repo=project.clone / "app").publish()
@@ -153,6 +205,7 @@ def test_what_is_unchecked_failed_or_changes_ci_is_held_back(project):
     assert project.changed() == [".github/workflows/ci.yml"]
 
 
+@pytest.mark.slow
 def test_a_job_that_cannot_go_gets_one_line_and_the_others_go_on(tmp_path):
     fine, guarded, gone = projects = [Project(tmp_path / name) for name in ("fine", "guarded", "gone")]
     jobs = [{"id": one.folder.name, "repo": one.remote.as_uri()} for one in projects]
