@@ -37,15 +37,23 @@ def grow_files(ours: Loopbox, rounds: int) -> None:
 def _round(ours: Loopbox, repo: Path) -> tuple[float, float, float, float]:
     """The first run finds no other to share the source with."""
     _forget_runs(ours)
-    for path in repo.glob("folder*/*"):  # A clone reads only the pack. Neither side is to wait for a cold disk.
-        path.read_bytes()
-    os.sync()
+    _warm(repo / ".git")
     start = time.perf_counter()
     subprocess.run(["git", "clone", "--quiet", repo, ours.scratch / "clone"], check=True)
     clone = time.perf_counter() - start
+    os.sync()
+    _warm(repo)
     first, again = _run(ours, repo), _run(ours, repo)
     shutil.rmtree(ours.scratch / "clone")
     return clone, first.seconds, again.seconds, first.peak_mib
+
+
+def _warm(folder: Path) -> None:
+    """Neither side is to wait for a cold disk. Twice, since some machines drop a page that was idle for a minute."""
+    for _ in range(2):
+        subprocess.run(
+            "find . -type f -print0 | xargs -0 -P16 -n2000 cat >/dev/null", shell=True, cwd=folder, check=True
+        )
 
 
 def _with_packages(ours: Loopbox) -> None:

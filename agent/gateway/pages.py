@@ -21,7 +21,7 @@ _CALLS = ("tool_use", "function_call", "custom_tool_call")
 
 def page_of(wire: WireName, body: Json) -> Page:
     items = mappings(body, "input" if wire == "responses" else "messages")[-_MOST_MESSAGES:]
-    tools = [tool for holder in (body, *items) for tool in _tools(holder)]
+    tools = [tool for holder in (body, *items) if "tools" in holder for tool in _tools(holder)]
     items = [item for item in items if item.get("type") != "additional_tools"]
     system = [_text(body.get("system") or body.get("instructions"))]
     while items and items[0].get("role") in ("system", "developer"):
@@ -69,17 +69,18 @@ def _shared(old: Page, new: Page) -> int:
 
 def _messages(item: Json) -> Iterator[Message]:
     """The three wires differ little: what is a block of a message on one is an item or a field on another."""
-    role, blocks = item.get("role"), [item, *mappings(item, "content")]
-    if role == "tool":
+    if (role := item.get("role")) == "tool":
         yield ToolResult(string(item, "tool_call_id"), _text(item.get("content")))
         return
+    blocks = [item] if isinstance(item.get("content"), str) else [item, *mappings(item, "content")]
     for block in blocks:
         if block.get("type") in _RESULTS:
             text = _text(block.get("content") or block.get("output"))
             result = ToolResult(string(block, "tool_use_id") or string(block, "call_id"), text)
             yield replace(result, kind="error") if block.get("is_error") else result
     calls = [call_in(block) for block in blocks if block.get("type") in _CALLS]
-    calls += [call_in({**call, **mapping(call, "function")}) for call in mappings(item, "tool_calls")]
+    if "tool_calls" in item:
+        calls += [call_in({**call, **mapping(call, "function")}) for call in mappings(item, "tool_calls")]
     text = _text(item.get("content")) if role or item.get("type") == "agent_message" else ""
     if role == "assistant" or calls:
         yield Reply(text, tuple(calls))
