@@ -49,7 +49,8 @@ def test_the_id_is_gits_own(repo, record, ref):
 def test_a_subfolder_keeps_the_ignore_rules_above_it(repo, fresh, checkout, ref):
     plant(repo, {"pkg/old.log": b""})
     baseline, origin = Baseline.record(Source(str(repo / "pkg"), ref), fresh(), Deadline())
-    assert origin == Origin(str(repo / "pkg"), str(repo), "pkg", git(repo, "rev-parse", "HEAD").strip())
+    head = git(repo, "rev-parse", "HEAD").strip()
+    assert origin == Origin(str(repo / "pkg"), str(repo), "pkg", head, branch=None if ref else "main")
     assert baseline.paths() == (".env.example", "code")
     patch = patch_of(baseline, plant(checkout(baseline), {"a.log": b"", "out/a": b"", "in/out/a": b""}))
     assert (patch.paths, patch.left_out) == (("in/out/a",), ("a.log", "out/"))
@@ -58,13 +59,14 @@ def test_a_subfolder_keeps_the_ignore_rules_above_it(repo, fresh, checkout, ref)
 def test_plain_folders_and_repositories_without_commits(tmp_path, repo, fresh):
     files = {".gitignore": b"*.o\n", "a": b"", "a.o": b"", "b.log": b"", ".env": b""}
     unborn = plant(tmp_path / "unborn", files)
-    git(unborn, "init", "-q")
+    git(unborn, "init", "-q", "-b", "first")
     copied_worktree = plant(tmp_path / "copied", {**files, ".git": b"gitdir: /nowhere\n"})
     for folder in (plant(tmp_path / "plain", files), unborn, copied_worktree, plant(repo / "pkg/out", files)):
         baseline, origin = Baseline.record(Source(str(folder)), fresh(), Deadline())
         assert baseline.paths() == (".gitignore", "a", "b.log")
         uncommitted = baseline.paths() if (folder / ".git").is_dir() else ()
-        assert origin == Origin(str(folder), str(folder), "", None, (".env",), uncommitted)
+        branch = "first" if folder == unborn else None
+        assert origin == Origin(str(folder), str(folder), "", None, (".env",), uncommitted, branch=branch)
 
 
 def test_an_empty_folder_is_a_source(tmp_path, record, checkout):
