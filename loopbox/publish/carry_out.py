@@ -159,8 +159,9 @@ def _describe(context: Context, planned: Plan, on_forge: OnForge) -> Publication
     assert report
     assert head
     assert planned.work
-    histories = map(read_history, (report, RunFolder(planned.work.baseline.parent)))
-    body = f"{_BEGIN}\n{run_markdown(*histories)}\n{_END}"
+    made_in = RunFolder(planned.work.baseline.parent)
+    markdown = run_markdown(read_history(report), None if made_in.path == report.path else read_history(made_in))
+    body = f"{_BEGIN}\n{markdown}\n{_END}"
     text = Description(planned.title, body, wishes.draft, wishes.labels, wishes.reviewers)
     words = digest_of(text.title, text.body, record.base)
     if not pull:

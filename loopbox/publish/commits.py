@@ -68,13 +68,14 @@ def _carried_over(scratch: Scratch, base: Base, work: Delivery, wanted: Edits) -
         Attributes(scratch, base.git, lead, start.from_commit), Path(origin.root or base.git.directory), base.commit
     )
     # A patch that moves or copies a file that only the user has would carry all of it along.
-    files, written = scratch.baseline.files, {entry.oid for entry in wanted.values() if entry and scratch.read(entry)}
+    files, written = scratch.baseline.files, {entry.oid for entry in wanted.values() if entry}
     there = {name.removeprefix(lead) for name in parent.load([lead + path for path in wanted])}
     if origin.root and any(wanted.values()) and (only_here := (wanted.keys() & files.keys()) - there):
         raise Missing(f"It changes {listed(only_here)}, which the remote does not have", only_here)
     edits, merged = parent.take(wanted, at_start=False)
     unlike = parent.unlike_baseline(wanted, start.kept_out)
-    if origin.root and (copied := [path for path in unlike if path in files and files[path].oid in written]):
+    same = (path for path in unlike if path in files and files[path].oid in written)
+    if origin.root and (copied := [path for path in same if scratch.baseline.size(files[path])]):
         raise Missing(f"It copies {listed(copied)}, which the remote does not have as it is here", copied)
     submodules_may_differ = parent.submodules and base.commit != origin.commit
     return {lead + path: entry for path, entry in edits.items()}, not (merged or unlike or submodules_may_differ)

@@ -16,12 +16,13 @@ from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.patch.commit import require_valid_name
 from loopbox.workspaces.patch.merge import AlreadyApplied, Conflict
 from loopbox.workspaces.source.branch import borrower
+from loopbox.workspaces.source.remote import NOWHERE
 from loopbox.workspaces.source.sites import site_of
 
 from .commits import Base, Merged, Missing, merged_onto
 from .context import Context
 from .holds import publishable, require_allowed
-from .remote import NOWHERE, holding
+from .remote import holding
 from .target import Target, find_target, own_commit
 
 Step = Literal["push", "check", "repair", "describe", "nothing", "blocked"]

@@ -12,9 +12,7 @@ from loopbox.base.urls import without_login
 from loopbox.workspaces.git import Git, GitError
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import common_directory, locate
-from loopbox.workspaces.source.remote import ask_server, fetch, fetched
-
-NOWHERE = Git(Path("/nonexistent"))
+from loopbox.workspaces.source.remote import NOWHERE, ask_server, fetch, fetched
 
 
 class Overtaken(InputError):

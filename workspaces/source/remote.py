@@ -21,6 +21,8 @@ from loopbox.workspaces.store.objects import algorithm_of, init_bare
 
 from .sites import site_of
 
+NOWHERE = Git(Path("/nonexistent"))
+"""For the git commands that need no repository."""
 _SCP = re.compile(r"(\w[\w.-]*@[\w.\[\]-]+|\w[\w-]*(\.[\w-]+)+):")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LOOPBOX_GIT_USER" "$LOOPBOX_GIT_PASSWORD"; }; f'
@@ -76,14 +78,14 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
             return clone.commit(kept, deadline)
         except GitError as error:
             if not re.search("remote ref|not our ref|unadvertised|shallow|invalid refspec", error.said):
-                raise unreachable(url, error) from None
+                raise _unreachable(url, error) from None
     if not whole:
         return None
     try:  # A short id, or something like main~2: only a whole clone can tell what it means.
         specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         _download(clone, url, (*command, "--prune", "--update-head-ok"), *specs, deadline=deadline)
     except GitError as error:
-        raise unreachable(url, error) from None
+        raise _unreachable(url, error) from None
     if relative := re.fullmatch(r"HEAD([~^].*)", ref):
         return clone.commit(f"{_fetch(clone, url, 'HEAD', whole, deadline)}{relative[1]}", deadline)
     return clone.commit(ref, deadline)
@@ -117,11 +119,9 @@ def tags_on(url: str, deadline: Deadline) -> dict[str, str]:
 
 def _list(url: str, pattern: str, deadline: Deadline) -> str:
     try:
-        return ask_server(Git(Path("/nonexistent")), url, ("ls-remote",), pattern, deadline=deadline).decode(
-            errors="replace"
-        )
+        return ask_server(NOWHERE, url, ("ls-remote",), pattern, deadline=deadline).decode(errors="replace")
     except GitError as error:
-        raise unreachable(url, error) from None
+        raise _unreachable(url, error) from None
 
 
 def fetched(url: str) -> Git:
@@ -163,7 +163,7 @@ def _run(clone: Git, url: str, command: tuple[str, ...], refs: tuple[str, ...], 
     return Git(clone.directory, env)(*command, "--", without_login(url), *refs, deadline=deadline)
 
 
-def unreachable(url: str, error: GitError) -> InputError:
+def _unreachable(url: str, error: GitError) -> InputError:
     return InputError(
         f"Cannot fetch {one_line(without_login(url), 300)}: {error.said} Check the address. loopbox never asks for "
         "a password: a private repository needs a credential helper, an ssh agent, its forge's token or one in the URL."
