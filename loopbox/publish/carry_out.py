@@ -57,10 +57,10 @@ def _carry_out(context: Context, planned: Plan) -> Publication:
 
 
 def _vouched_for(context: Context, planned: Plan) -> tuple[Plan, str]:
-    """With a tree that may be pushed, and the run that says so."""
+    """With a tree that may be pushed, and the name of the folder of the run that says so."""
     assert planned.work
     if planned.step == "push":
-        return planned, planned.work.ledger.started.id
+        return planned, planned.work.baseline.parent.name
     why = planned.why
     if merged := planned.merged:
         if known := planned.run_named(context, planned.record.checked.get(merged.tree)):

@@ -80,6 +80,13 @@ def test_twice_is_once_and_nothing_of_the_repository_runs(project, tmp_path, hom
     assert (project.tip(), project.tip("main")) == ("", git(project.clone, "rev-parse", "HEAD").strip())
 
 
+def test_a_run_whose_folder_was_renamed_still_vouches_for_its_commit(project, tmp_path):
+    folder = shutil.move(project.run().receipt["dir"], tmp_path / "kept")
+    project.receipt["id"] = folder
+    project.publish()
+    assert "up to date" in project.publish()
+
+
 def test_the_users_own_work_stays_at_home_and_the_rest_is_checked_again(project, home):
     git(write_files(project.clone, {"unpushed.txt": "mine"}), "add", "-A")
     git(project.clone, "commit", "-qm", "Mine")
