@@ -13,7 +13,7 @@ from .baseline import Baseline
 from .git import Git
 from .patch import Patch, listed, too_large
 from .patch.attributes import Attributes
-from .patch.commit import Parent
+from .patch.parent import Parent
 from .patch.scratch import scratch_for
 from .recording import record_source
 from .source import Source, is_url

@@ -29,7 +29,7 @@ from loopbox.record.store import RunFolder
 from loopbox.runner.conversation import Conversation
 from loopbox.runner.ending import note_laid_out, save_patch
 from loopbox.runner.prepare import prepare
-from loopbox.runner.run import Run, passing_run
+from loopbox.runner.run import Run, temporary_run
 from loopbox.runner.stage import Stage
 from loopbox.runner.sync import Rebased, rebase
 from loopbox.settings.values import check_instruction
@@ -139,7 +139,7 @@ class Chat:
         """A run could never leave a baseline that cannot be set up. What this installs is cached for the real one."""
         run = self.run
         try:
-            with passing_run(run.job, replace(run.caller, deadline=deadline), run.inputs) as trial:
+            with temporary_run(run.job, replace(run.caller, deadline=deadline), run.inputs) as trial:
                 copy_recorded(RunFolder(rebased.folder).baseline, trial.folder.baseline, deadline, share=True)
                 trial.emit(Copied(rebased.origin))
                 with prepare(trial):

@@ -36,9 +36,10 @@ def command(
     """
     from loopbox.base.signals import interruptible
     from loopbox.ops.apply import Delivery
-    from loopbox.ops.undo import undo_last
+    from loopbox.ops.undo import applies_to_undo, undo_last
 
-    from .apply_view import chosen_applies, chosen_run, show_delivered, show_preview, show_taken_back
+    from .apply_view import show_delivered, show_preview, show_taken_back
+    from .choosing import chosen_run
     from .screen import Screen
 
     if undo and (batch or force or branch is not None):
@@ -62,7 +63,7 @@ def command(
     screen = Screen(sys.stdout)
     with interruptible() as deadline:
         if undo:
-            taken = undo_last(chosen_applies(run, repo), deadline, screen.line, dry_run=dry_run)
+            taken = undo_last(applies_to_undo(run, repo), deadline, screen.line, dry_run=dry_run)
             show_taken_back(screen, taken, dry_run=dry_run)
             return
         chosen = chosen_run(run, repo)

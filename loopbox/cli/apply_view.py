@@ -1,21 +1,15 @@
 """What a person is told once a patch is handed over, by `apply` and in a chat."""
 
-import sys
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from loopbox.agent.stops import FINISHED
 from loopbox.base.text import count, one_line
 from loopbox.checks.notes import Review, gravest
 from loopbox.ops.apply import Delivered
-from loopbox.ops.latest import Latest, latest_run_in
-from loopbox.ops.undo import TakenBack, applies_at
-from loopbox.record.applied import Applied, applies_of
+from loopbox.ops.undo import TakenBack
 from loopbox.record.ledger import PATCH_FILE, Ledger
-from loopbox.record.store import find_run
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.patch.undo import Changed
-from loopbox.workspaces.source.listing import locate
 
 from .screen import Screen
 
@@ -97,20 +91,3 @@ def show_review(screen: Screen, notes: Sequence[Review], *, most: int, lead: str
         screen.line((one_line(f"{lead}review {note.path}: {note.why}", 300), "yellow"))
     if more:
         screen.line((f"{lead}and {more:,} more to review, which `loopbox report` lists.", "yellow"))
-
-
-def chosen_run(name: str | None, repo: Path | None = None) -> Latest:
-    chosen = latest_run_in(repo or Path.cwd(), named=bool(repo)) if name is None else Latest(find_run(name), repo)
-    if chosen.of_another:
-        Screen(sys.stderr).line((f"This repository has no run. This is {chosen.run.path.name}, of another.", "yellow"))
-    return chosen
-
-
-def chosen_applies(name: str | None, repo: Path | None) -> list[Applied]:
-    """Those of a run, if one is named, and else those to this checkout."""
-    here = applies_at(repo or Path.cwd())
-    if name is None and (here or repo or locate(Path.cwd()).git):
-        return here
-    records = applies_of(chosen_run(name).run.ledger().started.id)
-    # A run may have gone to several checkouts.
-    return [one for one in records if one in here] or ([] if repo else records)

@@ -25,7 +25,7 @@ def command(
     """
     from loopbox.report.results import run_named
 
-    from .apply_view import chosen_run
+    from .choosing import chosen_run
 
     screen, folder = Screen(sys.stdout), run_named(run, batch) if batch else chosen_run(run).run
     folder.require_ended()

@@ -56,7 +56,7 @@ def command(
     from loopbox.publish.context import Wishes, publishing
     from loopbox.report.results import read_batch
 
-    from .apply_view import chosen_run
+    from .choosing import chosen_run
     from .publish_view import Publisher
     from .screen import Screen
 

@@ -37,7 +37,7 @@ def command(
     from loopbox.settings.config import layered
     from loopbox.workspaces.patch import listed
 
-    from .apply_view import chosen_run
+    from .choosing import chosen_run
     from .relay import relay
     from .shell_view import ShellView
     from .summary import summarise

@@ -29,7 +29,7 @@ def command(
     from loopbox.report.batch import write_batch_report
     from loopbox.report.results import read_batch
 
-    from .apply_view import chosen_run
+    from .choosing import chosen_run
     from .publish_view import print_json, show_problems, standing
 
     screen = Screen(sys.stderr if as_json else sys.stdout)

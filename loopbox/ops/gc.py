@@ -13,9 +13,9 @@ from loopbox.base.errors import InputError
 from loopbox.base.trash import empty, trash_folder
 from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
-from loopbox.record.applied import applied_folder, read_applied, standing_of
+from loopbox.record.applied import applied_folder, read_applied, applied_state
 from loopbox.record.published import read_published
-from loopbox.record.store import RunFolder, all_runs, passing_folder, runs_folder
+from loopbox.record.store import RunFolder, all_runs, temporary_runs_folder, runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
 from loopbox.workspaces.patch import Patch, listed
@@ -61,7 +61,7 @@ def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
         if not live and run.scratch.exists():
             remove = partial(_remove_scratch, run)
             found.garbage.append(Garbage(f"scratch copies of run {path.name}", freed(run.scratch), remove))
-    killed = [run.path for run in all_runs(passing_folder()) if not run.live]
+    killed = [run.path for run in all_runs(temporary_runs_folder()) if not run.live]
     for path in [*sorted(runs_folder().glob("[0-9a-f]" * 12 + _GOING)), *killed]:
         found.garbage.append(Garbage(f"remains of run {path.stem}", freed(path), partial(remove_copy, path)))
     if any(trash_folder().glob("*")):
@@ -104,7 +104,7 @@ def _is_unapplied(run: RunFolder) -> bool:
         return True
     if any(one.state == "merged" and one.patch == Patch(patch).digest for one in published):
         return False
-    return standing_of(receipt.id, patch) not in ("yes", "branch")
+    return applied_state(receipt.id, patch) not in ("yes", "branch")
 
 
 def _records_of_applies(cutoff: float, staying: Collection[str]) -> Iterator[Garbage]:

@@ -11,7 +11,8 @@ from loopbox.base.errors import InputError
 from loopbox.checks.results import CheckResult, Judgement
 from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
-from loopbox.settings.config import Options, load_job, normalised, storable
+from loopbox.settings.config import Options, load_job, normalised
+from loopbox.settings.stored import storable
 from loopbox.settings.job import AUTO, SETTINGS, Job
 from loopbox.settings.remembered import place_for
 from loopbox.settings.sources import read_config

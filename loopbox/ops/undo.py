@@ -7,13 +7,15 @@ from pathlib import Path
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.tree import Blob, Tree
-from loopbox.record.applied import Applied, all_applies
+from loopbox.record.applied import Applied, all_applies, applies_of
+from loopbox.record.store import find_run
 from loopbox.workspaces.patch.commit import remove_branch
 from loopbox.workspaces.patch.undo import Changed, plan_undo
-from loopbox.workspaces.source.listing import locate
+from loopbox.workspaces.source.listing import LocalFolder, locate
 from loopbox.workspaces.store.objects import TreeEntry
 
 from .apply import changing_folder
+from .latest import latest_run_in
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,32 @@ class TakenBack:
     """The user had taken it out already."""
 
 
-def applies_at(folder: Path) -> list[Applied]:
-    """Those to the checkout that holds `folder`, or to a plain folder around it. The oldest first."""
-    here, found = locate(folder), []
-    for record in all_applies():
-        went_to = Path(record.folder)
-        near = here.folder.is_relative_to(went_to) or went_to.is_relative_to(here.root)
-        if record.folder and near and went_to.is_dir():
-            there = locate(went_to)
-            if there.root == here.root or not (here.git or there.git or went_to not in here.folder.parents):
-                found.append(record)
-    return found
+def applies_to_undo(name: str | None, repo: Path | None) -> list[Applied]:
+    """Those of the run `name`, or else those to the checkout `repo` or the current one. The oldest first."""
+    place = locate(repo or Path.cwd())
+    here = [record for record in all_applies() if _went_to(place, record)]
+    if name is None and (here or repo or place.git):
+        return here
+    run = latest_run_in(place.folder).run if name is None else find_run(name)
+    records = applies_of(run.ledger().started.id)
+    # A run may have gone to several checkouts.
+    return [record for record in records if record in here] or ([] if repo else records)
+
+
+def _went_to(place: LocalFolder, record: Applied) -> bool:
+    """Whether it changed the same checkout or, outside any repository, `place` or a folder around it."""
+    folder = Path(record.folder)
+    if not (record.folder and folder.is_dir()):
+        return False
+    if not place.git:
+        return place.folder.is_relative_to(folder)
+    return folder.is_relative_to(place.root) and locate(folder).root == place.root
 
 
 def undo_last(
     records: Iterable[Applied], deadline: Deadline, say: Callable[[str], None], *, dry_run: bool = False
 ) -> TakenBack:
-    """Of those that changed something, and have not been undone."""
+    """Take back the last of `records` that changed something and has not been undone."""
     record = next((one for one in reversed(list(records)) if (one.files or one.commit) and not one.undone), None)
     if not record:
         raise InputError("There is no apply to undo. `loopbox ls` shows which runs were applied.")

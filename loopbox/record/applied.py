@@ -20,7 +20,7 @@ from loopbox.workspaces.store.objects import TreeEntry
 from .ledger import PATCH_FILE, Ledger
 
 _RECORD = "applied.json"
-Standing = Literal["yes", "branch", "earlier", "undone", "no"]
+AppliedState = Literal["yes", "branch", "earlier", "undone", "no"]
 """Whether a run's patch was applied. `earlier`: the run has changed it since."""
 
 
@@ -106,7 +106,7 @@ def applies_of(run: str) -> list[Applied]:
 def applies_for(ledger: Ledger) -> list[Applied]:
     """Those that a run's patch may build on: its own, and those of the patches that it was made from."""
     own = ledger.started.id
-    found = [one for run, had in ledger.heritage.items() for one in applies_of(run) if run == own or one.digest in had]
+    found = [one for run, had in ledger.ancestors.items() for one in applies_of(run) if run == own or one.digest in had]
     return sorted((one for one in found if one.at > ledger.synced_at), key=lambda one: one.at)
 
 
@@ -115,7 +115,7 @@ def all_applies() -> list[Applied]:
     return sorted(filter(None, map(read_applied, applied_folder().glob("*/*"))), key=lambda one: one.at)
 
 
-def standing_of(run: str, patch: bytes) -> Standing:
+def applied_state(run: str, patch: bytes) -> AppliedState:
     records, digest = [one for one in applies_of(run) if one.done], Patch(patch).digest
     held = [one for one in records if one.in_force]
     if now := [one for one in held if one.digest == digest]:

@@ -68,7 +68,7 @@ class Started:
     """Somebody else may have named its source. That stays so, though the user has gone on with the run."""
     judged: str | None = None
     """What a `verify` was given, in a few words."""
-    heritage: dict[str, tuple[str, ...]] | None = None
+    ancestors: dict[str, tuple[str, ...]] | None = None
     """The runs that its work goes on from, the nearest last, with the digests of the patches they had saved by then."""
 
 

@@ -58,7 +58,7 @@ class Ledger:
         self.latest: Checked | None = None
         """The last time that a patch was checked."""
         self.saved: Saved | None = None
-        self.heritage: dict[str, tuple[str, ...]] = {}
+        self.ancestors: dict[str, tuple[str, ...]] = {}
         """As in `Started`, with this run last."""
         self.by_hand = False
         """Whether the user, or another agent, has had a hand in the workspace."""
@@ -82,9 +82,9 @@ class Ledger:
         match event:
             case Started():
                 self.started, self.started_at = event, entry.at
-                self.heritage = {**(event.heritage or {}), event.id: ()}
+                self.ancestors = {**(event.ancestors or {}), event.id: ()}
             case Synced(origin):
-                self.origin, self.synced_at, self.heritage = origin, entry.at, {self.started.id: ()}
+                self.origin, self.synced_at, self.ancestors = origin, entry.at, {self.started.id: ()}
                 self.before = self.latest = self.saved = None
             case LaidOut() | Typed() | Opened(agent=str()):
                 self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
@@ -139,7 +139,7 @@ class Ledger:
                 self.latest = replace(self.latest, judgement=audited)
             case Saved():
                 self.saved = event
-                self.heritage[self.started.id] += (event.patch,)
+                self.ancestors[self.started.id] += (event.patch,)
             case ToldOfNoProof():
                 self.told_of_no_proof = True
             case Stopped(stop):
@@ -188,7 +188,7 @@ class Ledger:
             task=self.started.job.get("task") or "",
             repo=self.started.job.get("repo"),
             judged=self.started.judged or ("a patch" if self.started.kind == "verify" else None),
-            based_on=next(reversed(self.started.heritage or {}), None),
+            based_on=next(reversed(self.started.ancestors or {}), None),
             model=self.connected.model if self.connected else None if self.by_hand else self.started.job.get("model"),
             agent=self.connected.agent if self.connected else None,
             image=self.prepared.image if self.prepared else None,

@@ -231,8 +231,8 @@ def runs_folder() -> Path:
     return folders.home() / "runs"
 
 
-def passing_folder() -> Path:
-    """For replays and shells, which are no runs of the user's and go when they end."""
+def temporary_runs_folder() -> Path:
+    """For the runs behind a replay, a probe or a shell. They are not listed, and are removed when they end."""
     return folders.home() / "replays"
 
 

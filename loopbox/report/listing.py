@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from loopbox.base.errors import InputError
-from loopbox.record.applied import Standing, standing_of
+from loopbox.record.applied import AppliedState, applied_state
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 
@@ -16,7 +16,7 @@ from .outcomes import RunOutcome, outcome
 class ListedRun:
     receipt: Receipt
     state: RunState
-    applied: Standing
+    applied: AppliedState
 
     @property
     def outcome(self) -> RunOutcome:
@@ -29,7 +29,7 @@ def listed_runs(folders: Iterable[RunFolder], warn: Callable[[str], None]) -> li
     for folder in folders:
         try:
             state, receipt = state_of(folder), shown_receipt(folder)
-            listed.append(ListedRun(receipt, state, standing_of(receipt.id, folder.patch())))
+            listed.append(ListedRun(receipt, state, applied_state(receipt.id, folder.patch())))
         except InputError as error:
             warn(str(error))
     return listed

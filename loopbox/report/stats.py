@@ -149,7 +149,7 @@ def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[JobResult]:
                 first
                 and isinstance(first.event, Started)
                 and first.event.kind in ("run", "chat")
-                and not first.event.heritage
+                and not first.event.ancestors
             ):
                 receipt = run.receipt()
                 yield JobResult(receipt.id, receipt, run, 1, receipt.usage.cost_usd)

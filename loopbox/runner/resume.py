@@ -48,7 +48,7 @@ def resume_run(
         return folder.receipt()
     ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
     more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
-    only_by_hand = bool(ledger.started.heritage and not ledger.transcript.opened and not instruction)
+    only_by_hand = bool(ledger.started.ancestors and not ledger.transcript.opened and not instruction)
     finished = BY_HAND if only_by_hand else None if instruction else _finished(ledger)
     with reopened(folder, ledger, changes, caller, users=users, trust=trust, needs_model=not only_by_hand) as run:
         if finished:

@@ -20,8 +20,9 @@ from loopbox.base.trash import throw_away
 from loopbox.base.tree import remove_tree
 from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Started
 from loopbox.record.ledger import Ledger
-from loopbox.record.store import RunFolder, all_runs, append, passing_folder
-from loopbox.settings.config import Options, changed, key_names, make_job, storable, with_keys
+from loopbox.record.store import RunFolder, all_runs, append, temporary_runs_folder
+from loopbox.settings.config import Options, changed, make_job
+from loopbox.settings.stored import key_names, storable, with_keys
 from loopbox.settings.job import Job
 
 from .disk import DiskQuota
@@ -136,11 +137,11 @@ def new_run(job: Job, caller: Caller, kind: Kind = "run", inputs: Inputs | None 
 
 
 @contextmanager
-def passing_run(job: Job, caller: Caller, inputs: Inputs | None = None) -> Iterator[Run]:
+def temporary_run(job: Job, caller: Caller, inputs: Inputs | None = None) -> Iterator[Run]:
     """One that is never listed, and goes when it ends."""
-    for killed in [run for run in all_runs(passing_folder()) if not run.live]:
+    for killed in [run for run in all_runs(temporary_runs_folder()) if not run.live]:
         remove_tree(killed.path)
-    with new_run(job, replace(caller, runs=passing_folder()), "unrecorded", inputs) as run, run.discarded():
+    with new_run(job, replace(caller, runs=temporary_runs_folder()), "unrecorded", inputs) as run, run.discarded():
         yield run
 
 

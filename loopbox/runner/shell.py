@@ -16,7 +16,8 @@ from loopbox.record.ledger import Ledger
 from loopbox.record.receipt import Receipt, beyond_caches
 from loopbox.record.store import RunFolder
 from loopbox.sandbox.box import Box
-from loopbox.settings.config import Options, changed, make_job, with_keys
+from loopbox.settings.config import Options, changed, make_job
+from loopbox.settings.stored import with_keys
 from loopbox.settings.job import Job, having
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.patch import Patch, listed
@@ -29,7 +30,7 @@ from .mounts import copy_mounts
 from .prepare import prepare
 from .provenance import is_own, require_plain_files
 from .replay.settings import job_for_a_copy
-from .run import Caller, Run, new_run, passing_run
+from .run import Caller, Run, new_run, temporary_run
 from .stage import Stage
 
 BY_HAND = Stop("done", "The patch was changed by hand, in `loopbox shell`.")
@@ -74,7 +75,7 @@ class Original:
 
 def look_inside(original: Original, caller: Caller, work: Work) -> tuple[str, ...]:
     """Returns the paths that `work` changed, which are thrown away."""
-    with passing_run(original.job, replace(caller, attended=True), _inputs(original)) as run:
+    with temporary_run(original.job, replace(caller, attended=True), _inputs(original)) as run:
         _inherit(run, original)
         with prepare(run) as stage:
             before = _work_in(stage, work)
@@ -88,7 +89,7 @@ def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | No
     task = cut("\n\n".join([old.task, *ledger.transcript.instructions]).strip(), old.max_task_size // 4) or _NO_TASK
     job = old.model_copy(update={"task": task, "read_only": False, "on_green": None})
     facts: dict[str, Any] = {
-        "heritage": {name: tuple(dict.fromkeys(digests)) for name, digests in ledger.heritage.items()},
+        "ancestors": {name: tuple(dict.fromkeys(digests)) for name, digests in ledger.ancestors.items()},
         "from_elsewhere": ledger.started.from_elsewhere or not original.own,
     }
 

@@ -19,7 +19,7 @@ from loopbox.workspaces.work_tree import Uncommitted, read_uncommitted
 
 from .inputs import source_of
 from .lifecycle import carry_out
-from .run import Caller, Run, new_run, passing_run
+from .run import Caller, Run, new_run, temporary_run
 from .stage import Stage
 
 _NOT_JUDGED: dict[SkipKind, str] = {
@@ -93,7 +93,7 @@ def _read_work(job: Job, caller: Caller) -> Uncommitted:
     """At once, so that the user may go on editing, and need not wait for a set-up to hear that there is none."""
     if job.repo_in_image:
         raise InputError("--uncommitted judges a checkout, and --repo-in-image takes its place. Give one.")
-    with passing_run(job, caller) as run:
+    with temporary_run(job, caller) as run:
         source, deadline = source_of(job, run.inputs, caller.exclude), Deadline(job.max_seconds, run.stopper)
         return read_uncommitted(source, run.folder.baseline, job.max_patch_size, deadline)
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from loopbox.agent.models.endpoint import WireName
 from loopbox.base.toml import load_toml
 
-from .values import BoxText, BoxTexts, Environment, Value, listed
+from .values import BoxText, BoxTexts, Environment, Value, as_list
 
 OWN = "loopbox"
 """As `--agent`, it takes back one that a config file names."""
@@ -27,10 +27,10 @@ class AgentSetting(Value):
     command: Annotated[BoxText, Field(min_length=1)]
     resumes: bool = False
     """With `$LOOPBOX_RESUMING` set, the command goes on in its last session, and needs only what is new."""
-    packages: Annotated[tuple[Annotated[str, AfterValidator(_pinned)], ...], BeforeValidator(listed)] = ()
+    packages: Annotated[tuple[Annotated[str, AfterValidator(_pinned)], ...], BeforeValidator(as_list)] = ()
     python: Annotated[str, Field(pattern=r"^3\.\d{1,2}$")] | None = None
     """Without it, the packages are only unpacked, for the programs that they hold."""
-    wires: Annotated[tuple[WireName, ...], BeforeValidator(listed)] = ()
+    wires: Annotated[tuple[WireName, ...], BeforeValidator(as_list)] = ()
     """Those that it can speak. With none, the server is not asked which it speaks."""
     env: Environment = Field(default_factory=dict)
     leaves: BoxTexts = ()

@@ -1,7 +1,6 @@
-"""From settings as they are given to one Job, and back to what a run may keep of it."""
+"""From settings as the user gives them, in layers, to one Job."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,24 +8,20 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from loopbox.agent.models.endpoint import same_server, storable_url
-from loopbox.base.config_file import HoldsKey
+from loopbox.agent.models.endpoint import same_server
 from loopbox.base.errors import InputError
-from loopbox.base.urls import without_login
-from loopbox.workspaces.source import is_url
 
 from . import documents
 from .agents import AgentSetting
 from .job import AUTO, SETTINGS, Job, Settings, having
+from .paths import anchored
 from .remembered import remembered_for
 from .services import ServiceSetting
 from .traits import Trait
-from .values import Hooks, Prices, as_pairs, listed
+from .values import Hooks, Prices, as_pairs
 
 Options = dict[str, Any]
 """Some settings, by name."""
-KeyNames = dict[str, tuple[str, ...]]
-"""For each mapping that is never stored, its keys without their values."""
 S = TypeVar("S", bound=Settings)
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret", "services": "service"}
@@ -130,81 +125,7 @@ def normalised(given: Mapping[str, Any], folder: Path, where: str = "") -> Optio
         if isinstance(value, str) and not value.strip() and name != "task":  # As from an unset $VARIABLE.
             raise InputError(f"{where}`{name}` is empty. Give a value, or leave it out.", setting=name)
         if value is not None:
-            options[name] = _anchored(name, value, folder)
+            options[name] = anchored(name, value, folder)
+    with suppress(KeyError, ValueError):  # Only mappings are merged across layers. `Job` reports a bad one.
+        options["env"] = as_pairs(options["env"])
     return options
-
-
-def storable(settings: Settings) -> Options:
-    """As a trace keeps them: without headers, or any part of an address that may be a key."""
-    options = settings.model_dump(mode="json", include=SETTINGS.keys() - having(Trait.NEVER_STORED))
-    return {
-        **options,
-        "repo": without_login(settings.repo),
-        "base_url": settings.base_url and storable_url(settings.base_url),
-    }
-
-
-def key_names(settings: Settings) -> KeyNames:
-    return {name: tuple(getattr(settings, name)) for name in having(Trait.NEVER_STORED)}
-
-
-def with_keys(stored: Mapping[str, Any], had: KeyNames | None, users: Mapping[str, Any]) -> Options:
-    """Stored settings, with what `storable` left out of them taken from the user's own.
-
-    A run gets back only the headers that it `had`, and none that are meant for another server. Release 0.1 did not
-    store their names, so for its runs the server alone decides.
-    """
-    keys: Options = {}
-    if address := users.get("base_url"):
-        fits = storable_url(address) == stored.get("base_url")
-        keys = {"base_url": address} if fits else {}
-    else:
-        for_any_server = had is not None and not users.get("model")
-        fits = for_any_server or same_server(stored.get("model"), stored.get("base_url"), users.get("model"))
-    for name in having(Trait.NEVER_STORED) if fits else ():
-        wanted = had and {key.lower() for key in had.get(name, ())}
-        keys[name] = {key: item for key, item in users.get(name, {}).items() if wanted is None or key.lower() in wanted}
-    return {**stored, **keys}
-
-
-def holds_key(given: Options) -> HoldsKey:
-    """Yes if storing them would lose anything. Maybe if they have a mapping, set-up or something for the host."""
-    settings = validated(Settings, given)
-    if validated(Settings, storable(settings)).model_dump(mode="json") != settings.model_dump(mode="json"):
-        return "yes"
-    return "maybe" if given.keys() & {*having(Trait.MERGED | Trait.HOST), "setup"} else "no"
-
-
-def _anchored(name: str, value: Any, folder: Path) -> Any:
-    if name == "hooks" and isinstance(value, dict):
-        return {
-            key.replace("-", "_"): item if key == "timeout" else _in_folder(item, folder) for key, item in value.items()
-        }
-    if name == "env":
-        with suppress(ValueError):  # `Job` says what is wrong.
-            return as_pairs(value)
-    if name == "mount" and isinstance(items := listed(value), list | tuple):
-        return [
-            os.path.join(folder, os.path.expanduser(one)) if isinstance(one, str) and one[:1] != ":" else one
-            for one in items
-        ]
-    if name == "on_green":
-        return _in_folder(value, folder)
-    if not isinstance(value, str | os.PathLike) or not (SETTINGS[name].has(Trait.PATH) or name == "image"):
-        return value
-    text = os.fspath(value)
-    if name == "repo" and is_url(text):
-        return text
-    path = os.path.abspath(os.path.join(folder, os.path.expanduser(text)))
-    # A bare word is an image's name even if a file has it too.
-    is_reference = name == "image" and not (
-        re.search(r"/|(docker|container)file", text.lower()) and os.path.isfile(path)
-    )
-    return text if is_reference and not text.startswith(".") else path
-
-
-def _in_folder(command: Any, folder: Path) -> Any:
-    if isinstance(command, list):
-        return [_in_folder(item, folder) for item in command]
-    given = {"cmd": command} if isinstance(command, str) else command
-    return {**given, "cwd": str(folder / str(given.get("cwd") or ""))} if isinstance(given, dict) else given

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from loopbox.sandbox.policy import GIB
 
 from .quantities import Size
-from .values import BoxText, Value, as_pairs, listed
+from .values import BoxText, Value, as_pairs, as_list
 
 KINDS = ("postgres", "redis", "mysql")
 MOST = 8
@@ -70,4 +70,4 @@ def _distinct(services: tuple[ServiceSetting, ...]) -> tuple[ServiceSetting, ...
     return services
 
 
-ServiceSettings = Annotated[tuple[ServiceSetting, ...], BeforeValidator(listed), AfterValidator(_distinct)]
+ServiceSettings = Annotated[tuple[ServiceSetting, ...], BeforeValidator(as_list), AfterValidator(_distinct)]

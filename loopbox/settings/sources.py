@@ -21,8 +21,9 @@ from loopbox.base.config_file import ConfigFile
 from loopbox.base.errors import InputError
 
 from . import documents
-from .config import Options, explained, holds_key, normalised, still_in_force, validated
+from .config import Options, explained, normalised, still_in_force, validated
 from .job import SETTINGS, Settings
+from .stored import holds_key
 from .traits import Trait
 
 

@@ -20,21 +20,21 @@ _TUNING = re.compile(
 )
 
 
-def listed(value: object) -> object:
+def as_list(value: object) -> object:
     return () if value is None else [value] if isinstance(value, str | dict) else value
 
 
 def as_pairs(value: object) -> object:
     if isinstance(value, Mapping):
         return {name: str(item).lower() if isinstance(item, bool) else item for name, item in value.items()}
-    items = listed(value)
+    items = as_list(value)
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) and "=" in item for item in items):
         raise ValueError("should be NAME=VALUE. To pass on a variable of the host, use --secret NAME")
     return dict(item.split("=", 1) for item in items)
 
 
 def _by_commas(value: object) -> object:
-    items = [value] if isinstance(value, int) else listed(value)
+    items = [value] if isinstance(value, int) else as_list(value)
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
         return items
     return sorted({word.replace("_", "-") for item in items for word in re.split(r"[,\s]+", item.lower()) if word})
@@ -94,12 +94,12 @@ Prose = Annotated[str, AfterValidator(_utf_8)]
 Text = Annotated[str, AfterValidator(_no_nul)]
 """It may name a file, so it may hold any bytes."""
 BoxText = Annotated[Text, AfterValidator(_utf_8)]
-BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(listed)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]
-Mounts = Annotated[tuple[Annotated[Text, AfterValidator(_mount)], ...], BeforeValidator(listed), Field(max_length=50)]
+BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(as_list)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+Mounts = Annotated[tuple[Annotated[Text, AfterValidator(_mount)], ...], BeforeValidator(as_list), Field(max_length=50)]
 ExitCodes = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], BeforeValidator(_by_commas), Field(min_length=1)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Variables = Annotated[tuple[Variable, ...], BeforeValidator(listed)]
+Variables = Annotated[tuple[Variable, ...], BeforeValidator(as_list)]
 Environment = Annotated[dict[Variable, BoxText], BeforeValidator(as_pairs)]
 RequestFields = Annotated[dict[str, Any], BeforeValidator(typed)]
 OfTests = Literal["old-failures", "test-changes"]
@@ -127,7 +127,7 @@ class HostCommand(Value):
         return {"cmd": value} if isinstance(value, str) else value
 
 
-HostCommands = Annotated[tuple[HostCommand, ...], BeforeValidator(listed)]
+HostCommands = Annotated[tuple[HostCommand, ...], BeforeValidator(as_list)]
 
 
 class Hooks(Value):

@@ -17,7 +17,7 @@ from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder
 from loopbox.runner.mounts import copy_mounts
 from loopbox.runner.prepare import prepare
-from loopbox.runner.run import Caller, Run, passing_run
+from loopbox.runner.run import Caller, Run, temporary_run
 from loopbox.runner.stage import Stage
 from loopbox.settings.config import Options
 from loopbox.workspaces.patch import Patch
@@ -72,7 +72,7 @@ def replay(folder: RunFolder, given: Options, caller: Caller, *, trust: bool = F
     first = min(differences, key=lambda found: (found.turn is None, found.turn), default=None)
     notes = _notes(played.unrepeatable, ledger.prepared.image, stage.prepared.image)
     notes += (_SYNCED,) if ledger.synced_at else ()
-    notes += (_BY_HAND,) if ledger.started.heritage and not ledger.synced_at else ()
+    notes += (_BY_HAND,) if ledger.started.ancestors and not ledger.synced_at else ()
     notes += (_BY_AGENT,) if ledger.transcript.relayed or ledger.transcript.other_agent else ()
     return Replay(ledger.started.id, same, played.calls, same_patch, was, judgement.verdict, first, notes)
 
@@ -91,7 +91,7 @@ def _prepared(
 ) -> Iterator[tuple[Run, Stage]]:
     job = job_for_replay(folder, ledger, given, trust=trust)
     assert ledger.origin
-    with passing_run(job, caller, Inputs(ledger.started.inputs.checks)) as run:
+    with temporary_run(job, caller, Inputs(ledger.started.inputs.checks)) as run:
         copy_recorded(folder.baseline, run.folder.baseline, run.stopper)
         copy_mounts(folder, run.folder, job)
         run.emit(Copied(ledger.origin))

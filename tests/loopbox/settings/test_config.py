@@ -1,7 +1,8 @@
 import pytest
 
 from loopbox.base.errors import InputError
-from loopbox.settings.config import changed, key_names, load_job, storable, with_keys
+from loopbox.settings.config import changed, load_job
+from loopbox.settings.stored import key_names, storable, with_keys
 from tests.support.repos import write_files
 
 
