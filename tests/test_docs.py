@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from loopbox.checks.notes import GRAVITY
 from loopbox.cli.main import COMMANDS
 from loopbox.cli.options import default_text
 from loopbox.record.receipt import Checks, Receipt, RunUsage
@@ -30,7 +31,7 @@ def row(name):
 def test_the_reference_has_every_setting_command_and_receipt_field():
     text = REFERENCE.read_text()
     assert [row(name) for name in SETTINGS if row(name) not in text] == []
-    names = [*COMMANDS, *Receipt.model_fields, *Checks.model_fields, *RunUsage.model_fields]
+    names = [*COMMANDS, *Receipt.model_fields, *Checks.model_fields, *RunUsage.model_fields, *GRAVITY]
     assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
 
 

@@ -8,10 +8,11 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.base.tree import Blob
+from loopbox.base.units import size_text
 
 from .baseline import Baseline
 from .git import Git
-from .patch import Patch, listed, too_large
+from .patch import Patch, listed
 from .patch.attributes import Attributes
 from .patch.parent import Parent
 from .patch.scratch import scratch_for
@@ -23,7 +24,7 @@ from .source.uncommitted import uncommitted_paths
 from .store.snapshot import disk_errors
 
 _MOST_READ = 10
-"""Times the limit on the patch, for the changed files as wholes: a small edit may be to a large file."""
+"""The changed files may be this many times as large as the patch may be, since a small edit can be to a large file."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Uncommitted:
     def patch(self, baseline: Baseline, max_bytes: int, deadline: Deadline) -> Patch:
         """`baseline` is that of `commit`. Its files have git's line ends and encoding, so these are given them too."""
         with scratch_for(baseline.git_dir, deadline) as scratch:
-            attributes = Attributes(scratch, self.git, self.place.prefix + "/" * bool(self.place.prefix), False)
+            attributes = Attributes(scratch, self.git, self.place.lead, from_commit=False)
             parent = Parent(attributes, self.place.root, self.commit)
             found = {path: blob and scratch.keep(blob) for path, blob in self.files.items()}
             staged = {
@@ -62,7 +63,7 @@ def read_uncommitted(source: Source, scratch: Path, max_bytes: int, deadline: De
         # As after `git update-index --skip-worktree`: the user has told git to overlook their edits there.
         rows = os.fsdecode(git("ls-files", "-v", "-z", deadline=deadline)).split("\0")
         overlooked = {row[2:] for row in rows if row[:1].islower() or row[:1] == "S"}
-        changed = {path: entry for path, entry in changed.items() if os.path.join(place.prefix, path) not in overlooked}
+        changed = {path: entry for path, entry in changed.items() if place.lead + path not in overlooked}
         if not changed:
             kept_out = f" What no box may see is left out: {listed(origin.withheld)}." * bool(origin.withheld)
             raise InputError(
@@ -71,6 +72,10 @@ def read_uncommitted(source: Source, scratch: Path, max_bytes: int, deadline: De
             )
         sizes = {path: saved.size(entry) for path, entry in changed.items()}
         if sum(sizes.values()) > _MOST_READ * max_bytes:
-            raise too_large(max_bytes, sorted(sizes, key=sizes.__getitem__)[-3:])
+            largest = listed(sorted(sizes, key=sizes.__getitem__)[-3:])
+            raise InputError(
+                f"The changed files are larger than {size_text(_MOST_READ * max_bytes)} (largest: {largest}). "
+                "Ignore what is no part of the work, or raise --max-patch-size."
+            )
         files = {path: entry and Blob.of(saved.blob(entry).read(), entry.mode) for path, entry in changed.items()}
     return Uncommitted(place, git, commit, files, origin.withheld)

@@ -15,8 +15,8 @@ from loopbox.checks.spec import hidden_paths
 from loopbox.record.events import Inputs, Started
 from loopbox.runner.inputs import source_of
 from loopbox.runner.mounts import mounted
-from loopbox.settings.stored import storable
 from loopbox.settings.job import SETTINGS, Job, having
+from loopbox.settings.stored import storable
 from loopbox.settings.traits import Trait
 from loopbox.settings.values import split_mount
 from loopbox.workspaces.source import Source, source_state

@@ -70,12 +70,10 @@ def command(
         if run is None and (judged := chosen.run.receipt().judged):
             screen.line(f"The latest run here, {chosen.run.path.name}, is a verify of {one_line(judged)}.")
         delivery = Delivery.of(chosen.run, force=force)
-        if dry_run:
-            done = delivery.preview(chosen.repo, branch, deadline)
-        elif branch is None:
-            done = delivery.to_folder(chosen.repo, deadline, screen.line)
+        if branch is None:
+            done = delivery.to_folder(chosen.repo, deadline, screen.line, dry_run=dry_run)
         else:
-            done = delivery.to_branch(chosen.repo, branch, deadline)
+            done = delivery.to_branch(chosen.repo, branch, deadline, dry_run=dry_run)
         if done:
             (show_preview if dry_run else show_delivered)(screen, done, delivery.ledger)
         else:

@@ -39,6 +39,7 @@ def command(
                 **json.loads(to_json(run.receipt)),
                 "running": run.state == "running",
                 "applied": run.applied in ("yes", "branch"),
+                "published": run.published,
             }
             for run in runs
         ]
@@ -46,7 +47,7 @@ def command(
     elif runs:
         screen.table(["RUN", "STARTED", "VERDICT", "STOPPED", "TURNS", "APPLIED", "REPO", "TASK"], [*map(_row, runs)])
         if older := len(chosen) - len(shown):
-            aside.line((f"{older:,} older runs are not shown; -n 0 lists all.", "dim"))
+            aside.line((f"Not shown: {count(older, 'older run')}; -n 0 lists all.", "dim"))
         if (others := len(known) - len(chosen)) > 0:
             aside.line((f"Other repositories have {count(others, 'run')}; --all lists those too.", "dim"))
     else:
@@ -58,7 +59,21 @@ def _row(run: "ListedRun") -> list[Part]:
     when = f"{datetime.fromisoformat(receipt.started).astimezone():%Y-%m-%d %H:%M}" if receipt.started else ""
     verdict = (run.outcome, VERDICT_STYLES[run.outcome])
     stopped = receipt.stopped_because if run.state == "ended" else run.state
-    applied = "-" if run.applied == "no" and not receipt.files_changed else run.applied
     repo = (receipt.repo or "").rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2]
     what = f"verify {receipt.judged}" if receipt.judged else "(by hand) " * bool(receipt.based_on) + receipt.task
-    return [receipt.id, when, verdict, stopped, str(receipt.turns), applied, one_line(repo, 30), one_line(what, 50)]
+    return [
+        receipt.id,
+        when,
+        verdict,
+        stopped,
+        str(receipt.turns),
+        _applied(run),
+        one_line(repo, 30),
+        one_line(what, 50),
+    ]
+
+
+def _applied(run: "ListedRun") -> str:
+    if run.published and (run.published != "earlier" or run.applied == "no"):
+        return run.published
+    return "-" if run.applied == "no" and not run.receipt.files_changed else run.applied

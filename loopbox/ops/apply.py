@@ -1,7 +1,7 @@
 """Handing a run's patch over to the user: into a folder, or onto a new branch. Each time, a record is kept."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from loopbox.record.applied import Applied, applies_for, applies_of
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, was_edited
 from loopbox.runner.provenance import is_own
+from loopbox.workspaces.ignore import is_git
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.patch.apply import FolderPlan, held_patch, plan_apply
 from loopbox.workspaces.patch.commit import CommitPlan, Start, make_commit, plan_commit
@@ -40,7 +41,9 @@ class Delivered:
     """Of what was handed over: `unchecked` if that is not what the checks ran on."""
     parent: str | None = None
     unlike_checked: tuple[str, ...] = ()
+    """See `CommitPlan`."""
     reverted: tuple[str, ...] = ()
+    """See `FolderPlan`."""
 
 
 @dataclass(frozen=True)
@@ -66,49 +69,33 @@ class Delivery:
         return self
 
     def to_folder(
-        self, repo: Path | None, deadline: Deadline, say: Callable[[str], None] = lambda text: None
+        self,
+        repo: Path | None,
+        deadline: Deadline,
+        say: Callable[[str], None] = lambda text: None,
+        *,
+        dry_run: bool = False,
     ) -> Delivered | None:
         """Into `repo`, or the run's source. None if the patch is empty, and no earlier one is to be taken out."""
-        run = self.ledger.started.id
         if not self.patch and not applies_for(self.ledger):
             return None
-        place = self._work_tree(repo, deadline)
-        with scratch_for(self.baseline, deadline) as scratch, changing_folder(place.folder, deadline, say) as changing:
-            here = (one for one in applies_of(run) if one.folder == str(place.folder))
-            records = [one for one in here if not (one.branch or one.undone)]
+        place = self._target(repo, deadline)
+        if place.bare:
+            raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
+        lock = nullcontext() if dry_run else changing_folder(place.folder, deadline, say)
+        with scratch_for(self.baseline, deadline) as scratch, lock as changing:
             plan = plan_apply(scratch, self.patch, place.folder, self.earlier_patch(scratch, place))
-            record = Applied.new(run, self.patch, place.folder)
-            latest = records[-1] if records and records[-1].digest == record.digest else None
-            if plan.swaps:
-                record = self._swap(changing, scratch, plan, record)
-            elif latest and not latest.done:  # It was killed when its last file was in.
-                record = latest.finish()
-            else:
-                if not latest:  # So that `gc`, and the apply after a resume, know that the patch is there.
-                    self._swap(changing, scratch, plan, record)
-                if self.patch:
-                    raise AlreadyApplied(place.folder)
-                return None
-        return Delivered(record, self._verdict(), reverted=plan.reverted)
-
-    def preview(self, repo: Path | None, branch: str | None, deadline: Deadline) -> Delivered | None:
-        """What `to_folder` or `to_branch` would return or raise. Nothing is changed, and the record is not kept."""
-        if not self.patch and (branch is not None or not applies_for(self.ledger)):
-            return None
-        place = self._work_tree(repo, deadline) if branch is None else locate(repo or self._source(deadline))
-        record = Applied.new(self.ledger.started.id, self.patch, place.folder)
-        if branch is not None:
-            with self.planning(place.folder, branch, deadline) as (_, commit):
-                record = replace(record, branch=branch)
-                return Delivered(record, self._verdict(commit), commit.parent, commit.unlike_checked)
-        with scratch_for(self.baseline, deadline) as scratch:
-            plan = plan_apply(scratch, self.patch, place.folder, self.earlier_patch(scratch, place))
-        if self.patch and not plan.swaps:
+            files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}
+            record = replace(self._new_record(place), files=files, only_copies=plan.only_copies)
+            done = self._carry_out(changing, scratch, plan, record) if changing else record if files else None
+        if done:
+            return Delivered(done, self._verdict(), reverted=plan.reverted)
+        if self.patch:
             raise AlreadyApplied(place.folder)
-        return Delivered(_with_files(record, plan), self._verdict(), reverted=plan.reverted) if plan.swaps else None
+        return None
 
     def earlier_patch(self, scratch: Scratch, place: LocalFolder) -> bytes:
-        """The run's patch as this folder last got it. A record may say so, and else the folder's files may."""
+        """The version of the run's patch that this folder has: the last on record, or a later one that it shows."""
 
         def came_here(record: Applied) -> bool:
             if not (record.commit and place.git):
@@ -124,14 +111,11 @@ class Delivery:
             later.insert(0, record.patch())
         return held_patch(scratch, place.folder, known, later)
 
-    def _work_tree(self, repo: Path | None, deadline: Deadline) -> LocalFolder:
-        place = locate(repo or self._source(deadline))
-        if place.bare:
-            raise InputError(f"{place.folder} is a bare repository, which has no files to change. Add --branch NAME.")
-        return place
-
-    def _swap(self, changing: Transaction, scratch: Scratch, plan: FolderPlan, record: Applied) -> Applied:
-        record = _with_files(record, plan)
+    def _carry_out(self, changing: Transaction, scratch: Scratch, plan: FolderPlan, record: Applied) -> Applied | None:
+        """None if the folder had the patch already. That is recorded too, for `gc` and the apply after a resume."""
+        here = [one for one in applies_of(record.run) if one.folder == record.folder and not (one.branch or one.undone)]
+        if not plan.swaps and here and here[-1].digest == record.digest:
+            return None if here[-1].done else here[-1].finish()  # Killed just after its last file went in.
         replaced = ((s.path, scratch.blob(s.before), s.status.st_mode) for s in plan.swaps if s.before and s.status)
         try:
             record.begin(self.patch, replaced)
@@ -140,18 +124,26 @@ class Delivery:
             if not changing.unsettled:
                 remove_tree(record.path)
             raise
-        return record.finish()
+        finished = record.finish()
+        return finished if plan.swaps else None
 
-    def to_branch(self, repo: Path | None, branch: str, deadline: Deadline) -> Delivered | None:
+    def to_branch(
+        self, repo: Path | None, branch: str, deadline: Deadline, *, dry_run: bool = False
+    ) -> Delivered | None:
         """None if the patch is empty."""
         if not self.patch:
             return None
-        folder = locate(repo or self._source(deadline)).folder
-        with self.planning(folder, branch, deadline) as (scratch, plan):
-            record = replace(Applied.new(self.ledger.started.id, self.patch, folder), branch=branch)
-            commit = make_commit(scratch, plan, self._message(plan, record.digest))
-        record.begin(self.patch)
-        return Delivered(replace(record, commit=commit).finish(), self._verdict(plan), plan.parent, plan.unlike_checked)
+        place = self._target(repo, deadline)
+        record = replace(self._new_record(place), branch=branch)
+        with self.planning(place.folder, branch, deadline) as (scratch, plan):
+            if not dry_run:
+                commit = make_commit(scratch, plan, self._message(plan, record.digest))
+                record.begin(self.patch)
+                record = replace(record, commit=commit).finish()
+        return Delivered(record, self._verdict(plan), plan.parent, plan.unlike_checked)
+
+    def _new_record(self, place: LocalFolder) -> Applied:
+        return Applied.new(self.ledger.started.id, self.patch, place.folder)
 
     @contextmanager
     def planning(self, folder: Path, branch: str, deadline: Deadline) -> Iterator[tuple[Scratch, CommitPlan]]:
@@ -159,7 +151,10 @@ class Delivery:
         with scratch_for(self.baseline, deadline) as scratch:
             yield scratch, plan_commit(scratch, self.patch, folder, branch, self.start())
 
-    def _source(self, deadline: Deadline) -> Path:
+    def _target(self, repo: Path | None, deadline: Deadline) -> LocalFolder:
+        """`repo`, or else the run's source."""
+        if repo:
+            return locate(repo)
         origin = self.ledger.origin
         if origin is None or origin.root is None or not Path(origin.location).is_dir():
             raise InputError(
@@ -168,14 +163,13 @@ class Delivery:
             )
         place = locate(origin.location)
         has_its_commit = place.git and origin.commit and place.git.commit(origin.commit, deadline) == origin.commit
-        if not (
-            self.own or place.folder == Path.cwd() or (has_its_commit and ".git" not in place.prefix.lower().split("/"))
-        ):
+        in_git_directory = any(map(is_git, place.prefix.split("/")))
+        if not (self.own or place.folder == Path.cwd() or (has_its_commit and not in_git_directory)):
             raise InputError(
                 f"This run was not started here, and names {one_line(origin.location, 300)} as its source. "
                 "Say where the patch is to go with `loopbox apply --repo`."
             )
-        return place.folder
+        return place
 
     def start(self) -> Start:
         origin, job = self.ledger.origin, self.ledger.started.job
@@ -216,8 +210,3 @@ def changing_folder(
 ) -> AbstractContextManager[Transaction]:
     mended = partial(say, f"An earlier apply to {folder} was killed half way, and has been taken back.")
     return transaction(folder, deadline, mended)
-
-
-def _with_files(record: Applied, plan: FolderPlan) -> Applied:
-    files = {swap.path: (swap.before, swap.after) for swap in plan.swaps}
-    return replace(record, files=files, only_copies=plan.only_copies)

@@ -13,18 +13,19 @@ from loopbox.base.errors import InputError
 from loopbox.base.trash import empty, trash_folder
 from loopbox.base.tree import remove_copy, remove_tree, statuses, tree_size
 from loopbox.images.cache import cached_setups, remove_setup
-from loopbox.record.applied import applied_folder, read_applied, applied_state
-from loopbox.record.published import read_published
-from loopbox.record.store import RunFolder, all_runs, temporary_runs_folder, runs_folder
+from loopbox.record.applied import applied_folder, applied_state, read_applied
+from loopbox.record.published import published_state, read_published
+from loopbox.record.store import RunFolder, all_runs, runs_folder, temporary_runs_folder
 from loopbox.sandbox.docker import leftovers
 from loopbox.sandbox.docker.engine import DockerEngine
-from loopbox.workspaces.patch import Patch, listed
+from loopbox.workspaces.patch import listed
 from loopbox.workspaces.store.parts import Signposts
 from loopbox.workspaces.store.snapshot import PACKS
 
 _STARTING = 60
 """Seconds in which a run folder without a trace may be one that is being made."""
-_GOING = ".removed"
+_RUN_ID = "[0-9a-f]" * 12
+_BEING_REMOVED = ".removed"
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,16 @@ class Found:
 def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
     """With `unapplied`, old runs go whatever their patch."""
     cutoff, found, staying, freed = time.time() - older_than, Found([], []), set(), _Freed()
-    for path in sorted(runs_folder().glob("[0-9a-f]" * 12)):
+    for path in sorted(runs_folder().glob(_RUN_ID)):
         run = RunFolder(path)
         if path.is_symlink() or not path.is_dir():
             continue
-        live, seen = run.live, _stamp(run)
+        live, trace_size = run.live, _trace_size(run)
         old = _touched(run.trace) < cutoff if run.trace.exists() else _touched(path) < time.time() - _STARTING
         wanted = old and not live and _is_unapplied(run)
         if old and not live and (unapplied or not wanted):
             note = ", killed with unsaved work" if run.workspace.exists() else ", passed and never applied" * wanted
-            found.garbage.append(Garbage(f"run {path.name}{note}", freed(path), partial(_remove_run, run, seen)))
+            found.garbage.append(Garbage(f"run {path.name}{note}", freed(path), partial(_remove_run, run, trace_size)))
             continue
         staying.add(path.name)
         if wanted:
@@ -62,11 +63,11 @@ def on_disk(older_than: float, *, unapplied: bool = False) -> Found:
             remove = partial(_remove_scratch, run)
             found.garbage.append(Garbage(f"scratch copies of run {path.name}", freed(run.scratch), remove))
     killed = [run.path for run in all_runs(temporary_runs_folder()) if not run.live]
-    for path in [*sorted(runs_folder().glob("[0-9a-f]" * 12 + _GOING)), *killed]:
+    for path in [*sorted(runs_folder().glob(_RUN_ID + _BEING_REMOVED)), *killed]:
         found.garbage.append(Garbage(f"remains of run {path.stem}", freed(path), partial(remove_copy, path)))
     if any(trash_folder().glob("*")):
         found.garbage.append(Garbage("discarded copies", freed(trash_folder()), partial(empty, trash_folder())))
-    found.garbage.extend([*_records_of_applies(cutoff, staying), *_copies(cutoff)])
+    found.garbage.extend([*_records_of_applies(cutoff, staying), *_demos_and_clones(cutoff)])
     return found
 
 
@@ -99,12 +100,9 @@ def _is_unapplied(run: RunFolder) -> bool:
         return False
     if receipt.verdict != "passed" or not (patch := run.patch()):
         return False
-    published = read_published(run.path).values()
-    if any(one.state == "open" for one in published):  # It may have to be checked again.
+    if any(one.state == "open" for one in read_published(run.path).values()):  # `publish` may need the run again.
         return True
-    if any(one.state == "merged" and one.patch == Patch(patch).digest for one in published):
-        return False
-    return applied_state(receipt.id, patch) not in ("yes", "branch")
+    return published_state(run.path, patch) != "merged" and applied_state(receipt.id, patch) not in ("yes", "branch")
 
 
 def _records_of_applies(cutoff: float, staying: Collection[str]) -> Iterator[Garbage]:
@@ -120,7 +118,7 @@ def _records_of_applies(cutoff: float, staying: Collection[str]) -> Iterator[Gar
         yield Garbage(f"record of applying run {folder.name}{note}", tree_size(folder), partial(remove_tree, folder))
 
 
-def _copies(cutoff: float) -> Iterator[Garbage]:
+def _demos_and_clones(cutoff: float) -> Iterator[Garbage]:
     for path in sorted((folders.home() / "demos").glob("*")):
         if _touched(path) < min(cutoff, time.time() - _STARTING):
             yield Garbage(f"demo copy {path.name}", tree_size(path), partial(remove_tree, path))
@@ -149,16 +147,16 @@ def _remove_scratch(run: RunFolder) -> None:
         remove_copy(run.scratch)
 
 
-def _remove_run(run: RunFolder, seen: int | None) -> None:
+def _remove_run(run: RunFolder, trace_size: int | None) -> None:
     """The trace goes first, so that a kill leaves no run that lacks some of its files."""
     with run.held():
-        if _stamp(run) != seen:
+        if _trace_size(run) != trace_size:
             raise InputError("It was resumed after the preview.")
         run.trace.unlink(missing_ok=True)
-        remove_copy(run.path.rename(run.path.with_suffix(_GOING)))
+        remove_copy(run.path.rename(run.path.with_suffix(_BEING_REMOVED)))
 
 
-def _stamp(run: RunFolder) -> int | None:
+def _trace_size(run: RunFolder) -> int | None:
     try:
         return run.trace.stat().st_size
     except FileNotFoundError:

@@ -12,10 +12,10 @@ from loopbox.checks.results import CheckResult, Judgement
 from loopbox.runner.prepare import unrecorded
 from loopbox.runner.run import Caller
 from loopbox.settings.config import Options, load_job, normalised
-from loopbox.settings.stored import storable
 from loopbox.settings.job import AUTO, SETTINGS, Job
 from loopbox.settings.remembered import place_for
 from loopbox.settings.sources import read_config
+from loopbox.settings.stored import storable
 from loopbox.settings.traits import Trait
 
 _ONE_TIME = ("repo", "ref", "auto")

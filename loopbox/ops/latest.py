@@ -11,6 +11,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.record.store import RunFolder, all_runs, find_run
 from loopbox.workspaces.git import Git
+from loopbox.workspaces.ignore import is_git
 from loopbox.workspaces.source import Origin, is_url
 from loopbox.workspaces.source.listing import LocalFolder, common_directory, locate, repository_at
 
@@ -28,7 +29,7 @@ def latest_run_in(folder: Path, *, named: bool = False) -> Latest:
     """The latest run of the repository or source folder that holds `folder`. If it has none, the latest of all.
 
     A checkout's own runs come before those of its other worktrees, which may be at other work. If the user `named`
-    the folder as the place for the patch, a run on another clone will do at last.
+    the folder with --repo, a run on another clone is the last resort.
     """
     place, last = locate(folder), find_run("last")
     here, given = _Checkout(place), place.folder if named else None
@@ -42,7 +43,7 @@ def latest_run_in(folder: Path, *, named: bool = False) -> Latest:
         if root is None or not os.path.exists(root):
             if here.stands_for(origin):
                 return Latest(run, inside)
-        elif here.shares_history_with(root):
+        elif here.same_repository_as(root):
             siblings.append(Latest(run, inside if named else None))
         elif root in place.folder.parents:
             around.setdefault(root, run)
@@ -66,7 +67,7 @@ def runs_in(folder: Path) -> list[RunFolder]:
     def belongs(origin: Origin) -> bool:
         if origin.root is None or not os.path.exists(origin.root):
             return here.stands_for(origin)
-        return place.folder.is_relative_to(origin.root) or here.shares_history_with(Path(origin.root))
+        return place.folder.is_relative_to(origin.root) or here.same_repository_as(Path(origin.root))
 
     return [run for run in all_runs() if (origin := run.origin()) and belongs(origin)]
 
@@ -79,24 +80,24 @@ class _Checkout:
     def _has(self, commit: str | None) -> bool:
         return bool(self._git and commit and self._git.commit(commit, Deadline()) == commit)
 
-    def shares_history_with(self, root: Path) -> bool:
+    def same_repository_as(self, root: Path) -> bool:
         """Whether `root` is this repository, or a worktree of it."""
         return bool(self._git and common_directory(self._git) == common_directory(repository_at(root) or Git(root)))
 
     def stands_for(self, origin: Origin) -> bool:
-        """For a source that is a URL, or a folder that is gone."""
+        """Whether this checkout is a clone of a source that is a URL, or of a folder that is gone."""
         address = _address(origin.location)
         if origin.root is None and address in self._remotes:
             return True
         if origin.location.startswith("file://") and os.path.isdir(path := unquote(origin.location[7:])):
-            return self.shares_history_with(Path(path))
+            return self.same_repository_as(Path(path))
         return (origin.root is not None or is_url(origin.location)) and self.has(origin.commit)
 
     def folder_for(self, origin: Origin) -> Path:
         """The subfolder that the run was on, since the paths in its patch start there."""
         root = self._place.root
         inner = Path(os.path.realpath(root / origin.prefix.replace("\0", "")))
-        fits = inner.is_relative_to(root) and ".git" not in inner.relative_to(root).as_posix().lower().split("/")
+        fits = inner.is_relative_to(root) and not any(map(is_git, inner.relative_to(root).parts))
         return inner if fits and os.path.isdir(inner) else self._place.folder
 
     @cached_property

@@ -17,8 +17,8 @@ from loopbox.workspaces.git import DIFF, Git
 from loopbox.workspaces.patch import listed
 from loopbox.workspaces.patch.attributes import Attributes
 from loopbox.workspaces.patch.commit import CommitPlan, as_message, make_tree
-from loopbox.workspaces.patch.parent import Parent
 from loopbox.workspaces.patch.merge import Conflict
+from loopbox.workspaces.patch.parent import Parent
 from loopbox.workspaces.patch.scratch import Scratch, scratch_for
 from loopbox.workspaces.store.layers import Edits
 

@@ -65,11 +65,11 @@ class Started:
     key_names: dict[str, tuple[str, ...]] | None = None
     """The names of the job's headers, whose values are not stored."""
     from_elsewhere: bool = False
-    """Somebody else may have named its source. That stays so, though the user has gone on with the run."""
+    """The run came from somebody else, so the source that it names is not trusted, even after a resume."""
     judged: str | None = None
     """What a `verify` was given, in a few words."""
     ancestors: dict[str, tuple[str, ...]] | None = None
-    """The runs that its work goes on from, the nearest last, with the digests of the patches they had saved by then."""
+    """For a run made in `shell`: the runs before it, oldest first, each with the digests of its saved patches."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Synced:
 
 @dataclass(frozen=True)
 class LaidOut:
-    """By no call of loopbox's, the workspace is now the baseline with this patch. The run's folder keeps a copy."""
+    """A person or another agent, not a tool call, made the workspace the baseline plus the patch of this digest."""
 
     patch: str
 

@@ -39,12 +39,12 @@ PATCH_FILE = "patch.diff"
 KILLED = Stop("interrupted", "loopbox was killed before the run ended. Resume the run to go on.")
 _LONGEST_ARGUMENT = 500
 _DEFAULTS = {name: to_jsonable_python(field.default) for name, field in Settings.model_fields.items()}
-"""What a run had of a setting that came after it."""
+"""For the settings that did not exist when a run was stored."""
 
 
 class Ledger:
     started: Started
-    """Set by the first event. Each resume replaces the fields that it has too."""
+    """The first event, with the fields of each `Resumed` laid over it."""
 
     def __init__(self) -> None:
         self.transcript = Transcript()
@@ -87,7 +87,8 @@ class Ledger:
                 self.origin, self.synced_at, self.ancestors = origin, entry.at, {self.started.id: ()}
                 self.before = self.latest = self.saved = None
             case LaidOut() | Typed() | Opened(agent=str()):
-                self.by_hand, self.saved = True, self.saved and replace(self.saved, patch="")
+                self.by_hand = True
+                self._workspace_may_change()
                 self.agents |= {event.agent} if isinstance(event, Opened) else set()
             case Resumed():
                 self._resume(event)
@@ -97,12 +98,16 @@ class Ledger:
                 self.started = replace(self.started, inputs=inputs)
             case Called(turn, call):
                 self.steps.append(Step(turn=turn, tool=call.tool, args=clipped(call.args, _LONGEST_ARGUMENT), ok=False))
-                self.saved = self.saved and replace(self.saved, patch="")  # No verdict holds until it is saved anew.
+                self._workspace_may_change()
             case Returned(_, result, seconds) if running:
                 update = {"ok": result.ok, "exit_code": result.exit_code, "seconds": seconds}
                 self.steps[-1] = self.steps[-1].model_copy(update=update)
             case _:
                 self._note(event)
+
+    def _workspace_may_change(self) -> None:
+        """No verdict holds until the patch is saved anew."""
+        self.saved = self.saved and replace(self.saved, patch="")
 
     def _resume(self, event: Resumed) -> None:
         old, new = self.started.inputs.plan, event.inputs.plan or ()
@@ -118,6 +123,7 @@ class Ledger:
         self.started, self.stop = replace(self.started, **vars(event)), None
 
     def _note(self, event: object) -> None:
+        """The events that are only remembered."""
         match event:
             case Copied(origin):
                 self.origin = origin
@@ -151,6 +157,11 @@ class Ledger:
     def has_work(self) -> bool:
         """A model was asked, or the user has done something that only this run holds."""
         return bool(self.transcript.total_turns or self.by_hand)
+
+    @property
+    def only_by_hand(self) -> bool:
+        """The run came of `shell`, and no agent has worked in it yet."""
+        return bool(self.started.ancestors) and not self.transcript.opened
 
     @property
     def played(self) -> int:

@@ -11,8 +11,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from loopbox.workspaces.patch import Patch
+
 PUBLISHED = "published.jsonl"
 State = Literal["unpublished", "pushed", "open", "merged", "closed"]
+PublishedState = Literal[State, "earlier"]
+"""`earlier`: the run has changed its patch since."""
 
 
 class Publication(BaseModel):
@@ -67,6 +71,15 @@ def read_published(folder: Path) -> dict[tuple[str, str], Publication]:
                 one = Publication.model_validate_json(line)
                 found[one.name, one.job] = one
     return found
+
+
+def published_state(folder: Path, patch: bytes) -> PublishedState | None:
+    """How far this patch of the run in `folder` has got, on the branch where it has got furthest."""
+    pushed = [one for one in read_published(folder).values() if one.state != "unpublished"]
+    digest = Patch(patch).digest
+    states = {one.state for one in pushed if one.patch == digest}
+    furthest_first: tuple[State, ...] = ("merged", "open", "pushed", "closed")
+    return next((state for state in furthest_first if state in states), "earlier" if pushed else None)
 
 
 def totals_text(publications: Iterable[Publication]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from loopbox.base.errors import InputError
 from loopbox.record.applied import AppliedState, applied_state
+from loopbox.record.published import PublishedState, published_state
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 
@@ -17,6 +18,7 @@ class ListedRun:
     receipt: Receipt
     state: RunState
     applied: AppliedState
+    published: PublishedState | None
 
     @property
     def outcome(self) -> RunOutcome:
@@ -28,8 +30,9 @@ def listed_runs(folders: Iterable[RunFolder], warn: Callable[[str], None]) -> li
     listed = []
     for folder in folders:
         try:
-            state, receipt = state_of(folder), shown_receipt(folder)
-            listed.append(ListedRun(receipt, state, applied_state(receipt.id, folder.patch())))
+            state, receipt, patch = state_of(folder), shown_receipt(folder), folder.patch()
+            applied, published = applied_state(receipt.id, patch), published_state(folder.path, patch)
+            listed.append(ListedRun(receipt, state, applied, published))
         except InputError as error:
             warn(str(error))
     return listed

@@ -75,8 +75,7 @@ def save_patch(run: Run, stage: Stage, patch: Patch) -> None:
     if HOLDS_SECRET in saved.review:
         run.emit_last(Remark("The patch holds the value of a --secret. Read it before you share it."))
     run.folder.save_patch(patch.data)
-    by_hand = run.ledger.started.ancestors and not run.transcript.opened
-    if by_hand or run.transcript.other_agent:  # No call tells how it came about.
+    if run.ledger.only_by_hand or run.transcript.other_agent:  # No call tells how it came about.
         with suppress(OSError):
             note_laid_out(run, patch.data)
     run.emit_last(saved)

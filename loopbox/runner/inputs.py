@@ -13,8 +13,9 @@ from loopbox.checks.spec import Check, hidden_paths, load_checks
 from loopbox.images.ecosystems import caches
 from loopbox.record.events import Inputs, Kind, Started
 from loopbox.settings import documents
-from loopbox.settings.job import Job
+from loopbox.settings.job import Job, having
 from loopbox.settings.mcp import read_servers
+from loopbox.settings.traits import Trait
 from loopbox.settings.values import split_mount
 from loopbox.workspaces.source import Source, check_source
 
@@ -30,7 +31,7 @@ def read_inputs(job: Job, kind: Kind = "run", own_model: bool = False, *, look_a
         check_source(source_of(job, inputs))
     for source, _ in map(split_mount, job.mount):
         require_mountable(source)
-    _check_the_rest(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
+    _check_settings(job, inputs, needs_model=kind in ("run", "chat") and not own_model)
     return inputs
 
 
@@ -39,7 +40,7 @@ def reread_inputs(job: Job, started: Started, changed: Collection[str], own_mode
     inputs = started.inputs
     if "plan" in changed or job.plan is None:
         inputs = replace(inputs, plan=_plan(job))
-    _check_the_rest(job, inputs, needs_model=not own_model)
+    _check_settings(job, inputs, needs_model=not own_model)
     return inputs
 
 
@@ -73,7 +74,7 @@ def endpoint_of(job: Job) -> endpoint.Endpoint:
     )
 
 
-def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
+def _check_settings(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
     secret_values(job.secret)
     if job.allow_host:
         from loopbox.sandbox.egress.rules import parse_rule
@@ -88,7 +89,7 @@ def _check_the_rest(job: Job, inputs: Inputs, *, needs_model: bool) -> None:
         read_servers(job.mcp_config)
     check_globs("protect", job.protect)
     check_globs("unprotect", job.unprotect)
-    for name in ("skip_if_passing", "check_after_edit", "require_proof", "audit"):
+    for name in having(Trait.NEEDS_CHECKS):
         if getattr(job, name) and not inputs.checks:
             raise InputError(f"--{name.replace('_', '-')} needs checks. Add --auto, --check or --checks-file.")
     if needs_model and inputs.plan is None and not job.generate:

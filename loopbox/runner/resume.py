@@ -11,7 +11,6 @@ from loopbox.agent.model import Remark
 from loopbox.agent.stops import FINISHED, Stop
 from loopbox.base.errors import InputError
 from loopbox.base.text import some
-from loopbox.base.tree import parents
 from loopbox.record.applied import remember
 from loopbox.record.events import Entry
 from loopbox.record.ledger import Ledger
@@ -20,7 +19,7 @@ from loopbox.record.store import RunFolder
 from loopbox.settings.config import Options
 from loopbox.settings.values import check_instruction
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.source.credentials import is_credential
+from loopbox.workspaces.source.credentials import lies_in_credentials
 
 from .lifecycle import carry_out, work_on
 from .provenance import is_own
@@ -48,7 +47,7 @@ def resume_run(
         return folder.receipt()
     ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
     more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
-    only_by_hand = bool(ledger.started.ancestors and not ledger.transcript.opened and not instruction)
+    only_by_hand = ledger.only_by_hand and not instruction
     finished = BY_HAND if only_by_hand else None if instruction else _finished(ledger)
     with reopened(folder, ledger, changes, caller, users=users, trust=trust, needs_model=not only_by_hand) as run:
         if finished:
@@ -58,7 +57,7 @@ def resume_run(
 
 @contextmanager
 def reopened(folder: RunFolder, ledger: Ledger, changes: Options, caller: Caller, **how: Any) -> Iterator[Run]:
-    """`resumed_run`, with `how` as its options, for a run whose patch the user may have used."""
+    """Like `resumed_run`, but the old patch is remembered first, since the user may have applied it by other means."""
     may_be_applied = is_own(folder, ledger) and not (ledger.saved and ledger.saved.secret_spans)
     with resumed_run(folder, changes, caller, **how) as run:
         if may_be_applied:
@@ -82,10 +81,7 @@ def _credentials_of_first_release(folder: RunFolder, ledger: Ledger) -> list[str
     """That release sealed no run, and copied untracked files that are withheld today. They are told by name."""
     if ledger.started.seal or not (ledger.origin and ledger.origin.root):
         return []
-    paths = Baseline(folder.baseline).paths()
-    return [
-        path for path in paths if is_credential(path, False) or any(is_credential(up, True) for up in parents(path))
-    ]
+    return [path for path in Baseline(folder.baseline).paths() if lies_in_credentials(path)]
 
 
 def _finished(ledger: Ledger) -> Stop | None:

@@ -22,8 +22,8 @@ from loopbox.record.events import Busy, Entry, Event, Inputs, Kind, Resumed, Sta
 from loopbox.record.ledger import Ledger
 from loopbox.record.store import RunFolder, all_runs, append, temporary_runs_folder
 from loopbox.settings.config import Options, changed, make_job
-from loopbox.settings.stored import key_names, storable, with_keys
 from loopbox.settings.job import Job
+from loopbox.settings.stored import key_names, storable, with_keys
 
 from .disk import DiskQuota
 from .inputs import read_inputs, reread_inputs

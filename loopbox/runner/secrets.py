@@ -27,7 +27,7 @@ def masked(event: Event, mask: Callable[[str], str]) -> Event:
         case Returned():
             return replace(event, result=replace(event.result, text=mask(event.result.text)))
         case Typed(command, result):
-            return Typed(mask(command), result)
+            return Typed(mask(command), result and replace(result, text=mask(result.text)))
         case Stopped():
             return Stopped(replace(event.stop, text=mask(event.stop.text)))
         case Started() | Resumed():

@@ -1,9 +1,8 @@
 """A person in a box like a run's, on its patched tree. That run is only read: what they keep is a new one."""
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
@@ -17,8 +16,8 @@ from loopbox.record.receipt import Receipt, beyond_caches
 from loopbox.record.store import RunFolder
 from loopbox.sandbox.box import Box
 from loopbox.settings.config import Options, changed, make_job
-from loopbox.settings.stored import with_keys
 from loopbox.settings.job import Job, having
+from loopbox.settings.stored import with_keys
 from loopbox.settings.traits import Trait
 from loopbox.workspaces.patch import Patch, listed
 from loopbox.workspaces.store.foreign import copy_recorded
@@ -49,8 +48,8 @@ class Original:
     patch: bytes
     job: Job
     own: bool
-    alike: bool
-    """Its checks on the baseline would run just as they did."""
+    same_box: bool
+    """No setting of the box has changed, so the results of its checks on the baseline still hold."""
 
     @classmethod
     def of(cls, folder: RunFolder, given: Options, users: Options, *, trust: bool, to: str = "entered") -> "Original":
@@ -69,49 +68,42 @@ class Original:
             hidden = not_yet_kept(started.inputs.checks, folder)
             job = job_for_a_copy(ledger, given, hidden, f"To be {to}, this run")
         ran_on = make_job(started.job) if own else None
-        alike = bool(ran_on and all(getattr(job, name) == getattr(ran_on, name) for name in having(Trait.BOX)))
-        return cls(folder, ledger, folder.patch(), job, own, alike)
+        same_box = bool(ran_on and all(getattr(job, name) == getattr(ran_on, name) for name in having(Trait.BOX)))
+        return cls(folder, ledger, folder.patch(), job, own, same_box)
 
 
-def look_inside(original: Original, caller: Caller, work: Work) -> tuple[str, ...]:
-    """Returns the paths that `work` changed, which are thrown away."""
+def look_inside(original: Original, caller: Caller, work: Work) -> tuple[tuple[str, ...], bytes]:
+    """Nothing is kept. Returns the paths that `work` changed, and the patch that it left."""
     with temporary_run(original.job, replace(caller, attended=True), _inputs(original)) as run:
         _inherit(run, original)
         with prepare(run) as stage:
-            before = _work_in(stage, work)
-            after = stage.workspace.patch(stage.deadline, leave_out_large=True)
-            return stage.baseline.differing(before, after, stage.deadline)
+            before, after = _work_in(stage, work)
+            return stage.baseline.differing(before, after, stage.deadline), after.data
+
+
+def keep_patch(original: Original, caller: Caller, patch: bytes) -> Receipt:
+    """Make a new run of what `look_inside` left, and check it."""
+    with _continuation(replace(original, patch=patch), caller) as run:
+        note_laid_out(run, patch)
+        return carry_out(run, lambda stage: BY_HAND)
 
 
 def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | None:
     """None if `work` changed nothing. Like any run, it is checked, and keeps its work after any stop."""
-    ledger, old = original.ledger, original.job
-    task = cut("\n\n".join([old.task, *ledger.transcript.instructions]).strip(), old.max_task_size // 4) or _NO_TASK
-    job = old.model_copy(update={"task": task, "read_only": False, "on_green": None})
-    facts: dict[str, Any] = {
-        "ancestors": {name: tuple(dict.fromkeys(digests)) for name, digests in ledger.ancestors.items()},
-        "from_elsewhere": ledger.started.from_elsewhere or not original.own,
-    }
+
+    def begun(box: Box, deadline: Deadline) -> None:
+        note_laid_out(run, original.patch)
+        work(box, deadline)
 
     def by_hand(stage: Stage) -> Stop:
-        def begun(box: Box, deadline: Deadline) -> None:
-            note_laid_out(run, original.patch)
-            work(box, deadline)
-
-        before = _work_in(stage, begun)
-        after = stage.workspace.patch(stage.deadline, leave_out_large=True)
+        before, after = _work_in(stage, begun)
         if after.digest == before.digest:
             if lost := beyond_caches(list(after.left_out)):
                 run.emit(Remark(f"Not kept, being ignored or past --max-patch-size: {listed(lost)}"))
             raise _Unchanged
         return BY_HAND
 
-    with new_run(job, replace(caller, attended=True), "run", _inputs(original), **facts) as run:
-        try:
-            _inherit(run, original)
-        except BaseException:
-            throw_away(run.folder.path)
-            raise
+    with _continuation(original, caller) as run:
         try:
             return carry_out(run, by_hand)
         except _Unchanged:
@@ -121,7 +113,28 @@ def work_by_hand(original: Original, caller: Caller, work: Work) -> Receipt | No
 
 
 class _Unchanged(BaseException):
-    """It is no stop, so it passes through the frame of the run."""
+    """No Exception, since `carry_out` would turn that into a stop and write a receipt."""
+
+
+@contextmanager
+def _continuation(original: Original, caller: Caller) -> Iterator[Run]:
+    """A new run that starts from the baseline and patch of `original`."""
+    ledger, old = original.ledger, original.job
+    task = cut("\n\n".join([old.task, *ledger.transcript.instructions]).strip(), old.max_task_size // 4) or _NO_TASK
+    with new_run(
+        old.model_copy(update={"task": task, "read_only": False, "on_green": None}),
+        replace(caller, attended=True),
+        "run",
+        _inputs(original),
+        ancestors={name: tuple(dict.fromkeys(digests)) for name, digests in ledger.ancestors.items()},
+        from_elsewhere=ledger.started.from_elsewhere or not original.own,
+    ) as run:
+        try:
+            _inherit(run, original)
+        except BaseException:
+            throw_away(run.folder.path)
+            raise
+        yield run
 
 
 def _inputs(original: Original) -> Inputs:
@@ -137,16 +150,16 @@ def _inherit(run: Run, original: Original) -> None:
     copy_mounts(original.folder, run.folder, run.job)
     run.folder.save_patch(original.patch)
     run.emit(Copied(ledger.origin))
-    if original.alike and ledger.before:
+    if original.same_box and ledger.before:
         run.emit(Checked(None, ledger.before))
 
 
-def _work_in(stage: Stage, work: Work) -> Patch:
-    """Returns the patch as it was before."""
+def _work_in(stage: Stage, work: Work) -> tuple[Patch, Patch]:
+    """The patch before and after."""
     before = stage.workspace.patch(stage.deadline)
     with closing(stage.open_session(stage.deadline)) as session:
         try:
             work(session.box, stage.deadline)
         finally:
             session.box.sync(deadline=Deadline(_GRACE))
-    return before
+    return before, stage.workspace.patch(stage.deadline, leave_out_large=True)

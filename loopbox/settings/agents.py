@@ -11,10 +11,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from loopbox.agent.models.endpoint import WireName
 from loopbox.base.toml import load_toml
 
-from .values import BoxText, BoxTexts, Environment, Value, as_list
+from .values import FEW, BoxText, BoxTexts, Environment, Value, as_list
 
 OWN = "loopbox"
 """As `--agent`, it takes back one that a config file names."""
+AgentCommand = Annotated[BoxText, Field(min_length=1, max_length=20_000)]
+"""Linux allows one argument 128 KB, and a character may take four bytes."""
 
 
 def _pinned(package: str) -> str:
@@ -24,16 +26,16 @@ def _pinned(package: str) -> str:
 
 
 class AgentSetting(Value):
-    command: Annotated[BoxText, Field(min_length=1)]
+    command: AgentCommand
     resumes: bool = False
     """With `$LOOPBOX_RESUMING` set, the command goes on in its last session, and needs only what is new."""
-    packages: Annotated[tuple[Annotated[str, AfterValidator(_pinned)], ...], BeforeValidator(as_list)] = ()
+    packages: Annotated[tuple[Annotated[str, AfterValidator(_pinned)], ...], BeforeValidator(as_list), FEW] = ()
     python: Annotated[str, Field(pattern=r"^3\.\d{1,2}$")] | None = None
     """Without it, the packages are only unpacked, for the programs that they hold."""
     wires: Annotated[tuple[WireName, ...], BeforeValidator(as_list)] = ()
     """Those that it can speak. With none, the server is not asked which it speaks."""
     env: Environment = Field(default_factory=dict)
-    leaves: BoxTexts = ()
+    leaves: Annotated[BoxTexts, FEW] = ()
     """What it writes into the workspace for itself, as gitignore rules."""
 
     @property

@@ -32,7 +32,7 @@ _SCRIPTS = {"plan", "generate"}
 
 
 def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
-    """With what `loopbox init` remembers of its repository."""
+    """The job that all layers give, with what `loopbox init` remembers of its repository."""
     options = layered(flags, config)
     if known := remembered_for(options.get("repo")):
         options = {**layered(flags, config, known[1]), "repo": known[0]}
@@ -84,7 +84,7 @@ def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
 
 
 def still_in_force(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:
-    """What `over` leaves of `under`. What is named to do the work cancels what could not work with it."""
+    """What `over` leaves of `under`. Naming a model, an agent, a plan or a command also drops a rival from below."""
     cancelled = _SCRIPTS if over.keys() & {"model", "agent", *_SCRIPTS} else set()
     cancelled = cancelled | ({"agent"} if over.keys() & _SCRIPTS else set())
     left = {name: value for name, value in under.items() if name not in over and name not in cancelled}

@@ -11,12 +11,13 @@ from pydantic import Field, model_validator
 from loopbox.base.config_file import ConfigFile
 from loopbox.sandbox.policy import Policy
 
-from .agents import OWN, AgentSetting, agent_named
+from .agents import OWN, AgentCommand, AgentSetting, agent_named
 from .quantities import Seconds, Size
 from .services import ServiceSetting, ServiceSettings
 from .traits import Setting
 from .traits import Trait as T
 from .values import (
+    FEW,
     Accepted,
     BoxText,
     BoxTexts,
@@ -59,7 +60,7 @@ def _both(users: tuple[str, ...], files: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _unless_emptied(users: tuple[str, ...], files: tuple[str, ...]) -> tuple[str, ...]:
-    """Without a list of hosts, set-up may reach every public one."""
+    """A file may not empty the user's list: with no list, set-up may reach every public host."""
     return files or users
 
 
@@ -159,7 +160,7 @@ class Settings(Value):
             "Fail a patch if no test or check shows that it does anything.",
             "",
             "Checks",
-            T.CONTAINED | T.RESUMABLE | T.AFFECTS_VERDICT | T.PATCH,
+            T.CONTAINED | T.RESUMABLE | T.AFFECTS_VERDICT | T.PATCH | T.NEEDS_CHECKS,
             tighter=max,
         ),
     ] = False
@@ -169,14 +170,16 @@ class Settings(Value):
             "Undo each hunk of a passing patch in turn, and name those that no check misses.",
             "",
             "Checks",
-            T.CONTAINED | T.RESUMABLE | T.PATCH,
+            T.CONTAINED | T.RESUMABLE | T.PATCH | T.NEEDS_CHECKS,
         ),
     ] = False
     skip_if_passing: Annotated[
-        bool, Setting("Stop at once if the checks already pass.", "", "Checks", T.CONTAINED | T.UNATTENDED)
+        bool,
+        Setting("Stop at once if the checks already pass.", "", "Checks", T.CONTAINED | T.UNATTENDED | T.NEEDS_CHECKS),
     ] = False
     check_after_edit: Annotated[
-        bool, Setting("Check after each change; stop once green.", "", "Checks", T.CONTAINED | T.OWN_LOOP)
+        bool,
+        Setting("Check after each change; stop once green.", "", "Checks", T.CONTAINED | T.OWN_LOOP | T.NEEDS_CHECKS),
     ] = False
 
     model: Annotated[
@@ -210,7 +213,7 @@ class Settings(Value):
         ),
     ] = (0,)
     agent: Annotated[
-        BoxText | None,
+        AgentCommand | None,
         Setting(
             "claude, codex, aider, mini or a command. It works in the box, without the key.",
             "NAME|CMD",
@@ -220,10 +223,12 @@ class Settings(Value):
     ] = None
     agents: Annotated[
         dict[str, AgentSetting],
+        FEW,
         Setting("Agents of your own, by name.", "", "Model", T.RESUMABLE | T.NO_FLAG | T.MERGED),
     ] = {}
     gateway_allow: Annotated[
         Texts,
+        FEW,
         Setting(
             "Let an --agent send the provider this field or kind of tool.", "NAME", "Model", T.NETWORK | T.RESUMABLE
         ),
@@ -276,6 +281,7 @@ class Settings(Value):
     ] = None
     toolchain: Annotated[
         BoxTexts,
+        FEW,
         Setting("A language or program, from conda-forge if the image lacks it.", "NAME[=VERSION]", "Box", T.PROJECT),
     ] = ()
     setup: Annotated[

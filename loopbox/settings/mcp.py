@@ -58,7 +58,7 @@ def _server(name: str, entry: _Entry, path: Path) -> McpServer:
         return value
 
     def expanded(text: str) -> str:
-        return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", filled, text)
+        return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", filled, text)
 
     env, headers = ({key: expanded(value) for key, value in pairs.items()} for pairs in (entry.env, entry.headers))
     argv, url = list(map(expanded, [entry.command, *entry.args])), expanded(entry.url)

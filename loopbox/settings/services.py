@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from loopbox.sandbox.policy import GIB
 
 from .quantities import Size
-from .values import BoxText, Value, as_pairs, as_list
+from .values import FEW, BoxText, Value, as_list, as_pairs
 
 KINDS = ("postgres", "redis", "mysql")
 MOST = 8
@@ -31,7 +31,7 @@ class ServiceSetting(Value):
     """Without an image, that of a shipped one, with an optional `:VERSION`."""
     image: BoxText | None = None
     env: Annotated[dict[BoxText, BoxText], BeforeValidator(as_pairs)] = Field(default_factory=dict)
-    ports: Annotated[tuple[_Port, ...], BeforeValidator(_ports)] = ()
+    ports: Annotated[tuple[_Port, ...], BeforeValidator(_ports), FEW] = ()
     """By default, those that the image exposes."""
     command: Annotated[tuple[BoxText, ...], BeforeValidator(_words)] = ()
     ready: BoxText | None = None

@@ -1,4 +1,4 @@
-"""What a run keeps of its settings. Keys are never stored, so a resumed run gets them from the user's settings again."""
+"""What a run stores of its settings. Keys are left out, so a resumed run takes them from the user again."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -54,6 +54,8 @@ class Trait(Flag):
     CHECKS = auto()
     PATCH = auto()
     """Judging a patch, whoever wrote it."""
+    NEEDS_CHECKS = auto()
+    """A switch that means nothing in a job without checks."""
     ENDPOINT = auto()
     """Asking a real model."""
     OWN_LOOP = auto()

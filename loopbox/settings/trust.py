@@ -15,8 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
-from loopbox.base.tree import parents
-from loopbox.workspaces.source.credentials import is_credential
+from loopbox.workspaces.source.credentials import lies_in_credentials
 
 from .config import Options, validated
 from .job import SETTINGS, Settings
@@ -99,8 +98,7 @@ def came_with(path: str | Path, folder: Path) -> bool:
     if not lies_in(path, folder):
         return False
     inner = Path(os.path.realpath(path)).relative_to(os.path.realpath(folder)).as_posix()
-    in_secret_folder = any(is_credential(parent, True) for parent in parents(inner))
-    return not (in_secret_folder or is_credential(inner, os.path.isdir(path)))
+    return not lies_in_credentials(inner, os.path.isdir(path))
 
 
 def lies_in(path: str | Path, folder: Path) -> bool:

@@ -90,13 +90,15 @@ def _mount(text: str) -> str:
     return "{}:{}".format(*split_mount(text))
 
 
+FEW = Field(max_length=50)
+"""The limit on a list whose every item costs a download, a copy or a rule."""
 Prose = Annotated[str, AfterValidator(_utf_8)]
 Text = Annotated[str, AfterValidator(_no_nul)]
 """It may name a file, so it may hold any bytes."""
 BoxText = Annotated[Text, AfterValidator(_utf_8)]
 BoxTexts = Annotated[tuple[BoxText, ...], BeforeValidator(as_list)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
-Mounts = Annotated[tuple[Annotated[Text, AfterValidator(_mount)], ...], BeforeValidator(as_list), Field(max_length=50)]
+Mounts = Annotated[tuple[Annotated[Text, AfterValidator(_mount)], ...], BeforeValidator(as_list), FEW]
 ExitCodes = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], BeforeValidator(_by_commas), Field(min_length=1)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Variables = Annotated[tuple[Variable, ...], BeforeValidator(as_list)]

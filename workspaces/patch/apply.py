@@ -51,7 +51,7 @@ def plan_apply(scratch: Scratch, patch: bytes, folder: Path, earlier: bytes = b"
         try:
             edits = merge(scratch, {path: old[path] for path in paths}, {path: new[path] for path in paths}, mine)
             blocked = [path for path, entry in edits.items() if entry and not vacant(tree, path, edits)]
-            if blocked := blocked or _twins(paths, statuses):
+            if blocked := blocked or _case_clashes(paths, statuses):
                 raise Conflict(f"The patch conflicts with {listed(blocked)}", blocked)
         except Conflict as conflict:
             raise Conflict(
@@ -95,7 +95,7 @@ def _read(scratch: Scratch, tree: Tree, paths: Collection[str]) -> Files:
 
 
 def _lacks(scratch: Scratch, original: TreeEntry | None, given: TreeEntry | None, mine: TreeEntry | None) -> bool:
-    """Whether taking the change out of `mine` would change nothing."""
+    """Whether `mine` is without the change from `original` to `given`: taking that out would change nothing."""
     try:
         return merge_file(scratch, given, original, mine) == mine
     except Conflict:
@@ -155,7 +155,7 @@ def vacant(tree: Tree, path: str, edits: Edits) -> bool:
     )
 
 
-def _twins(paths: Collection[str], statuses: Mapping[str, os.stat_result]) -> list[str]:
+def _case_clashes(paths: Collection[str], statuses: Mapping[str, os.stat_result]) -> list[str]:
     """Names that are one file on a disk that ignores case. To remove one of them would remove the other."""
     names = defaultdict(list)
     for path in statuses.keys() & set(paths):

@@ -52,7 +52,7 @@ def plan_commit(scratch: Scratch, patch: bytes, folder: Path, branch: str, start
     _require_free(git, branch, deadline)
     if not (wanted := scratch.edits_of(patch)):
         raise InputError("The patch is empty, so there is nothing to commit.")
-    attributes = Attributes(scratch, git, place.prefix + "/" if place.prefix else "", start.from_commit or place.bare)
+    attributes = Attributes(scratch, git, place.lead, start.from_commit or place.bare)
     base = git.commit(start.commit, deadline) if start.commit else None
     plans, conflicts = [], []
     for commit in dict.fromkeys(filter(None, (base, git.commit("HEAD", deadline)))) or [None]:

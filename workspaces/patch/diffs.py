@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
-from .prose import AGAIN, COLOUR, ENVELOPE, ProseReader, Skipped
+from .prose import AGAIN, COLOUR, ENVELOPE, MOVES_SUBMODULE, ProseReader, Skipped
 
 NEW_FILE = b"new file mode 100644\n"
 
@@ -42,7 +42,7 @@ class Section:
     labels: int | None = None
     """How many leading folders, such as a/ and b/, tell the two names apart. None if only one name was given."""
     commit: int = 0
-    """Counts up through a series."""
+    """The number of its commit, in a series of mails."""
 
     @property
     def paths(self) -> list[str]:
@@ -159,7 +159,7 @@ class _Reader(ProseReader):
             else:
                 break
         if any(re.search(rb" 160000\n", line) for line in meta):
-            raise self.broken("it moves a submodule to another commit, and holds none of that commit's files.")
+            raise self.broken(MOVES_SUBMODULE)
         names: tuple[str | None, str | None] = _header_names(header)
         labels = None if move else _labels(*names)
         body: tuple[bytes, ...] = ()
@@ -181,7 +181,7 @@ class _Reader(ProseReader):
         lines = [self.take()]
         while self.peek().startswith((b"literal ", b"delta ")):
             if not _BINARY.fullmatch(self.peek()):
-                raise self.broken("its binary data is damaged. Make the patch again.")
+                raise self.broken(f"its binary data is damaged. {AGAIN}")
             while self.peek() != b"\n" and _BINARY.fullmatch(self.peek()):
                 lines.append(self.take())
             lines.append(self.take() if self.peek() == b"\n" else b"\n")
@@ -197,7 +197,7 @@ class _Reader(ProseReader):
                 line = b" " + self.peek() if self.peek() in (b"\n", b"\r\n") else self.peek()
                 old, new = old - line.startswith((b" ", b"-")), new - line.startswith((b" ", b"+"))
                 if old < 0 or new < 0 or not line.startswith((b" ", b"-", b"+", b"\\")):
-                    raise self.broken("the hunk is cut short, or its line counts are wrong. Make the patch again.")
+                    raise self.broken(f"the hunk is cut short, or its line counts are wrong. {AGAIN}")
                 lines.append(line)
                 self.take()
         if not lines:

@@ -12,7 +12,7 @@ _FEW = 100
 
 
 def joined(section: Section, target: bytes, *, reverse: bool = False) -> Section:
-    """With the lines of `target` between its hunks as context. As it was, unless each hunk's place is beyond doubt."""
+    """The section as one hunk, with the gaps filled from `target`. It stays as it is if a hunk's place is in doubt."""
     heads = [n for n, line in enumerate(section.body) if line.startswith(b"@@")]
     if len(heads) <= _FEW:
         return section

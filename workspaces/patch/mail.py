@@ -10,6 +10,9 @@ from loopbox.workspaces.git import Git, GitError
 
 from .prose import ENVELOPE
 
+MOST_MAILS = 5000
+"""Git is started at least twice for each."""
+
 _HEADERS = re.compile(rb"^(?:%s.*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+" % ENVELOPE.pattern, re.MULTILINE)
 _OF_A_MAIL = re.compile(rb"^(from|subject):", re.MULTILINE | re.IGNORECASE)
 _MIME = re.compile(rb"^(mime-version|content-type|content-transfer-encoding):", re.MULTILINE | re.IGNORECASE)
@@ -26,6 +29,8 @@ def decoded(text: bytes, git: Git, deadline: Deadline) -> bytes:
         for found in _HEADERS.finditer(text)
         if ENVELOPE.match(found[0]) or (_OF_A_MAIL.search(found[0]) and _MIME.search(found[0]))
     ]
+    if len(starts) > MOST_MAILS:
+        raise InputError(f"The patch holds more than {MOST_MAILS:,} mails. Make it with git diff, or use --from.")
     ends = [*starts, len(text)]
     mails = (_plain(text[start:end], git, deadline) for start, end in zip(starts, ends[1:], strict=True))
     return text[: ends[0]] + b"".join(mails)

@@ -1,14 +1,14 @@
-"""A commit of the user's as the parent for a patch: what the patch makes of it, and how it differs from the baseline."""
+"""A commit as the parent for a patch: what the patch makes of it, and how it differs from the baseline."""
 
 import hashlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from loopbox.base.errors import InputError
-from loopbox.base.tree import FILE, LINK, PROGRAM, parents
-from loopbox.workspaces.git import Git, records
+from loopbox.base.tree import LINK, parents
+from loopbox.workspaces.git import Git
 from loopbox.workspaces.ignore import git_can_hold
-from loopbox.workspaces.source.commits import read_committed
+from loopbox.workspaces.source.commits import SUBMODULE, list_tree, read_committed
 from loopbox.workspaces.source.listing import Committed, repository_at
 from loopbox.workspaces.store.layers import Edits
 from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, object_id
@@ -16,6 +16,8 @@ from loopbox.workspaces.store.objects import Files, TreeEntry, folders_of, objec
 from . import listed
 from .attributes import Attributes
 from .merge import AlreadyApplied, Conflict, merge
+
+_LFS_POINTER_SIZES = range(121, 200)
 
 
 class Parent:
@@ -25,17 +27,17 @@ class Parent:
         self._attributes, self._scratch, self._lead = attributes, attributes.scratch, attributes.lead
         self.submodules: set[str] = set()
         self._unread: set[str] = set()
+        """The submodules whose commit is not to be had here."""
         self._files = dict(self._list(attributes.git, root, commit, "")) if commit else {}
         self._loaded: dict[str, TreeEntry] = {}
 
     def _list(self, git: Git, root: Path, commit: str, under: str) -> Iterator[tuple[str, Committed]]:
         deadline = self._scratch.deadline
-        for (mode, kind, oid, size), name in records(git("ls-tree", "-rlz", "--full-tree", commit, deadline=deadline)):
-            if not git_can_hold(name, int(mode, 8)):  # No baseline has it, and it must not be written anywhere.
+        for name, mode, oid, size in list_tree(git, commit, [], deadline, max_files=None):
+            if not git_can_hold(name, mode):  # No baseline has it, and it must not be written anywhere.
                 continue
-            if kind == "blob":
-                bits = int(mode, 8) if int(mode, 8) in (LINK, PROGRAM) else FILE
-                yield under + name, Committed(git, bits, oid, int(size) if size.isdecimal() else -1)
+            if mode != SUBMODULE:
+                yield under + name, Committed(git, mode, oid, size)
                 continue
             self.submodules.add(under + name)
             if (inner := repository_at(root / name)) and inner.commit(oid, deadline):
@@ -44,6 +46,7 @@ class Parent:
                 self._unread.add(under + name)
 
     def load(self, names: Collection[str]) -> Files:
+        """Copy these files into the scratch store. Names that the commit lacks are passed over."""
         files = {name: self._files[name] for name in names if name in self._files and name not in self._loaded}
         if missing := [name for name, file in files.items() if file.size < 0]:
             raise InputError(f"This partial clone has not fetched {listed(missing)}. Check that out once.")
@@ -51,7 +54,10 @@ class Parent:
         return {name: self._loaded[name] for name in names if name in self._loaded}
 
     def take(self, wanted: Edits, *, at_start: bool) -> tuple[Edits, list[str]]:
-        """The edits that put the patch on this commit, and those of its files that come out unlike the checked ones."""
+        """The edits that put the patch on this commit, and those of its files that come out unlike the checked ones.
+
+        `at_start` says that this is the commit that the run started from.
+        """
         lead, originals = self._lead, self._scratch.originals(wanted)
         named = {lead + path for path in wanted}
         if inside := [name.removeprefix(lead) for name in self.submodules & (named | folders_of(named))]:
@@ -107,7 +113,7 @@ class Parent:
             return False
         if file.oid == (entry.oid if len(file.oid) == 40 else object_id(self._scratch.blob(entry), like=file.oid)):
             return True
-        if not 120 < file.size < 200:
+        if file.size not in _LFS_POINTER_SIZES:
             return False
         digest = hashlib.sha256()
         for chunk in self._scratch.blob(entry).chunks:

@@ -14,6 +14,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 
 AGAIN = "Make the patch again."
+MOVES_SUBMODULE = "it moves a submodule to another commit, and holds none of that commit's files."
 COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 ENVELOPE = re.compile(rb"From (?:[0-9a-f]{40,64} |\S+ +\w{3} \w{3} +\d+ \d\d:)")
 
@@ -38,7 +39,7 @@ _REFUSED = {
         rb"Cannot display: file marked",
     ],
     "diff cannot state this change. Make it with git diff.": [rb"Symbolic links .* differ", rb"File .* while file "],
-    "it moves a submodule to another commit, and holds none of that commit's files.": [rb"Submodule \S+ \w{7,}\.\."],
+    MOVES_SUBMODULE: [rb"Submodule \S+ \w{7,}\.\."],
     "the mail is not whole. Save it as it came.": [rb"(?i:content-transfer-encoding: *(base64|quoted-printable))"],
 }
 """Why each thing may not stand between the sections, and how it starts. A pattern sees two lines."""
@@ -80,7 +81,7 @@ class ProseReader:
         self.skipped.append(Skipped(kind, one_line(os.fsdecode(self.take()), 200)))
 
     def find(self, wanted: Callable[[bytes], object], ahead: int = 0) -> int:
-        """The next such line, or the end. The reader stands on each line as it is asked about, and then goes back."""
+        """The number of the next `wanted` line, or the end. `wanted` may peek: the reader is at the line meanwhile."""
         start = self.at
         self.at += ahead
         while self.peek() and not wanted(self.peek()):
@@ -89,7 +90,7 @@ class ProseReader:
         return found
 
     def straighten(self) -> None:
-        """If a section starts here, take off the margin and the line ends that its part of the text was given."""
+        """If a section starts here, take off any indentation, quote marks and CRLF that pasting gave it."""
         self.lines[self.at] = self.peek().removeprefix(codecs.BOM_UTF8) or b"\n"
         if not (start := _START.match(self.peek() + self.peek(1))):
             return

@@ -26,7 +26,7 @@ from .merge import Conflict
 
 STAGING = ".loopbox-apply"
 _JOURNAL = "journal.json"
-_PATIENCE = 60
+_LOCK_TIMEOUT = 60
 """Seconds to wait for another apply."""
 
 
@@ -39,8 +39,8 @@ class Swap:
     after: TreeEntry | None
     status: os.stat_result | None = None
     """Of what was at `path` when `before` was read."""
-    bits: int = 0o777
-    """The most permissions that a new file gets."""
+    bits: int | None = None
+    """For an undo: the permissions that `after` had."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Transaction:
 
     @property
     def unsettled(self) -> bool:
-        """Whether swaps could not be taken back. The journal then stays, for the next apply to mend."""
+        """Whether some swaps failed and could not be taken back. The journal then stays, for the next apply to mend."""
         return os.path.lexists(self.folder / STAGING / _JOURNAL)
 
     def commit(self, swaps: Sequence[Swap], read: Callable[[TreeEntry], Blob], deadline: Deadline) -> None:
@@ -87,11 +87,11 @@ def transaction(folder: Path, deadline: Deadline, mended: Callable[[], None] = l
 
 @contextmanager
 def _locked(folder: Path, deadline: Deadline) -> Iterator[None]:
-    """The locks are on the folders themselves, so they leave no file, and hold whoever applies.
+    """The folders themselves are locked, which leaves no file behind and works across users.
 
-    Those above are shared: an apply to a folder and one to its subfolder take turns, and neighbours do not.
+    The folders above get a shared lock. So applies to a folder and to its subfolder take turns, and siblings need not.
     """
-    patience = Deadline(_PATIENCE)
+    timeout = Deadline(_LOCK_TIMEOUT)
     with ExitStack() as stack:
         for place in (*(above for above in reversed(folder.parents) if os.access(above, os.R_OK)), folder):
             descriptor = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
@@ -100,7 +100,7 @@ def _locked(folder: Path, deadline: Deadline) -> Iterator[None]:
                 with suppress(BlockingIOError):
                     fcntl.flock(descriptor, fcntl.LOCK_NB | (fcntl.LOCK_EX if place == folder else fcntl.LOCK_SH))
                     break
-                if patience.over:
+                if timeout.over:
                     raise Conflict(f"Another apply holds a lock on {place}. Try again when it has ended.", kind="busy")
                 deadline.sleep(POLL)
         yield
@@ -141,6 +141,7 @@ class _Journal:
     def begin(
         cls, tree: Tree, staging: int, swaps: Sequence[Swap], read: Callable[[TreeEntry], Blob], deadline: Deadline
     ) -> "_Journal":
+        """Stage every file, and then write the journal. None of the user's files changes yet."""
         owner = os.fstat(tree.at(""))
         _write(staging, ".gitignore", Blob.of(b"*\n"), None, owner)
         # Removals come last, so that a moved file always has a name. Those that make room for a new file cannot.
@@ -168,7 +169,7 @@ class _Journal:
 
     @classmethod
     def load(cls, tree: Tree, staging: int, folder: Path) -> "_Journal":
-        """It lies in the checkout, so it may have come with a clone. It is allowed only what a patch is."""
+        """A journal may have come with a clone, so it may name only the paths that a patch may."""
         try:
             rows, new_folders = json.loads(tree.read(f"{STAGING}/{_JOURNAL}", 1 << 30) or b"")
             swaps = [
@@ -214,9 +215,8 @@ class _Journal:
 
     def _take_back(self, number: int, staged: set[str]) -> None:
         swap = self.swaps[number]
-        with self.tree.blob(swap.path) as blob:
-            if (blob and TreeEntry(blob.mode, hash_blob(blob, Deadline()))) != swap.after:
-                return
+        if entry_at(self.tree, swap.path, Deadline()) != swap.after:
+            return
         if f"old-{number}" in staged:
             self._put(f"old-{number}", swap.path)
         elif not swap.before:
@@ -245,6 +245,11 @@ class _Journal:
                 os.rmdir(name, dir_fd=self.tree.at(folder))
 
 
+def entry_at(tree: Tree, path: str, deadline: Deadline) -> TreeEntry | None:
+    with tree.blob(path) as blob:
+        return TreeEntry(blob.mode, hash_blob(blob, deadline)) if blob else None
+
+
 def _is_folder(tree: Tree, path: str) -> bool:
     return bool((status := tree.status(path)) and stat.S_ISDIR(status.st_mode))
 
@@ -255,25 +260,27 @@ def _mark(status: os.stat_result | None) -> tuple[int, ...] | None:
 
 
 def _write(
-    staging: int, name: str, blob: Blob, old: os.stat_result | None, owner: os.stat_result, most: int = 0o777
+    staging: int, name: str, blob: Blob, old: os.stat_result | None, owner: os.stat_result, bits: int | None = None
 ) -> None:
-    """A changed file keeps its owner and permissions. A new one follows the umask."""
+    """A changed file keeps the owner and permissions of `old`. A new one gets `bits`, or follows the umask."""
     if blob.mode == LINK:
         os.symlink(blob.read(), name, dir_fd=staging)
         _give(name, staging, owner)
         return
-    flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if blob.mode & 0o100 else 0o666
-    with open(os.open(name, flags, bits & most, dir_fd=staging), "wb") as file:
+    is_program, flags = blob.mode & 0o100, os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with open(os.open(name, flags, 0o777 if is_program else 0o666, dir_fd=staging), "wb") as file:
         file.writelines(blob.chunks)
-        if not (old and stat.S_ISREG(old.st_mode)):
+        if old and stat.S_ISREG(old.st_mode):
+            if git_mode(old) == blob.mode:
+                bits = old.st_mode
+            elif bits is None:  # Whoever may read a program may run it.
+                bits = old.st_mode | (old.st_mode & 0o444) >> 2 if is_program else old.st_mode & 0o666
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        else:
             _give(name, staging, owner)
-            return
-        bits = old.st_mode & 0o777
-        if git_mode(old) != blob.mode:
-            bits = bits | (bits & 0o444) >> 2 if blob.mode & 0o100 else bits & 0o666
-        os.fchmod(file.fileno(), bits)
-        with suppress(PermissionError):
-            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        if bits is not None:
+            os.fchmod(file.fileno(), bits & 0o777)
 
 
 def _give(name: str, parent: int, owner: os.stat_result) -> None:

@@ -52,7 +52,7 @@ def diff_from(
     else:
         place = locate(source.location)
         git, theirs = commit_at(place, ref, deadline, "--from")
-        ours, lead = commit_at(place, source.ref or "HEAD", deadline)[1], place.prefix + "/" if place.prefix else ""
+        ours, lead = commit_at(place, source.ref or "HEAD", deadline)[1], place.lead
     ours, name, base_name = onto or ours, one_line(ref), one_line(source.ref or "HEAD")
     if not (base := git.line("merge-base", ours, theirs, deadline=deadline)):
         raise InputError(f"{name} shares no history with {base_name}. In a shallow clone, run git fetch --unshallow.")
@@ -74,7 +74,7 @@ def diff_from(
 
 @contextmanager
 def _borrowing(git: Git, ours: str) -> Iterator[Git]:
-    """A merge writes objects, and runs the drivers that a config names."""
+    """Merging in the user's own repository would write objects there, and run the drivers that its config names."""
     with tempfile.TemporaryDirectory(prefix="loopbox-") as name:
         scratch = borrower(git, ours, Path(name))
         with (scratch.directory / "config").open("a") as config:

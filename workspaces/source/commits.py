@@ -3,8 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
@@ -19,8 +20,31 @@ from .listing import Committed, Listing, common_directory, repository_at
 from .own_folders import own_paths_among
 from .remote import fetch, submodule_url
 
+SUBMODULE = 0o160000
+_MODES = {f"{mode:o}": mode for mode in (LINK, PROGRAM, SUBMODULE)}
 _BATCH_BYTES = 64 << 20
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize \d+\n")
+
+
+class TreeRow(NamedTuple):
+    name: str
+    """From the top of the repository."""
+    mode: int
+    oid: str
+    size: int
+    """-1 if it is not known, as for a file that a partial clone has not fetched."""
+
+
+def list_tree(
+    git: Git, commit: str, paths: Sequence[str], deadline: Deadline, *, max_files: int | None, sizes: bool = True
+) -> list[TreeRow]:
+    """The files and submodules at or below `paths`, or all of them. Raises TooLong well past `max_files`."""
+    limit = max_files and (max_files + 1000) * 1000  # A small repository can describe billions of files.
+    command = ("ls-tree", "-rlz" if sizes else "-rz", "--full-tree", commit, "--", *paths)
+    return [
+        TreeRow(name, _MODES.get(fields[0], FILE), fields[2], int(fields[3]) if sizes and fields[3].isdecimal() else -1)
+        for fields, name in records(git(*command, deadline=deadline, limit=limit))
+    ]
 
 
 def list_commit(
@@ -37,23 +61,22 @@ def list_commit(
     """Add the commit's folder `prefix` to the listing at `under`. Submodules come from `checkout`, or by `url`."""
     lead = prefix + "/" if prefix else ""
     above = [os.path.join(folder, ".gitignore") for folder in ["", *sorted(parents(prefix))]] if prefix else []
-    try:  # A small repository can describe billions of files.
-        command = ("ls-tree", "-r", "-l", "-z", "--full-tree", commit, "--", *([lead, *above] if prefix else []))
-        rows = records(git(*command, deadline=deadline, limit=(listing.max_files + 1000) * 1000))
+    try:
+        rows = list_tree(git, commit, [lead, *above] if prefix else [], deadline, max_files=listing.max_files)
     except TooLong:
         raise listing.too_many() from None
-    if prefix and not any(name.startswith(lead) for _, name in rows):
+    if prefix and not any(row.name.startswith(lead) for row in rows):
         raise InputError(f"Commit {commit[:12]} has no folder {one_line(prefix)}. Check --repo and --ref.")
     files, rule_files, submodules = {}, {}, []
-    for (mode, kind, oid, size), name in rows:
+    for name, mode, oid, size in rows:
         path = os.path.join(under, name[len(lead) :])
-        if kind == "commit":
+        if mode == SUBMODULE:
             submodules.append((name, path, oid))
             continue
-        if not size.isdecimal():
+        if size < 0:
             raise GitError("ls-tree", f"the content of {name} is missing.")
-        file = Committed(git, int(mode, 8) if int(mode, 8) in (LINK, PROGRAM) else FILE, oid, int(size))
-        if os.path.basename(name) == ".gitignore" and file.mode != LINK and file.size <= RULES_LIMIT:
+        file = Committed(git, mode, oid, size)
+        if is_rule_file(name, file):
             rule_files[name] = file
         if name.startswith(lead):
             files[path] = file
@@ -68,6 +91,10 @@ def list_commit(
             _list_submodule(listing, path, oid, checkout and checkout / name, address, deadline)
     if clashes := folders_of(listing.committed) & listing.committed.keys():
         raise InputError(f"Commit {commit[:12]} is malformed: {listed(clashes)} is both a file and a folder.")
+
+
+def is_rule_file(path: str, file: Committed) -> bool:
+    return os.path.basename(path) == ".gitignore" and file.mode != LINK and file.size <= RULES_LIMIT
 
 
 def add_committed(listing: Listing, files: Mapping[str, Committed], deadline: Deadline) -> None:

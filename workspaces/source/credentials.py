@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from loopbox.base.tree import parents
+
 _FOLDERS = """
     .env* .secrets .ssh .gnupg .password-store .aws .azure .gcloud .config/gcloud .kube .oci .terraform .pulumi
 """
@@ -71,6 +73,11 @@ def is_credential(path: str, is_folder: bool, content: Callable[[], bytes | None
         if suffix in (".pem", ".key") and b"PRIVATE" not in data and _PUBLIC_KEY.search(data):
             return False
     return listed and not _TEMPLATE.search(name)
+
+
+def lies_in_credentials(path: str, is_folder: bool = False) -> bool:
+    """Whether, by names alone, `path` is a credential or lies in a folder of them."""
+    return is_credential(path, is_folder) or any(is_credential(folder, True) for folder in parents(path))
 
 
 def _matches(globs: str, folder: str, name: str) -> bool:

@@ -32,6 +32,11 @@ class LocalFolder:
     def prefix(self) -> str:
         return "/".join(self.folder.relative_to(self.root).parts)
 
+    @property
+    def lead(self) -> str:
+        """`prefix` with a last slash, or nothing at the top."""
+        return os.path.join(self.prefix, "")
+
 
 def locate(location: str | Path) -> LocalFolder:
     name = one_line(str(location), 300)

@@ -92,7 +92,7 @@ def _fetch(clone: Git, url: str, ref: str, whole: bool, deadline: Deadline) -> s
 
 
 def _download(clone: Git, url: str, command: tuple[str, ...], *refs: str, deadline: Deadline) -> None:
-    """A clone is made before the server has said which hash it uses. Asking first would cost every user a request."""
+    """A clone starts with SHA-1, and is made anew if the server uses SHA-256. Asking first would slow every fetch."""
     try:
         ask_server(clone, url, command, *refs, deadline=deadline)
     except GitError as error:

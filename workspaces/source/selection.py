@@ -20,10 +20,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from loopbox.base.config_file import HoldsKey
-from loopbox.base.tree import parents
 from loopbox.workspaces.ignore import NO_CACHES, Caches, match
 
-from .credentials import is_credential
+from .credentials import is_credential, lies_in_credentials
 from .own_folders import Peek
 
 Verdict = Literal["copied", "ignored", "withheld"]
@@ -128,5 +127,4 @@ class FirstReleaseSelection(Selection):
 def _is_wide(glob: str) -> bool:
     """`data/**` and `*.json` may match a credential by accident. `*.pem` and `.aws/*` are meant to."""
     path = glob.strip("/")
-    meant = is_credential(path, False) or any(is_credential(folder, True) for folder in parents(path))
-    return bool(_WIDE_GLOB.fullmatch(path.rpartition("/")[2])) and not meant
+    return bool(_WIDE_GLOB.fullmatch(path.rpartition("/")[2])) and not lies_in_credentials(path)

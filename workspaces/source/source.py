@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -118,9 +118,8 @@ def list_source(source: Source, deadline: Deadline) -> tuple[Listing, Origin]:
             listing.from_checkout = bool(place.git)
             head = place.git.commit("HEAD", deadline) if place.git else None
         origin = _origin(listing, str(place.folder), str(place.root), place.prefix, head)
-        with suppress(OSError):
-            said = (place.git.directory / "HEAD").read_text(errors="replace") if place.git and not source.ref else ""
-            origin = replace(origin, branch=said.partition("ref: refs/heads/")[2].strip() or None)
+        if place.git and not source.ref and (ref := place.git.line("symbolic-ref", "-q", "HEAD", deadline=deadline)):
+            origin = replace(origin, branch=ref.removeprefix("refs/heads/"))
         return listing, origin
 
 

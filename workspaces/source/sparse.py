@@ -8,9 +8,9 @@ from typing import NamedTuple
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import FILE, LINK, PROGRAM, Tree, git_mode, parents
 from loopbox.workspaces.git import Git
-from loopbox.workspaces.ignore import RULES_LIMIT, RuleFile
+from loopbox.workspaces.ignore import RuleFile
 
-from .commits import add_committed, read_committed
+from .commits import add_committed, is_rule_file, read_committed
 from .listing import Committed, Listing
 
 
@@ -40,11 +40,7 @@ def list_sparse(listing: Listing, tree: Tree, entries: Mapping[str, SparseEntry]
                 unseen = [folder + "/" for folder in parents(path) if not tree.status(folder)]
                 listing.withheld |= dict.fromkeys([path, *unseen], False)
     add_committed(listing, files, deadline)
-    rule_files = {
-        path: file
-        for path, file in files.items()
-        if os.path.basename(path) == ".gitignore" and file.mode != LINK and file.size <= RULES_LIMIT
-    }
+    rule_files = {path: file for path, file in files.items() if is_rule_file(path, file)}
     for path, blob in read_committed(rule_files, deadline):
         listing.rules.append(RuleFile(os.path.dirname(path), os.fsdecode(blob.read())))
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.tree import Blob
-from loopbox.workspaces.git import Git, GitError, TooLong, records
+from loopbox.workspaces.git import Git, GitError, TooLong
 from loopbox.workspaces.ignore import git_can_hold
 from loopbox.workspaces.store.objects import TreeEntry, object_id
 from loopbox.workspaces.store.snapshot import Snapshot
 
+from .commits import SUBMODULE, list_tree
 from .listing import Listing, repository_at
 from .source import Origin
 
@@ -68,14 +69,13 @@ def _files_at(
         return
     lead = prefix + "/" if prefix else ""
     try:
-        command = ("ls-tree", "-r", "-z", "--full-tree", commit, "--", *([lead] if lead else []))
-        rows = records(git(*command, deadline=deadline, limit=(max_files + 1000) * 1000))
+        rows = list_tree(git, commit, [lead] if lead else [], deadline, max_files=max_files, sizes=False)
     except (GitError, TooLong):  # The run needs no commit. What cannot be found in one counts as uncommitted.
         return
-    for (mode, kind, oid), name in rows:
+    for name, mode, oid, _ in rows:
         path = under + name[len(lead) :]
-        if kind == "blob":
-            yield path, _InCommit(git, name, TreeEntry(int(mode, 8), oid))
+        if mode != SUBMODULE:
+            yield path, _InCommit(git, name, TreeEntry(mode, oid))
         elif git_can_hold(name) and not (root / name).is_symlink():
             yield from _files_at(root / name, oid, "", path + "/", max_files, deadline)
 

@@ -24,7 +24,10 @@ def explain(error: "ValidationError", known_keys: Iterable[str] = ()) -> str:
         return unknown_key(str(fault["loc"][-1]), known_keys)
     if fault["type"] == "missing":
         return f"`{key}` is missing."
-    if fault["type"] == "value_error":
+    if fault["type"] in ("too_long", "string_too_long"):
+        unit = "characters" if isinstance(fault["input"], str) else "items"
+        problem = f"should have at most {fault['ctx']['max_length']:,} {unit}"
+    elif fault["type"] == "value_error":
         problem = fault["msg"].removeprefix("Value error, ").rstrip(".")
     else:
         expected = re.sub(r", unable to .*", "", fault["msg"].replace("Input should", "should"))

@@ -84,6 +84,7 @@ def test_read_only_leaves_the_tools_that_say_so(tmp_path):
         ({"command": "sh", "args": ["-c", "echo no token >&2"]}, "no token"),
         ({"args": ["x"]}, "`command`"),
         ({"command": "x", "env": {"A": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE"),
+        ({"command": "x", "args": ["${env:NOT_SET_ANYWHERE}"]}, "variable NOT_SET_ANYWHERE"),
         ({"type": "ws", "url": "ws://x"}, "stdio"),
     ],
 )

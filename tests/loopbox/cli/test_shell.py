@@ -114,6 +114,19 @@ def test_what_is_kept_is_judged_like_any_patch(broken, tmp_path):
     assert (len(all_runs()), mended["model"], mended["turns"]) == (3, None, 0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("answer", "status", "verdicts"), [("y", 0, ["passed", "failed"]), ("n", 5, ["failed"])])
+def test_changes_at_a_terminal_are_not_dropped_without_asking(broken, tmp_path, answer, status, verdicts):
+    run = failed_run(broken, tmp_path)["id"]
+    with at_terminal("shell", run) as terminal:
+        terminal.command("echo fixed > state.txt; exit 5")
+        assert "state.txt" in terminal.see("[y/n]").splitlines()[-2]
+        terminal.child.sendline(answer)
+        assert terminal.ended() == status
+    assert [one.receipt().verdict for one in all_runs()] == verdicts
+    assert all_runs()[0].receipt().based_on == (run if answer == "y" else None)
+
+
 def test_a_kept_run_goes_on_from_an_apply_of_its_original(broken, tmp_path):
     run = failed_run(broken, tmp_path)["id"]
     assert loopbox("apply", run, "--force").returncode == 0

@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from loopbox.ops.gc import on_disk
 from loopbox.record.applied import applies_of
+from loopbox.record.published import PUBLISHED, Publication
 from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
 from tests.loopbox.report.records import cli, ok
 from tests.support.repos import fingerprint, git, make_repo
@@ -49,6 +51,17 @@ def test_undo_gives_back_every_byte_and_mode_without_the_run(repo):
     ok("apply", "--undo")
     assert fingerprint(repo) == before
     assert cli("apply", "--undo").returncode == 2
+
+
+def test_undo_gives_back_permissions_that_the_umask_would_not(repo):
+    modes = {"a": 0o666, "b": 0o744}
+    for name, bits in modes.items():
+        (repo / name).chmod(bits)
+    stored_run(repo, {"a": None, "b": b"no program\n"})
+    ok("apply")
+    assert (repo / "b").stat().st_mode & 0o777 == 0o644
+    ok("apply", "--undo")
+    assert {name: (repo / name).stat().st_mode & 0o777 for name in modes} == modes
 
 
 @pytest.mark.parametrize(
@@ -137,6 +150,24 @@ def test_ls_lists_the_runs_of_the_repository_that_it_is_in(repo, tmp_path, monke
     ]
     monkeypatch.chdir(tmp_path)
     assert listed().keys() == {inner, twin, other}
+
+
+@pytest.mark.parametrize(
+    ("state", "shown", "kept"),
+    [
+        ("unpublished", "no", True),
+        *((state, state, state != "merged") for state in ("pushed", "open", "merged", "closed")),
+    ],
+)
+def test_ls_and_gc_know_of_a_published_patch(repo, state, shown, kept):
+    run = stored_run(repo, {"b": b"new\n"})
+    digest = run.ledger().saved.patch
+    record = Publication(job="job", name="fix", branch="fix", state=state, patch=digest)
+    (run.path / PUBLISHED).write_text(record.model_dump_json() + "\n")
+    [row] = json.loads(ok("ls", "--json"))
+    assert (applied(), row["published"] or "no", bool(on_disk(0).unapplied)) == ([shown], shown, kept)
+    resumed(run, {"b": b"newer\n"})
+    assert (applied(), on_disk(0).unapplied) == (["no" if shown == "no" else "earlier"], [run.path.name])
 
 
 def test_diff_stat(repo):

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from loopbox.base.errors import InputError
-from loopbox.settings.config import changed, load_job
+from loopbox.settings.config import changed, load_job, make_job
+from loopbox.settings.mcp import read_servers
 from loopbox.settings.stored import key_names, storable, with_keys
 from tests.support.repos import write_files
 
@@ -126,3 +129,35 @@ def test_a_model_of_another_provider_gets_nothing_meant_for_the_old_server():
     old = {"model": "small", "max_turns": 3, **server}
     assert changed(old, {"model": "anthropic/big"}) == {"model": "anthropic/big", "max_turns": 3}
     assert changed(old, {"model": "large"}) == {**old, "model": "large"}
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "make"),
+    [
+        ("toolchain", 50, lambda n: [f"tool{i}" for i in range(n)]),
+        ("gateway_allow", 50, lambda n: ["field"] * n),
+        ("mount", 50, lambda n: [f"a:/mnt/{i}" for i in range(n)]),
+        ("agent", 20_000, lambda n: "x" * n),
+        ("agents", 50, lambda n: {str(i): {"command": "x"} for i in range(n)}),
+        ("agents", 20_000, lambda n: {"a": {"command": "x" * n}}),
+        ("agents", 50, lambda n: {"a": {"command": "x", "packages": ["a==1"] * n}}),
+        ("agents", 50, lambda n: {"a": {"command": "x", "leaves": ["a"] * n}}),
+        ("service", 8, lambda n: [{"name": f"s{i}", "image": "x"} for i in range(n)]),
+        ("service", 50, lambda n: [{"name": "s", "image": "x", "ports": [1] * n}]),
+    ],
+)
+def test_a_setting_is_taken_up_to_its_limit(name, limit, make):
+    assert getattr(make_job({name: make(limit)}), name)
+    with pytest.raises(InputError, match=f"at most {limit:,} ") as caught:
+        make_job({name: make(limit + 1)})
+    assert caught.value.setting == name
+
+
+def test_an_mcp_file_is_taken_up_to_its_limit(tmp_path):
+    def read(count):
+        servers = {"mcpServers": {str(n): {"command": "x"} for n in range(count)}}
+        return read_servers(write_files(tmp_path, {"mcp.json": json.dumps(servers)}) / "mcp.json")
+
+    assert len(read(20)) == 20
+    with pytest.raises(InputError, match="at most 20 "):
+        read(21)

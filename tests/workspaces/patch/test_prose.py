@@ -10,8 +10,10 @@ import textwrap
 import pytest
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch.diffs import parse
+from loopbox.workspaces.patch.mail import MOST_MAILS
 from loopbox.workspaces.patch.prose import Unreadable
 from loopbox.workspaces.source import Source
 from tests.support.repos import git, make_repo
@@ -140,3 +142,10 @@ def test_no_count_is_ever_too_small_in_silence():
 )
 def test_what_is_only_named_gets_a_warning(result, rest, kind):
     assert result(FIRST + rest, warned=[kind]) == {"one": BOTH["one"]}
+
+
+def test_a_series_past_the_limit_is_refused(result):
+    mail = "From mail Mon Sep 17 00:00:00 2001\nSubject: Nothing\n\n"
+    assert result(mail * MOST_MAILS + FIRST + SECOND) == BOTH
+    with pytest.raises(InputError, match="5,000 mails"):
+        result(mail * (MOST_MAILS + 1) + FIRST + SECOND)

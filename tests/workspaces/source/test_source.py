@@ -1,13 +1,14 @@
 import hashlib
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.source import Origin, Source, check_source, diff_from, source_state
+from loopbox.workspaces.source import Origin, Source, check_source, diff_from, list_source, source_state
 from tests.support.repos import fingerprint, git, make_repo
 from tests.support.users import not_root
 from tests.workspaces.trees import Link, Program, files_in, patch_of, plant
@@ -272,3 +273,9 @@ def test_the_state_follows_what_would_be_copied(repo, tmp_path):
         states.append(state())
     assert len(set(states)) == 5
     assert state(ref="main") == at_main
+
+
+def test_the_branch_is_known_however_git_stores_refs(tmp_path):
+    if subprocess.run(["git", "init", "-q", "-b", "trunk", "--ref-format=reftable", tmp_path / "r"]).returncode:
+        pytest.skip("reftable needs git 2.45")
+    assert list_source(Source(str(tmp_path / "r")), Deadline())[1].branch == "trunk"
