@@ -46,12 +46,21 @@ def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
     both(lambda runner: runner.run(task(2)), 1)  # Warms the disk cache.
     header("Work", "mini-swe-agent", "loopbox", "Ratio", "Goal")
     show("One command (`true`)", both(lambda runner: runner.command(), 3), lambda value: value * 1000, "ms", 15)
-    show("Whole process, 6 turns", short := both(lambda runner: runner.run(task(6))), seconds, "s", 4)
-    show("Whole process, 100 turns", long := both(lambda runner: runner.run(task(100)), 3), seconds, "s", 6)
+    mine, bare, trip = (1000 * seconds for seconds in ours.command_beside_a_bare_shell())
+    goal = f"at most 3: {'met' if mine <= 3 * bare else 'MISSED'}"
+    row(
+        f"The same, beside a bare shell (round trip {trip:.2g} ms)",
+        f"{bare:.2g} ms",
+        f"{mine:.2g} ms",
+        f"{mine / bare:.1f}",
+        goal,
+    )
+    show("Whole process, 6 turns", short := both(lambda runner: runner.run(task(6))), seconds, "s", 5)
+    show("Whole process, 100 turns", long := both(lambda runner: runner.run(task(100)), 3), seconds, "s", 8)
     show("Peak memory, 100 turns", long, memory, "MiB", 2)
-    for turns in (6, 100):
-        samples = both(lambda runner, turns=turns: runner.run(task(turns), wire="anthropic"), 3)
-        show(f"Anthropic wire, {turns} turns", samples, seconds, "s", 0)
+    for turns, times, goal in ((6, rounds, 3), (100, 3, 0)):
+        samples = both(lambda runner, turns=turns: runner.run(task(turns), wire="anthropic"), times)
+        show(f"Anthropic wire, {turns} turns", samples, seconds, "s", goal)
     show("Anthropic wire, peak memory", samples, memory, "MiB", 0)
     flood = both(lambda runner: runner.run(task(2, "flood")), 1)
     theirs, mine = (

@@ -101,6 +101,10 @@ class Loopbox(Runner):
         timing = _TIME_A_COMMAND.format(call="assert box.run('true').exit_code == 0").replace("\n", "\n  ")
         return float(self.measure("python", "-c", f"import loopbox\nwith loopbox.Sandbox() as box:{timing}").output)
 
+    def command_beside_a_bare_shell(self) -> list[float]:
+        script = Path(__file__).with_name("bare_shell.py")
+        return [float(word) for word in self.measure("python", "-P", script).output.split()]
+
     def run(self, task: str, *flags: object, wire: str = "openai") -> Measure:
         return self.played([task], self.measure("loopbox", "run", task, *self.flags(wire), *flags))
 
