@@ -7,11 +7,13 @@ import re
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import cut, encodable, one_line, readable
 from loopbox.sandbox.box import Box, Output, Result
 from loopbox.workspaces.patch import listed
+from loopbox.workspaces.store.objects import folders_of
 
 from .counting import count_tests
 from .results import Cause, CheckResult, Mask
@@ -49,8 +51,9 @@ def run_check(
 
     search = _Search(check.stdout_contains or "")
     argv = ["sh", "-c", _SHELL, "sh", check.cmd] if isinstance(check.cmd, str) else list(check.cmd)
+    subfolders = " ".join(f"{FOLDER}/{folder}" for folder in sorted(folders_of(files)))
     result = box.execute(
-        _script("run.sh", FOLDER, check.cwd, *(word for pair in files.items() for word in pair), "--", *argv),
+        _script("run.sh", FOLDER, check.cwd, subfolders, *chain(*files.items()), "--", *argv),
         timeout=check.timeout,
         deadline=deadline,
         sink=search.feed,

@@ -17,6 +17,7 @@ from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
+from loopbox.workspaces.store.objects import folders_of
 
 from . import sections
 from .edits import language_of
@@ -221,7 +222,7 @@ class Judges:
 
     @cached_property
     def _folders(self) -> set[str]:
-        return {folder for path in self.paths for folder in parents(path)}
+        return folders_of(self.paths)
 
     def _sections(self, change: Change, patch: Patch) -> Judge | None:
         path, name = change.path, posixpath.basename(change.path).lower()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 
 from loopbox.agent.context import Budget, result_limit
 from loopbox.agent.model import Model
@@ -32,22 +32,20 @@ OpenAgent = Callable[[Stage], AbstractContextManager[Agent]]
 OpenConversation = Callable[[Stage, Session], AbstractContextManager[Conversation]]
 
 
-def agent_for(run: Run) -> AbstractContextManager[OpenAgent]:
-    """Entered before the box is there, so that whatever is slow to start can start meanwhile."""
+def agent_for(run: Run) -> OpenAgent:
     if other := run.job.other_agent:
         return _other_for(run, other)
-    return _command_for(run, run.job.generate) if run.job.generate else _model_for(run)
+    return partial(_open_command, run, run.job.generate) if run.job.generate else partial(_open_model, run)
 
 
 @contextmanager
-def _model_for(run: Run) -> Iterator[OpenAgent]:
-    @contextmanager
-    def open_agent(stage: Stage) -> Iterator[Agent]:
-        with stage.session_after_first_checks() as session, open_conversation(stage, session) as conversation:
-            yield Adaptive(conversation)
-
-    with conversation_for(run) as open_conversation:
-        yield open_agent
+def _open_model(run: Run, stage: Stage) -> Iterator[Agent]:
+    with (
+        conversation_for(run) as open_conversation,
+        stage.session_after_first_checks() as session,
+        open_conversation(stage, session) as conversation,
+    ):
+        yield Adaptive(conversation)
 
 
 @contextmanager
@@ -68,19 +66,15 @@ def conversation_for(run: Run) -> Iterator[OpenConversation]:
 
 
 @contextmanager
-def _command_for(run: Run, command: str) -> Iterator[OpenAgent]:
-    @contextmanager
-    def open_command(stage: Stage) -> Iterator[Agent]:
-        with stage.session_after_first_checks() as session:
-            run.emit(Connected("generate", run.job.context_budget, scripted=True))
-            with _harness(run, stage, session, lambda: run.job.context_budget) as (harness, _):
-                yield CommandAgent(harness, command, run.job.max_seconds)
-
-    yield open_command
+def _open_command(run: Run, command: str, stage: Stage) -> Iterator[Agent]:
+    with stage.session_after_first_checks() as session:
+        run.emit(Connected("generate", run.job.context_budget, scripted=True))
+        with _harness(run, stage, session, lambda: run.job.context_budget) as (harness, _):
+            yield CommandAgent(harness, command, run.job.max_seconds)
 
 
-@contextmanager
-def _other_for(run: Run, agent: AgentSetting) -> Iterator[OpenAgent]:
+def _other_for(run: Run, agent: AgentSetting) -> OpenAgent:
+    """An endpoint that does not speak the agent's wire is refused now, before a set-up is paid for."""
     from loopbox.agent.gateway.meter import Meter
     from loopbox.agent.gateway.server import Gateway
     from loopbox.agent.gateway.upstream import reach
@@ -109,7 +103,7 @@ def _other_for(run: Run, agent: AgentSetting) -> Iterator[OpenAgent]:
             ) as (harness, _):
                 yield OtherAgent(harness, name, agent, meter, stage.quota)
 
-    yield open_other
+    return open_other
 
 
 @contextmanager
@@ -156,7 +150,7 @@ def _mcp_tools(job: Job, deadline: Deadline) -> list[ToolSource]:
 
 @contextmanager
 def _connecting(run: Run, ready: Model | None) -> Iterator[Callable[[Deadline], Model]]:
-    """Importing an SDK takes a second or two, so it starts now and goes on beside the copy and the first checks."""
+    """Importing an SDK takes a second or two, so it goes on while the box starts and the first checks run."""
     if ready:
         yield lambda deadline: ready
         return
@@ -166,12 +160,10 @@ def _connecting(run: Run, ready: Model | None) -> Iterator[Callable[[Deadline], 
 
         return connect(endpoint_of(job), Deadline(job.max_seconds, wanted), run.emit, run.caller.pause)
 
-    job, wanted, start = run.job, Deadline(parent=run.stopper), cache(lambda: in_background(connect))
-    if not job.skip_if_passing:  # If the checks pass, no endpoint is to be contacted at all.
-        start()
+    job, wanted = run.job, Deadline(parent=run.stopper)
+    connecting = in_background(connect)
     try:
-        yield lambda deadline: deadline.result(start())
+        yield lambda deadline: deadline.result(connecting)
     finally:
         wanted.interrupt()
-        if start.cache_info().currsize:
-            close_when_ready(start())
+        close_when_ready(connecting)

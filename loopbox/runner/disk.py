@@ -16,7 +16,7 @@ from loopbox.sandbox.box import Engine
 
 _POLL_HOST = 0.25
 _POLL_ENGINE = 1.0
-_MEASURE = 30.0
+_MEASURE = 60.0
 _FULL = 64 * 1024
 """With less free than this, writes fail in the box too, whatever --min-free-disk allows."""
 NO_SPACE = "The disk is full. Free some space (see `loopbox gc`)."

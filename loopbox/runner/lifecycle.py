@@ -25,7 +25,7 @@ def run_job(job: Job, caller: Caller) -> Receipt:
 
 def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = False) -> Receipt:
     """A resumed run comes this way too, and finds done whatever its trace tells of."""
-    job = run.job
+    job, open_agent = run.job, agent_for(run)
 
     def work(stage: Stage) -> Stop:
         may_skip = job.skip_if_passing and not (run.transcript.opened or instruction)
@@ -35,8 +35,7 @@ def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = Fals
             agent.take_up(job.task, instruction, stage.deadline, more_turns=more_turns)
             return make_attempts(agent, job.task, job.max_iters, stage.deadline)
 
-    with agent_for(run) as open_agent:
-        return carry_out(run, work)
+    return carry_out(run, work)
 
 
 def carry_out(run: Run, work: Callable[[Stage], Stop | None]) -> Receipt:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from threading import Event
 
 from loopbox.base.deadline import Deadline, in_background
 from loopbox.checks.results import Judgement
@@ -45,12 +46,21 @@ class Stage:
 
     @contextmanager
     def session_after_first_checks(self) -> Iterator[Session]:
-        """The box opens while the checks run on the baseline. Their copy is written first, as more waits for it."""
+        """The box opens while the checks run on the baseline.
+
+        Threads that both write a copy only slow each other, so they take turns: the checks' copy, the agent's, and
+        then the checks' again, which is reset while the engine starts the agent's box.
+        """
 
         def open_in_turn() -> Session:
-            self.copies.lent.wait()
+            try:
+                self.copies.lent.wait()
+                self.workspace.restore(self.deadline)
+            finally:
+                written.set()
             return self.open_session(self.deadline)
 
+        written = Event()
         opening = in_background(open_in_turn)
         try:
             try:
@@ -58,6 +68,7 @@ class Stage:
             finally:
                 self.copies.lent.set()
             self.require_runnable(before)
+            written.wait()
             self.copies.get_ready(self.deadline)
         except BaseException:
             if not opening.exception():  # It obeys the deadline, and must not be left to open a box unseen.

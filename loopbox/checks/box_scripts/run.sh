@@ -1,19 +1,17 @@
-# Usage: FOLDER CWD [PATH TEXT]... -- PROGRAM [ARGUMENT]...
+# Usage: FOLDER CWD SUBFOLDERS [PATH TEXT]... -- PROGRAM [ARGUMENT]...
 # Puts the test runners' watchers in FOLDER and starts them, then becomes the check, so that the exit code is its own.
-loopbox_folder=$1 loopbox_cwd=$2
-shift 2
+loopbox_folder=$1 loopbox_cwd=$2 loopbox_subfolders=$3
+shift 3
 # What is newer than this mark was built in this box.
 [ -e "$loopbox_folder.began" ] || true 2>/dev/null >"$loopbox_folder.began"
 
 if [ "$1" != -- ]; then
     {
-        rm -rf "$loopbox_folder"
-        mkdir -p "$loopbox_folder/reports"
+        [ ! -e "$loopbox_folder" ] && [ ! -L "$loopbox_folder" ] || rm -rf "$loopbox_folder"
+        mkdir -p "$loopbox_folder/reports" $loopbox_subfolders
         pwd -P >"$loopbox_folder/workspace"
         while [ "$1" != -- ]; do
-            loopbox_file=$loopbox_folder/$1
-            [ -d "${loopbox_file%/*}" ] || mkdir -p "${loopbox_file%/*}"
-            printf %s "$2" >"$loopbox_file"
+            printf %s "$2" >"$loopbox_folder/$1"
             shift 2
         done
         [ "${LOOPBOX_COUNT_TESTS-}" != 0 ] || : >"$loopbox_folder/reports/off"
