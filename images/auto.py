@@ -6,28 +6,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .ecosystems import all_ecosystems, gathered, shipped_images
-from .ecosystems.base import Ecosystem
-from .ecosystems.project import Project, within
+from .ecosystems.base import MAKEFILES, Ecosystem
+from .ecosystems.project import Project, at_most, in_folder, within
 from .ecosystems.setups import Found, NewNeeds, Request, Setup, Step, Way
 
-_NO_PARTS = re.compile(
+_NOT_A_PART = re.compile(
     r"(?i)[._].*|docs?|(web)?site|examples?|samples?|demos?|bench\w*|fuzz\w*|tools?|scripts?|\w*tests?\w*|fixtures|e2e"
     r"|vendor|deps|third.?party|external|node_modules|templates?"
 )
-_MOST_PARTS = 5
+MOST_PARTS = 20
+"""Of one language. A part is a folder, right below the top, that is a project of its own."""
 
 
 def find_checks(project: Project) -> list[Found]:
     """The test command of each language that has one, or else make's, or else a guess."""
     found = [
-        one._replace(command=_in(folder, one.command), why=within(folder, one.why)) if folder != "." else one
+        one._replace(command=in_folder(folder, one.command), why=within(folder, one.why)) if folder != "." else one
         for ecosystem in _in_order()
         for folder, part in _parts(project, ecosystem)
         if (one := ecosystem.find_check(part))
     ]
     if sure := [one for one in found if not one.guessed]:
         return sure
-    for name in ("GNUmakefile", "makefile", "Makefile"):
+    for name in MAKEFILES:
         if targets := re.findall(r"(?m)^(tests?|check)[ \t]*:(?!=)", project.text(name)):
             return [Found(f"make {max(targets)}", name)]
     return found[:1]
@@ -50,12 +51,7 @@ def choose_setup(project: Project, request: Request) -> Setup:
         *(each.image.name for each in named if each.image),
         *(repair.name for repair in request.repairs if repair.kind == "image"),
     ]
-    toolchains = [toolchain for setup in setups for toolchain in setup.toolchains]
-    given = {*request.toolchains, *(re.split("[=<>]", toolchain)[0] for toolchain in toolchains)}
-    for name, image in shipped_images().items():  # A box has only one.
-        if name in images and image.toolchain and (image.toolchain in given or set(images) != {name}):
-            images = [other for other in images if other != name]
-            toolchains += [] if image.toolchain in given else [image.toolchain]
+    image, toolchains = _one_image(images, [one for setup in setups for one in setup.toolchains], request)
     system = sorted(repair.name for repair in request.repairs if repair.kind == "system")
     read = ", ".join(gathered(lambda ecosystem: ecosystem.manifests))
     return Setup(
@@ -63,13 +59,24 @@ def choose_setup(project: Project, request: Request) -> Setup:
         why="; ".join(setup.why for setup in setups)
         or f"nothing to install. It reads {read}; for anything else, give --setup CMD.",
         build=" && ".join(setup.build for setup in setups if setup.build) or None,
-        image=images[0] if images else None,
+        image=image,
         toolchains=toolchains,
     )
 
 
+def _one_image(images: list[str], toolchains: list[str], request: Request) -> tuple[str | None, list[str]]:
+    """A box has only one image. Where several are wanted, a toolchain takes the place of each that has one."""
+    named = {*request.toolchains, *(re.split("[=<>]", toolchain)[0] for toolchain in toolchains)}
+    for name, image in shipped_images().items():
+        if name in images and image.toolchain and (image.toolchain in named or set(images) != {name}):
+            images = [other for other in images if other != name]
+            if image.toolchain not in named:
+                toolchains = [*toolchains, image.toolchain]
+    return next(iter(images), None), toolchains
+
+
 def with_files(step: Step, project: Project) -> Step:
-    """With those of the ecosystems' files that its command names, whoever wrote the command."""
+    """Adds the generated files that its command names, such as the lock's pins. A user's `--setup` gets them too."""
     offered = gathered(lambda ecosystem: ecosystem.setup_files.items())
     named = {path: make(project) for path, make in offered if path in step.command and path not in step.extra_files}
     return replace(step, extra_files={**named, **step.extra_files})
@@ -83,30 +90,27 @@ def _parts(project: Project, ecosystem: Ecosystem, wanted: bool = False) -> list
     """The top, or else the folders right below it that are projects of this language."""
     markers, parts = ecosystem.markers, [(".", project)]
     if markers and not any(map(project.has, markers)):
-        below = sorted(folder for folder in project.folders if "/" not in folder and not _NO_PARTS.fullmatch(folder))
+        below = sorted(folder for folder in project.folders if "/" not in folder and not _NOT_A_PART.fullmatch(folder))
         holding = [folder for folder in below if any(project.has(f"{folder}/{name}") for name in markers)]
-        parts = [(folder, project.inside(folder)) for folder in holding[:_MOST_PARTS]]
+        at_most(MOST_PARTS, f"{ecosystem.name} projects side by side", holding)
+        parts = [(folder, project.inside(folder)) for folder in holding]
     return [(folder, part) for folder, part in parts if wanted or not ecosystem.serves_another(part)]
 
 
-def _in(folder: str, command: str) -> str:
-    return f"cd {shlex.quote(folder)} && {command}"
-
-
 def _moved(setup: Setup, folder: str) -> Setup:
-    """What a part's own files call for, as it is run from the top."""
+    """A part's set-up, rewritten to run from the repository's top."""
 
-    def apart(code: str | None) -> str:
+    def in_subshell(code: str | None) -> str:
         return f"(cd {shlex.quote(folder)} || exit\n{code}\n)" if code else ""
 
     def moved(step: Step) -> Step:
         files = step.files and {f"{folder}/{path}": data for path, data in step.files.items()}
-        ways = [replace(way, before=apart(way.before), after=apart(way.after)) for way in step.ways]
-        return replace(step, command=_in(folder, step.command), files=files, ways=ways)
+        ways = [replace(way, before=in_subshell(way.before), after=in_subshell(way.after)) for way in step.ways]
+        return replace(step, command=in_folder(folder, step.command), files=files, ways=ways)
 
     if folder == ".":
         return setup
-    build = setup.build and f"({_in(folder, setup.build)})"
+    build = setup.build and f"({in_folder(folder, setup.build)})"
     return replace(setup, steps=list(map(moved, setup.steps)), why=f"{folder}/{setup.why}", build=build)
 
 
@@ -117,4 +121,4 @@ def _in_order() -> list[Ecosystem]:
 
 def _from_debian(packages: Sequence[str]) -> Step:
     command = f"apt-get update -qq && apt-get install -qq --no-install-recommends {' '.join(packages)}"
-    return Step(command, {}, [Way("guarded", after="rm -rf /var/lib/apt/lists/* /var/cache/apt")], own=True)
+    return Step(command, {}, [Way("guarded", after="rm -rf /var/lib/apt/lists/* /var/cache/apt")], trusted=True)

@@ -62,7 +62,8 @@ def key_of(*inputs: object) -> str:
     with folders.locked(salt.with_suffix(".lock"), Deadline()):
         if not salt.exists():
             folders.write_whole(salt, os.urandom(32))
-    return _mark() + hmac.new(salt.read_bytes(), json.dumps(inputs, sort_keys=True).encode(), "sha256").hexdigest()[:24]
+    digest = hmac.new(salt.read_bytes(), json.dumps(inputs, sort_keys=True).encode(), "sha256")
+    return _prefix() + digest.hexdigest()[:24]
 
 
 def held(key: str, wait: Deadline | None = None) -> AbstractContextManager[None]:
@@ -112,18 +113,18 @@ def keep(key: str, making: Path, image_id: str | None, volume: str | None) -> Sa
 
 
 def new_volume(api: "APIClient", key: str) -> str:
-    """Never under a name that an earlier try had, so the steps after it are made anew too."""
+    """Its name is new each time. Later steps have that name in their keys, so they are made anew too."""
     return _volume(api, key, f"{REPOSITORY}-{key}-{secrets.token_hex(3)}")
 
 
 def downloads(api: "APIClient") -> str:
     """The volume in which package managers keep what they fetched, for all projects."""
-    note(key := f"{_mark()}downloads", {})
+    note(key := f"{_prefix()}downloads", {})
     return _volume(api, key, f"{REPOSITORY}-{key}")
 
 
 def discard_parts(api: "APIClient", key: str) -> None:
-    """Of a step that is not whole. What cannot be removed now is left to `gc`."""
+    """Removes what an unfinished step left. What cannot be removed now is left to `gc`."""
     remove_tree(_folder(f"making-{key}"))
     with suppress(SandboxError):
         _remove_parts(api, CachedSetup(key, f"{REPOSITORY}:{key}", tuple(_volumes(api, f"{_KEY_LABEL}={key}")[key])))
@@ -138,7 +139,7 @@ def cached_setups(engine: Engine) -> list[CachedSetup]:
         with engine_errors("list images"):
             images = api.images(name=REPOSITORY)
         for image in images:
-            for tag in (tag for tag in image["RepoTags"] or () if f"{REPOSITORY}:{_mark()}" in tag):
+            for tag in (tag for tag in image["RepoTags"] or () if f"{REPOSITORY}:{_prefix()}" in tag):
                 parts[tag.rpartition(":")[2]] |= {"image": tag, "used": image["Created"]}
     for path in (folders.cache() / _SETUPS).glob("*"):
         with suppress(FileNotFoundError):
@@ -177,11 +178,11 @@ def _volume(api: "APIClient", key: str, name: str) -> str:
 
 
 def _volumes(api: "APIClient", label: str) -> defaultdict[str, dict[str, float]]:
-    """By key, when each was made."""
+    """When each volume was made, by its step's key and then its name."""
     found = defaultdict[str, dict[str, float]](dict)
     with engine_errors("list volumes"):
         for volume in api.volumes(filters={"label": label})["Volumes"] or ():
-            if (key := volume["Labels"][_KEY_LABEL]).startswith(_mark()):
+            if (key := volume["Labels"][_KEY_LABEL]).startswith(_prefix()):
                 found[key][volume["Name"]] = datetime.fromisoformat(volume["CreatedAt"]).timestamp()
     return found
 
@@ -190,6 +191,6 @@ def _folder(name: str) -> Path:
     return private_cache(_SETUPS) / name
 
 
-def _mark() -> str:
-    """Of this cache. Others may share the engine, and their set-ups are neither replaced nor removed."""
+def _prefix() -> str:
+    """Starts every key of this cache. Another cache may share the engine, and its set-ups are left alone."""
     return hashlib.sha256(os.fsencode(folders.cache())).hexdigest()[:8] + "-"

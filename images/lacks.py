@@ -64,7 +64,7 @@ _LONGEST_HINT = 300
 
 
 def lacks_in(output: str) -> list[Lack]:
-    """In the order in which they are said."""
+    """In the order in which the output names them."""
     signs = dict(gathered(lambda ecosystem: ecosystem.lacks.items())) | _SIGNS
     found = [
         (match.start(), Lack(kind, match[1][:80]))
@@ -81,12 +81,12 @@ def hints_in(complaints: Iterable[str]) -> list[Lack]:
 
 
 def programs_among(words: Iterable[str]) -> list[Lack]:
-    """For the parameters of failing tests: a test of a program that is not there seldom says so."""
+    """Takes the parameters of failing tests. A test that runs a missing program seldom says that it is missing."""
     return [Lack("program", word) for word in dict.fromkeys(words) if word in ("less", "zsh", "fish", "hg", "svn")]
 
 
 def repairs_for(project: Project, lacks: Iterable[Lack], output: str = "") -> dict[Repair, str]:
-    """Each with what it is for."""
+    """Each repair with the name of what it supplies."""
     found = {
         Repair("image", name): image.summary for name, image in shipped_images().items() if image.lacked_in(output)
     }
@@ -100,6 +100,7 @@ def _repairs(project: Project, lack: Lack) -> Iterator[Repair]:
     if lack.kind == "header" and (package := _HEADERS.get(lack.name.partition("/")[0])):
         yield Repair("system", package)
     yield from filter(None, (ecosystem.repair(project, lack) for ecosystem in all_ecosystems()))
+    # In a hint, "file not found" is about some file, and not the program of that name.
     if lack.kind in ("program", "hint") and lack.name in _PROGRAMS and lack != Lack("hint", "file"):
         yield Repair("system", _PROGRAMS[lack.name])
     if image := _image_with(lack):

@@ -14,7 +14,7 @@ from .ecosystems.setups import TOOLS, Step, Way
 from .recipe import DEFAULT
 from .resolve import resolve_image
 from .setup import Installed, Installer
-from .toolchains import fetched
+from .toolchains import fetch_package
 
 _NOBODY = "65534:65534"
 _AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
@@ -22,7 +22,7 @@ _Env = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Shipped:
+class ShippedServer:
     package: str
     port: int
     clients: str
@@ -30,10 +30,10 @@ class Shipped:
     prepare: str
     """Shell code that fills /tmp/data, as an unprivileged user."""
     start: Callable[[_Env], str]
-    """Like the next two, it is given the variables that the server's official image takes."""
+    """Shell code that runs the server. It, `ready` and `variables` take the variables of its official image."""
     ready: Callable[[_Env], str | None]
     variables: Callable[[_Env], dict[str, str]]
-    """For boxes."""
+    """What boxes get, such as DATABASE_URL."""
 
 
 def _postgres_login(env: _Env) -> tuple[str, str, str]:
@@ -51,7 +51,7 @@ def _postgres_ready(env: _Env) -> str:
 def _postgres_variables(env: _Env) -> dict[str, str]:
     user, password, database = _postgres_login(env)
     return {
-        "DATABASE_URL": _url("postgresql", user, password, 5432, database),
+        "DATABASE_URL": _url("postgresql", user, password, "localhost:5432", database),
         "PGHOST": "localhost",
         "PGPORT": "5432",
         "PGUSER": user,
@@ -85,19 +85,19 @@ def _mysql_start(env: _Env) -> str:
 def _mysql_variables(env: _Env) -> dict[str, str]:
     user, password, database = _mysql_login(env)
     # To a client, `localhost` means a socket.
-    url = _url("mysql", user, password, 3306, database).replace("@localhost:", "@127.0.0.1:")
+    url = _url("mysql", user, password, "127.0.0.1:3306", database)
     names = {"HOST": "127.0.0.1", "TCP_PORT": "3306", "USER": user, "PWD": password, "DATABASE": database}
     return {"DATABASE_URL": url, **{f"MYSQL_{name}": value for name, value in names.items()}}
 
 
-def _url(scheme: str, user: str, password: str, port: int, database: str) -> str:
+def _url(scheme: str, user: str, password: str, address: str, database: str) -> str:
     user, password, database = (quote(part, safe="") for part in (user, password, database))
-    return f"{scheme}://{user}{':' * bool(password)}{password}@localhost:{port}/{database}"
+    return f"{scheme}://{user}{':' * bool(password)}{password}@{address}/{database}"
 
 
 _MYSQLD = "mysqld --no-defaults --datadir=/tmp/data --loose-innodb-redo-log-capacity=16M"
 SHIPPED = {
-    "postgres": Shipped(
+    "postgres": ShippedServer(
         "postgresql",
         5432,
         "psql createdb createuser dropdb pg_config pg_dump pg_isready pg_restore",
@@ -106,7 +106,7 @@ SHIPPED = {
         _postgres_ready,
         _postgres_variables,
     ),
-    "redis": Shipped(
+    "redis": ShippedServer(
         "redis-server",
         6379,
         "redis-cli",
@@ -115,7 +115,7 @@ SHIPPED = {
         lambda env: None,
         lambda env: {"REDIS_URL": "redis://localhost:6379/0", "REDIS_HOST": "localhost", "REDIS_PORT": "6379"},
     ),
-    "mysql": Shipped(
+    "mysql": ShippedServer(
         "mysql",
         3306,
         "mysql mysqladmin mysqldump",
@@ -128,15 +128,17 @@ SHIPPED = {
 
 
 def with_shipped(installer: Installer, state: Installed, kind: str, version: str, wanted: Service) -> Installed:
-    """`wanted` has the names, the variables and the memory."""
+    """Adds a shipped server. Of `wanted`, only the names, the variables and the memory count."""
     shipped, place = SHIPPED[kind], f"{TOOLS}/{kind}"
-    server = fetched(installer, state, shipped.package, f"={version}" if version else "", f"{place}-server")
+    server = fetch_package(installer, state, shipped.package, f"={version}" if version else "", f"{place}-server")
     links = f"for name in {shipped.clients}; do ln -s {place}-server/bin/$name {place}/bin; done"
     command = (
         f"chmod 1777 /tmp && {_AS_NOBODY} {shipped.prepare} && mkdir {place}/bin && {links} && "
         f"cp -r /tmp/data {place} && chmod -R a+rX {place}"
     )
-    step = Step(command, {}, [Way("offline")], saves_image=False, creates=place, own=True, doing=f"Preparing {kind}")
+    step = Step(
+        command, {}, [Way("offline")], saves_image=False, creates=place, trusted=True, doing=f"Preparing {kind}"
+    )
     made = installer.run(server, step)
     path = f"export PATH={place}-server/bin:$PATH"
     service = replace(

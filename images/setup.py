@@ -4,7 +4,7 @@ What a step installs becomes an image or a volume, and what it leaves in the wor
 secrets among them, are set only in the command's shell, so no image's settings hold any.
 
 A step is *sealed* while nothing that a project names can run in it: its way is guarded, and the image is a shipped one
-on which only loopbox's own steps have run. Only a sealed step can write to the downloads that all projects share, and
+on which only trusted steps have run. Only a sealed step can write to the downloads that all projects share, and
 only it gets the host's package index without `--host-settings`.
 """
 
@@ -54,9 +54,9 @@ class Installed:
     policy: Policy
     baseline: Baseline
     pristine: bool = False
-    """The image is a shipped one, on which only loopbox's own steps have run."""
+    """The image is a shipped one, on which only trusted steps have run."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Those of its toolchains."""
+    """What its toolchains and services set in every box."""
     key: str = ""
     private: bool = False
     """It holds packages from the host's index, which the user has not opened to the project's code."""
@@ -85,7 +85,7 @@ class Installer:
     deadline: Deadline
     progress: Progress
     say: Progress
-    """For what belongs in the record."""
+    """Unlike `progress`, what is said here is kept in the trace."""
     secrets: Collection[str] = ()
     """The names of those of the policy's variables that are secret."""
     host_settings: bool = False
@@ -106,28 +106,29 @@ class Installer:
         raise SetupError(f"The image {image} was removed from the engine during set-up. Run again.")
 
     def run(self, state: Installed, step: Step) -> Installed:
-        if step.own and state.pristine:  # It is the same for every project.
+        if step.trusted and state.pristine:  # It is the same for every project.
             outer, state = state.policy, replace(state, policy=_bare(state.policy, step))
             done = self._run(state, step)
             return replace(done, policy=replace(done.policy, env=outer.env, shell_init=outer.shell_init))
         return self._run(state, step)
 
     def _run(self, state: Installed, step: Step) -> Installed:
-        indexes = read_host(self.host_settings or bool(step.heeds)).public_indexes()
-        own_index = any(name.startswith(step.heeds) for name in indexes) and not index_rules(state.policy.env)
-        unasked = own_index and not self.host_settings
+        indexes = read_host(self.host_settings or bool(step.index_prefixes)).public_indexes()
+        host_has_index = any(name.startswith(step.index_prefixes) for name in indexes)
+        # The step uses the host's index, though neither `--host-settings` nor `--env` has opened that to the project.
+        unasked = host_has_index and not index_rules(state.policy.env) and not self.host_settings
         with engine_errors("open the cache of set-ups"):
-            key = self._key(state, step, {} if step.own else {**indexes, "unasked": str(unasked)})
+            key = self._key(state, step, {} if step.trusted else {**indexes, "unasked": str(unasked)})
         with cache.held(key, self.deadline):
-            saved = found = cache.find(self.api, key, self.deadline)
-            saved = saved or self._make(state, step, key, unasked)
+            found = cache.find(self.api, key, self.deadline)
+            saved = found or self._make(state, step, key, unasked)
         state = replace(
             state,
             policy=replace(state.policy, image=saved.image or state.policy.image),
             baseline=state.baseline.with_setup(saved.folder) if step.files is None else state.baseline,
-            pristine=state.pristine and step.own,
+            pristine=state.pristine and step.trusted,
             key=key,
-            private=state.private or (unasked and not step.own),
+            private=state.private or (unasked and not step.trusted),
             fresh=state.fresh or not found,
         )
         return state.with_volume(saved.volume, step.creates or ENVIRONMENT) if saved.volume else state
@@ -177,9 +178,9 @@ class Installer:
         host = HostSettings() if way.access == "offline" else read_host(self.host_settings or sealed)
         logins = passwords(" ".join([*host.indexes.values(), *host.proxies.values(), *users.env.values()]))
         mask = Masker([*logins, *(users.env.get(name, "") for name in self.secrets)])
-        log = SetupLog("…" if step.own else step.command, users.shell_init, mask, self.progress, step.doing)
+        log = SetupLog("…" if step.trusted else step.command, users.shell_init, mask, self.progress, step.doing)
         network = "none" if way.access == "offline" else self.network()
-        path = tuple(filter(_is_loopboxs, users.path)) if sealed else users.path
+        path = tuple(filter(_is_trusted, users.path)) if sealed else users.path
         policy = replace(users, volumes=tuple(volumes), network=network, path=path)
         policy = _for_installing(policy, {**state.variables, **way.variables}, host, log, sealed)
 
@@ -217,19 +218,20 @@ class Installer:
         if result.exit_code or result.replaced:
             output = log.tail() or result.stderr.text(1000)
             how = f"ended with exit code {result.exit_code}"
-            how = "ran out of memory; raise --memory" if result.out_of_memory else how
+            if result.out_of_memory:
+                how = "ran out of memory; raise --memory"
             message = "\n".join([f"{log.doing} {how}.", *_remedies(log.kept() or output, log.refused), output])
             raise SetupError(message.strip(), output=log.kept() or output)
 
 
 def _bare(policy: Policy, step: Step) -> Policy:
-    """Without the user's start-up code, and without their variables but those that the step heeds."""
-    heeded = {name: value for name, value in policy.env.items() if name.startswith(step.heeds)}
-    return replace(policy, env=heeded, shell_init=None)
+    """Without the user's `shell_init`, and without their variables but those that set the step's index."""
+    kept = {name: value for name, value in policy.env.items() if name.startswith(step.index_prefixes)}
+    return replace(policy, env=kept, shell_init=None)
 
 
-def _is_loopboxs(folder: str) -> bool:
-    """False for the programs of a toolchain that is just some package of conda-forge's."""
+def _is_trusted(folder: str) -> bool:
+    """Whether a folder may be on a sealed step's PATH. That of just any package from conda-forge may not."""
     known = (f"{TOOLS}/{toolchain.name}" for toolchain in gathered(lambda ecosystem: ecosystem.toolchains))
     return folder.removesuffix("/bin") in (ENVIRONMENT, *known)
 

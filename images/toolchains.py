@@ -12,10 +12,12 @@ from pathlib import Path
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
+from loopbox.sandbox.policy import Policy
 
 from . import cache
 from .ecosystems import gathered
-from .ecosystems.setups import DOWNLOADS, TOOLS, Step, Toolchain, Way
+from .ecosystems.python.environment import INSTALL_WHEELS, fetching
+from .ecosystems.setups import TOOLS, Step, Toolchain
 from .recipe import DEFAULT
 from .resolve import resolve_image
 from .setup import Installed, Installer
@@ -38,7 +40,7 @@ os._exit(0)
 
 
 def parse_toolchains(given: Iterable[str]) -> dict[str, str]:
-    """Each name's versions: "", such as "=3.12", or such as ">=3.11.4,<3.12". Of two for one name, the later holds."""
+    """The versions wanted of each name: "" for any, "=3.12", or ">=3.11.4,<3.12". A repeated name takes the last."""
     wanted = {}
     for text in given:
         if not (parts := _WANTED.fullmatch(text.replace(" ", "").lower())):
@@ -57,7 +59,7 @@ def fits(version: str | None, versions: str) -> bool:
 
 
 def version_in(installer: Installer, state: Installed, name: str) -> str | None:
-    """Of the toolchain that an image has by itself. The answer is kept."""
+    """The version of a toolchain that the image has by itself. Asking takes a box, so the answer is cached."""
     if not (command := _known(name).version):
         return None
     policy = replace(state.policy, network="none", volumes=(), path=())
@@ -81,27 +83,26 @@ def with_toolchains(installer: Installer, state: Installed, wanted: Mapping[str,
     for name, versions in wanted.items():
         toolchain, place = _known(name), f"{TOOLS}/{name}"
         state = replace(state, variables={**state.variables, **toolchain.variables})
-        if any(one.target == place for one in state.policy.volumes) or fits(
-            version_in(installer, state, name), versions
-        ):
+        mounted = any(one.target == place for one in state.policy.volumes)
+        if mounted or fits(version_in(installer, state, name), versions):
             continue
-        got = fetched(installer, state, name, versions, place)
+        got = fetch_package(installer, state, name, versions, place)
         state = replace(state.with_volume(got.policy.volumes[0].name, place), fresh=state.fresh or got.fresh)
     for step in filter(None, (_known(name).environment for name in wanted)):
         state = installer.run(state, step)
     return state
 
 
-def fetched(installer: Installer, state: Installed, name: str, versions: str, place: str) -> Installed:
+def fetch_package(installer: Installer, state: Installed, name: str, versions: str, place: str) -> Installed:
     """The default image, with nothing but this package at `place`."""
     fetch = _known(name).fetch
-    return by_itself(installer, state, fetch if fetch and not versions else from_conda_forge(name + versions, place))
+    return run_alone(installer, state, fetch if fetch and not versions else from_conda_forge(name + versions, place))
 
 
-def by_itself(installer: Installer, state: Installed, step: Step) -> Installed:
-    """In the default image, with nothing of the project's, so that all projects share the result."""
+def run_alone(installer: Installer, state: Installed, step: Step) -> Installed:
+    """Runs a step in the default image, with nothing of the project's, so that all projects share the result."""
     image = resolve_image(installer.engine, DEFAULT, installer.deadline, installer.progress)
-    policy = replace(state.policy, image=image, volumes=(), path=(), workdir=type(state.policy).workdir)
+    policy = replace(state.policy, image=image, volumes=(), path=(), workdir=Policy.workdir)
     return installer.run(Installed(policy, state.baseline, pristine=True), step)
 
 
@@ -111,10 +112,7 @@ def _known(name: str) -> Toolchain:
 
 def from_conda_forge(spec: str, place: str) -> Step:
     """By rattler, which knows the channel's address, and checks each package against the channel's hash."""
-    install = f"python3 -m pip install -q --cache-dir {DOWNLOADS}/pip --only-binary :all: --target /tmp/rattler"
+    install = f"{INSTALL_WHEELS} --target /tmp/rattler 'py-rattler~=0.30.0'"
     fetch = shlex.join(["python3", "-c", _FROM_CONDA_FORGE, spec, place])
-    command = f"{install} 'py-rattler~=0.30.0' && HOME=/tmp PYTHONPATH=/tmp/rattler {fetch}"
-    doing = f"Fetching {spec} from conda-forge"
-    return Step(
-        command, {}, [Way("guarded")], saves_image=False, creates=place, heeds=("PIP_", "UV_"), own=True, doing=doing
-    )
+    command = f"{install} && HOME=/tmp PYTHONPATH=/tmp/rattler {fetch}"
+    return fetching(command, place, f"Fetching {spec} from conda-forge")

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from typing import Any
 
 from loopbox.base.errors import InputError
 
@@ -27,8 +28,14 @@ _VARIABLES = {
 _GITCONFIG = b"[user]\n\tname = loopbox\n\temail = loopbox@localhost\n[safe]\n\tdirectory = *\n"
 
 
+def image_path(image: Mapping[str, Any]) -> list[str]:
+    """The folders on the PATH of an image, as the engine describes it."""
+    settings = (image.get("Config") or {}).get("Env") or ()
+    return next((one[5:] for one in settings if one.startswith("PATH=")), "/usr/bin:/bin").split(":")
+
+
 def scratch_size(policy: Policy) -> int:
-    """Of each tmpfs. Their pages count as memory, so a full one must leave room to run."""
+    """The size of each tmpfs. Their pages count as memory, so a full one must leave room to run."""
     return min(policy.memory // 4, 4 * GIB)
 
 

@@ -14,12 +14,12 @@ from .identity import Identity
 def prepare(folder: Path, owner: Identity | None, deadline: Deadline, *, mixed: bool = False) -> None:
     """Give every entry to `owner`, if there is one, and see that no bytecode can pass for a newer source.
 
-    A folder that is theirs is taken to be so throughout, unless it is `mixed`: an installer can give files away.
+    If they own the top folder, they are taken to own all of it. `mixed` says otherwise: set-up can give files away.
     """
     newest = 0.0
     try:
         top = folder.stat()
-        # It changes hands last, and `Tree` keeps to its owner.
+        # The top folder changes hands last, and `Tree` gives what it writes to the top's owner.
         if owner == Identity(top.st_uid, top.st_gid) and not mixed:
             owner = None
         for path, folders, files, descriptor in os.fwalk(os.path.realpath(folder)):

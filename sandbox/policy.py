@@ -54,7 +54,7 @@ class Copy:
     """A file or folder of loopbox's, which a box has read-only at `target`."""
 
     source: Path
-    """It has the target's name, and lies alone in its folder."""
+    """Its last name is the target's, and its folder holds nothing else."""
     target: str
 
 
@@ -66,7 +66,7 @@ class Service:
     image: str
     ports: tuple[int, ...]
     command: tuple[str, ...] = ()
-    """In the place of the image's, behind its entry point."""
+    """Replaces the image's command. Its entry point stays."""
     env: Mapping[str, str] = field(default_factory=dict)
     ready: str | None = None
     """Shell code that succeeds in its container once it can be used. Its ports must answer too."""

@@ -1,4 +1,4 @@
-"""What a language's file can say. Only its name is needed. Paths are globs, as in .gitignore."""
+"""`Ecosystem`: all that loopbox knows of one language. Only `name` is required. Paths are globs, as in .gitignore."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 from .project import Project
 from .setups import Found, Lack, LackKind, NewNeeds, Repair, Request, Setup, ShippedImage, Toolchain
 
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+"""In the order in which make looks for them."""
 Keys = Sequence[tuple[str, ...]]
-"""The ways to some values of a TOML or JSON file. In an INI file, a word of a section's header."""
+"""Paths of keys in a TOML or JSON file. For an INI file, each is one word of a section's header."""
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -117,7 +119,7 @@ class Ecosystem:
     lacks: Mapping[str, LackKind] = field(default_factory=dict)
     """Regular expressions for a check's output. The group of each is the name of what is missing."""
     repair: Callable[[Project, Lack], Repair | None] = lambda project, lack: None
-    """It is handed back to `detect`, in the request."""
+    """What to install for something that is missing. `detect` is then called again, with that in its request."""
     new_needs: Callable[[Project, Project, Request], NewNeeds | None] = lambda old, new, request: None
     """What a patch asks to have installed."""
 
@@ -143,13 +145,13 @@ class Ecosystem:
     """Whether a new path, beside the baseline's files, would be loaded in the place of a runner or a part of it."""
 
     outline: Callable[[str, bytes], Outline | None] = lambda path, source: None
-    """Of a file in `sources`. None if it cannot be read."""
+    """Reads a file that `sources` matches. None if it cannot be parsed."""
     statements: Callable[[bytes], Mapping[int, range] | None] = lambda source: None
-    """The lines of each statement that can run, without its body, by the line that its watcher knows it by."""
+    """The lines of each statement that can run, without its body. The key is the line reported when it runs."""
     with_tests_of: Callable[[bytes, bytes], bytes] = lambda code, other: code
     """A source file, with the tests inside it replaced by those of another version."""
     inline_runners: tuple[str, ...] = ()
-    """Programs that run the tests inside source files, and are not watched. With none, such tests always judge."""
+    """Programs that run the tests inside source files, and are not watched. If empty, such tests always judge."""
 
     # Reading a check's command.
     interpreters: str | None = None

@@ -12,14 +12,13 @@ from .versions import NUMBER, asked_version, toolchain
 
 _MODULES = f"{TOOLS}/go-modules"
 _CACHE = ".gocache"
-_LOOKED_AT = 2000
 _VARIABLES = {"GOTOOLCHAIN": "local", "GOMODCACHE": f"{_MODULES}/mod", "GOENV": f"{_MODULES}/env"}
 
 
 def _detect(project: Project, request: Request) -> Setup | None:
     if not project.has("go.mod"):
         return None
-    sources = project.matching(r".*\.go")[:_LOOKED_AT]
+    sources = project.matching(r".*\.go")
     with_c = "-race" in request.checks or any(re.search(rb'(?m)^import "C"', project.read(p) or b"") for p in sources)
     settings = f'go env -w GOCACHE="$PWD/{_CACHE}"'
     lists = {path: project.read(path) or b"" for path in project.matching(r"(.*/)?go\.(mod|sum|work|work\.sum)")}

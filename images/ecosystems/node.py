@@ -40,19 +40,19 @@ def _detect(project: Project, request: Request) -> Setup | None:
 def _version(project: Project) -> str | None:
     """The major one. None if the image's own will do."""
     package = project.json("package.json")
-    own = dict.fromkeys((".nvmrc", ".node-version"), rf"(?m)^\s*v?{NUMBER}")
+    own = dict.fromkeys((".nvmrc", ".node-version"), rf"(?m)^[ \t]*v?{NUMBER}")
     if asked := asked_version(project, "node|nodejs", own) or package["volta"]["node"].text:
         return major[0] if (major := re.match(r"\d+", asked)) else None
     if named := re.search(rf"(?i)lts/({'|'.join(_NAMED)})", project.text(".nvmrc")):
         return str(_NAMED[named[1].lower()])
-    wanted = package["engines"]["node"].text
+    wanted = " ".join(package["engines"]["node"].text.split())
     fitting = [major for major in _MAJORS if any(_allows(one, major) for one in wanted.split("||"))]
     return str(fitting[0]) if fitting and fitting[0] != _MAJORS[0] else None
 
 
 def _allows(versions: str, major: int) -> bool:
     """One of npm's ranges, read by its major versions alone."""
-    for sign, number, rest in re.findall(r"([<>]=?|\s-\s|)\s*[=^~v]*(\d{1,3})([.\w*]*)", versions):
+    for sign, number, rest in re.findall(r"([<>]=?|\s-\s|) ?[=^~v]{0,3}(\d{1,3})([.\w*]*)", versions):
         low, sign = int(number), sign.strip() or (">=" if " - " in versions else "")
         within_it = sign != "<" or bool(rest.strip(".0x*"))
         if not {"": major == low, ">": major >= low, "<": major < low + within_it, "-": major <= low}[sign[:1]]:

@@ -1,4 +1,4 @@
-"""A project's files as `--auto` reads them."""
+"""A project's files as `--auto` reads them. What is past a limit is refused, since to skip it could skip tests."""
 
 import codecs
 import configparser
@@ -6,19 +6,27 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Callable, Collection
+import shlex
+import sys
+from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.base.toml import load_toml
+from loopbox.base.units import size_text
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 from loopbox.workspaces.store.objects import folders_of
 
-_LIMIT = 32 * 1024**2
+MOST_TEXT_BYTES = 32 * 1024**2
+MOST_BYTES = 1024**3
+"""Of all the files that are read. Wheels in the repository are among them."""
+MOST_FILES = 1000
+"""Of one kind, such as requirements files."""
+_Items = TypeVar("_Items", bound=Sized)
 _VERSIONS = re.compile(r"\.\w+-versions?|\.?mise\.toml|\.nvmrc|\.sdkmanrc|rust-toolchain(\.toml)?").fullmatch
 
 
@@ -73,10 +81,22 @@ class Project:
         """Its source, without what set-up made."""
         status = {change.path: change.status for change in patch.changes} if patch else {}
         paths = {path: None for path in (*baseline.source_paths(), *status) if status.get(path) != "deleted"}
-        return cls(paths, lambda path: baseline.file(path, patch, _LIMIT))
+        seen, total = set[str](), 0
+
+        def read(path: str) -> bytes | None:
+            nonlocal total
+            data = baseline.file(path, patch, sys.maxsize)
+            if data and path not in seen:
+                if total + len(data) > MOST_BYTES:
+                    raise unreadable(path, f"with it, the files to read are over {size_text(MOST_BYTES)}")
+                seen.add(path)
+                total += len(data)
+            return data
+
+        return cls(paths, read)
 
     def inside(self, folder: str) -> "Project":
-        """It has this one's files that choose versions, unless it has its own."""
+        """A folder as a project. It inherits the files that choose versions, such as `.nvmrc`."""
         lead = f"{folder}/"
         paths = {path.removeprefix(lead) for path in self.paths if path.startswith(lead)}
         return Project(paths, lambda path: self.read(path if path not in paths and _VERSIONS(path) else lead + path))
@@ -95,6 +115,8 @@ class Project:
     def text(self, path: str) -> str:
         """Requirements that PowerShell wrote are UTF-16. A stray byte can only be in a comment, so it is no fault."""
         data = self.read(path) or b""
+        if len(data) > MOST_TEXT_BYTES:
+            raise unreadable(path, f"it is over {size_text(MOST_TEXT_BYTES)}")
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return io.TextIOWrapper(io.BytesIO(data), "utf-16" if wide else "utf-8-sig", "replace").read()
 
@@ -113,11 +135,25 @@ class Project:
             try:
                 self._parsed[path, parse] = Parsed(parse(text) if text.strip() else None)
             except (ValueError, RecursionError, AttributeError, configparser.Error) as error:
-                raise InputError(
-                    f"--auto cannot read {one_line(path)}: {one_line(str(error), 200)}. "
-                    "Mend it, or give --setup CMD and --check CMD."
-                ) from None
+                raise unreadable(path, one_line(str(error), 200)) from None
         return self._parsed[path, parse]
+
+
+def unreadable(what: str, why: str) -> InputError:
+    return InputError(f"--auto cannot read {one_line(what)}: {why}. Mend that, or give --setup CMD and --check CMD.")
+
+
+def at_most(limit: int, kind: str, items: _Items) -> _Items:
+    if len(items) > limit:
+        raise InputError(
+            f"The project has over {limit:,} {kind}, which is too many for --auto. Give --repo one of its folders, or "
+            "give --setup CMD and --check CMD."
+        )
+    return items
+
+
+def in_folder(folder: str, command: str) -> str:
+    return command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
 
 
 def within(folder: str, path: str) -> str:
@@ -127,5 +163,5 @@ def within(folder: str, path: str) -> str:
 
 def _sections(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
-    parser.read_string(text)
+    parser.read_string(re.sub(r"([^\S\n]{100})[^\S\n]+", r"\1", text))  # Its time grows with the square of such a run.
     return {name: dict(parser[name]) for name in parser.sections()}

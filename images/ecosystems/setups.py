@@ -10,12 +10,12 @@ TOOLS = "/opt/loopbox"
 ENVIRONMENT = f"{TOOLS}/env"
 """A volume for installed packages. Saving an image takes seconds on some engines, and keeping a volume takes none."""
 DOWNLOADS = "/tmp/loopbox-downloads"
-"""Shared by all projects in a guarded way of a step, and otherwise an empty folder."""
+"""In a sealed step, the download cache that all projects share. In any other, an empty folder."""
 
 
 @dataclass(frozen=True)
 class Way:
-    """One way to run a step's command."""
+    """One way to run a step's command, such as from wheels only."""
 
     access: Literal["offline", "guarded", "online"] = "online"
     """A guarded way has a network, and promises to run no code but the package manager's."""
@@ -24,7 +24,7 @@ class Way:
     after: str = ""
     """Shell code around the command, which only makes things quicker."""
     why: str = ""
-    """Said if the ways before it have failed."""
+    """Shown to the user if this way is tried after another has failed."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,23 @@ class Step:
     command: str
     """It must do the same as a user's `--setup`, since it is printed as one."""
     files: Mapping[str, bytes] | None = None
-    """All that it gets of the project, by path. None gives it all, and keeps what it changes there."""
+    """The only files of the project that it gets, by path. With None it gets them all, and its changes are kept."""
     ways: Sequence[Way] = (Way(),)
-    """The first that succeeds counts."""
+    """Tried in order, until one succeeds."""
     saves_image: bool = True
     """False if it changes only the workspace and, where there is one, the volume that it is given."""
     only_workspace: bool = False
     """It changes nothing else, so there is neither an image nor a volume to keep."""
     creates: str | None = None
     """Where it fills a new volume. Other steps get a copy of `ENVIRONMENT` to change, if there is one."""
-    heeds: tuple[str, ...] = ()
-    """How the names of the variables begin that set its package index."""
-    own: bool = False
-    """It installs only what loopbox names, so later steps can still be guarded."""
+    index_prefixes: tuple[str, ...] = ()
+    """The variables that set its package index start with one of these, such as `PIP_`."""
+    trusted: bool = False
+    """It installs only what loopbox itself names, so later steps can still be sealed (see `images/setup.py`)."""
     extra_files: Mapping[str, str] = field(default_factory=dict)
-    """By their path under /tmp."""
+    """Files of loopbox's own making, by their absolute path under /tmp."""
     doing: str = "Set-up"
+    """What progress lines call it."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Request:
     own_image: bool = False
     """The image is the user's, and may hold packages that should stay."""
     version_of: Callable[[str], str | None] = lambda toolchain: None
-    """That which the image has. The first question about an image opens a box."""
+    """The version of a toolchain that the image has. The first question about an image opens a box."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Toolchain:
     version: str | None = None
     """Shell code that prints the version that an image has. If that fits, nothing is fetched."""
     fetch: Step | None = None
-    """In the place of conda-forge. It runs in the default image."""
+    """Fetches it from somewhere other than conda-forge. It runs in the default image."""
     needs: tuple[str, ...] = ()
     environment: Step | None = None
     """Makes `ENVIRONMENT`."""
@@ -147,7 +148,7 @@ class ShippedImage:
     """A check or a set-up that lacks one of these is told to use the image."""
     variables: Mapping[str, str] = field(default_factory=dict)
     toolchain: str | None = None
-    """One that can take its place, beside another image."""
+    """A toolchain that gives the same programs, for a project that needs another image too."""
     lacking: str | None = None
     """A regular expression for other output that shows the need for it."""
 

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from loopbox.base.tree import LINK, parents
 from loopbox.images.ecosystems import all_ecosystems, gathered
-from loopbox.images.ecosystems.base import Reach, words
+from loopbox.images.ecosystems.base import MAKEFILES, Reach, words
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
@@ -22,7 +22,7 @@ from loopbox.workspaces.store.objects import folders_of
 from . import sections
 from .edits import language_of
 from .globs import Globs
-from .programs import MAKEFILES, named_like_a_check, reach
+from .programs import named_like_a_check, reach
 from .results import CheckResult
 from .spec import Check
 from .usage import Usage, is_code, is_prose

@@ -11,12 +11,11 @@ from collections.abc import Callable, Sequence
 
 from loopbox.base.shell import SHELLS, commands, inner_scripts, unwrapped
 from loopbox.images.ecosystems import all_ecosystems, gathered
-from loopbox.images.ecosystems.base import Ecosystem, Reach, Tasks
+from loopbox.images.ecosystems.base import MAKEFILES, Ecosystem, Reach, Tasks
 from loopbox.sandbox.policy import Policy
 
 from .spec import Check
 
-MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _PREPARATION = (".", "source", "export", "set", "unset", "mkdir", "rm", "echo")
 _TAKES_VALUE = re.compile(r"-[WXr]|-[a-z]*o|--require|--import|--loader")
 _CHECK_NAME = re.compile(r"(^|[-_./])((run)?tests?|checks?|verify|ci|lint|grade)([-_./]|$)", re.IGNORECASE)

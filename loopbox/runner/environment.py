@@ -29,14 +29,14 @@ from .services import Wanted, declared, with_services
 
 
 @dataclass(frozen=True)
-class Plan:
+class SetupPlan:
     image: str
     steps: Sequence[Step]
     build: str | None
     request: Request
     """Its toolchains are all that the boxes get."""
     why: str | None = None
-    """None unless it is `auto`'s."""
+    """What `auto` read. None if the user wrote the whole set-up."""
     services: Sequence[Wanted] = ()
 
     @property
@@ -45,7 +45,7 @@ class Plan:
 
     @property
     def flags(self) -> str:
-        """On a line each."""
+        """The flags that would do the same as this plan, one to a line."""
         pairs = [
             *([("image", self.image)] if self.image != DEFAULT else []),
             *(("toolchain", toolchain) for toolchain in self.toolchains),
@@ -65,7 +65,9 @@ class Plan:
         )
 
 
-class Provider:
+class Provisioner:
+    """Plans a run's set-up, and carries a plan out."""
+
     def __init__(self, run: Run, engine: Engine, baseline: Baseline, project: Project) -> None:
         self._run, self._engine, self._baseline, self.project = run, engine, baseline, project
         self.bare = cache(self._bare)
@@ -81,7 +83,7 @@ class Provider:
             before_saving=run.quota.check,
         )
 
-    def plan(self, repairs: Sequence[Repair] = ()) -> Plan:
+    def plan(self, repairs: Sequence[Repair] = ()) -> SetupPlan:
         job = self._run.job
         request = Request(
             checks="\n".join(check.command for check in self._run.inputs.checks),
@@ -98,10 +100,10 @@ class Provider:
         request = replace(request, toolchains={**parse_toolchains(chosen.toolchains), **request.toolchains})
         services, found = declared(self.project, job.service) if auto else (list(map(Wanted, job.service)), "")
         why = (f"{auto.why.removesuffix('.')}. {found}" if found else auto.why) if auto else None
-        return Plan(job.image or chosen.image or DEFAULT, steps, job.build or chosen.build, request, why, services)
+        return SetupPlan(job.image or chosen.image or DEFAULT, steps, job.build or chosen.build, request, why, services)
 
     def _bare(self, image: str) -> Installed:
-        """Before any set-up. This may take an image's first build."""
+        """The image and the job's policy, before any set-up. The first use of an image may have to build it."""
         run, job = self._run, self._run.job
         policy = Policy(
             image=resolve_image(self._engine, image, run.stopper, run.busy, job.platform),
@@ -120,7 +122,7 @@ class Provider:
         copies = kept_mounts(job, run.folder, run.inputs, run.caller.exclude, run.stopper, self.installer.say)
         return Installed(policy, self._baseline, pristine=image in shipped_names(), copies=copies)
 
-    def install(self, plan: Plan, deadline: Deadline) -> Installed:
+    def install(self, plan: SetupPlan, deadline: Deadline) -> Installed:
         installer, state = replace(self.installer, deadline=deadline), self.bare(plan.image)
         try:
             state = with_toolchains(installer, state, plan.request.toolchains)
@@ -144,7 +146,7 @@ class Provider:
 
 
 def quoted(value: str) -> str:
-    """For a shell, and as a person would write it."""
+    """Quoted for a shell as a person would: in double quotes if it holds single ones."""
     plain = "'" in value and not any(special in value for special in '"$`\\!')
     return f'"{value}"' if plain else shlex.quote(value)
 

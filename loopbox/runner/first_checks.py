@@ -46,8 +46,8 @@ def settle_checks(run: Run, project: Project) -> None:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    """Of checks that fail on the baseline."""
+class CheckDiagnosis:
+    """Why checks fail on the baseline, and whether a patch could mend that."""
 
     job: Job
     checks: Sequence[Check]
@@ -66,10 +66,9 @@ class Diagnosis:
                 return f"The image's PATH has {folder}, which only root may enter. Add --user root."
         lack = next(iter(lacks_in("\n".join(result.output for result in failed))), None)
         auto = AUTO in self.job.setup
-        # Among the failures of a suite that runs, a lack is seldom why.
-        if lack is None or (
-            self.was_set_up and any(result.tests and result.tests.total("passed") for result in failed)
-        ):
+        # If set-up ran and some tests pass, a missing package is seldom why the others fail.
+        some_pass = any(result.tests and result.tests.total("passed") for result in failed)
+        if lack is None or (self.was_set_up and some_pass):
             return None
         return remedy_for(lack, tried_auto=auto or self.was_set_up, on_host=self.on_host, declared=not auto)
 
@@ -91,17 +90,15 @@ class Diagnosis:
 
     def _never_reached_the_project(self, check: Check, result: CheckResult) -> bool:
         """A runner that stopped in a file of the project's may have met the very fault to fix."""
-        if result.causes[:1] != ("exit_code",) or (
-            result.tests.counted if result.tests else "pytest" not in check.command
-        ):
+        ran_no_test = not result.tests.counted if result.tests else "pytest" in check.command
+        if result.causes[:1] != ("exit_code",) or not ran_no_test:
             return False
         files = re.findall(r"""[\w./-]+\.py(?=:\d|['"])""", result.output)
-        return result.exit_code == _NO_TESTS or all(
-            file[0] == "/" and not file.startswith(self.job.workdir) for file in files
-        )
+        in_project = any(not posixpath.isabs(file) or file.startswith(self.job.workdir) for file in files)
+        return result.exit_code == _NO_TESTS or not in_project
 
     def _missing_program(self, check: Check, result: CheckResult) -> str | None:
-        """One that is looked for on PATH. A build, new dependencies or a PATH of the user's could still supply it."""
+        """A program that is not on PATH. None if a build, a new dependency or the user's PATH could still supply it."""
         job = self.job
         if "not_found" not in result.causes or job.build or "new-dependencies" in job.accept:
             return None

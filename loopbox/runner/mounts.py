@@ -1,5 +1,6 @@
 """`--mount`: the run's own copy of some files of the host's. No box gets the originals, and a resume gets the same."""
 
+import errno
 import os
 import posixpath
 import shutil
@@ -32,6 +33,7 @@ def kept_mounts(
     deadline: Deadline,
     say: Callable[[str], None],
 ) -> tuple[Copy, ...]:
+    """The copies in the run's folder. The first call makes them."""
     copies = []
     for number, (source, target) in enumerate(map(split_mount, job.mount)):
         kept, name = folder.path / _MOUNTS / str(number), posixpath.basename(target)
@@ -41,7 +43,10 @@ def kept_mounts(
             for path in mounted(job, inputs, source, exclude, withheld.append):
                 deadline.check()
                 copy = draft / name / path.relative_to(source)
-                copy.mkdir() if path.is_dir() else shutil.copyfile(path, copy)
+                if path.is_dir():
+                    copy.mkdir()
+                else:
+                    shutil.copyfile(path, copy)
                 copy.chmod(0o755 if os.stat(path).st_mode & 0o100 or path.is_dir() else 0o644)
             kept.parent.mkdir(exist_ok=True)
             draft.rename(kept)
@@ -53,7 +58,7 @@ def kept_mounts(
 
 
 def copy_mounts(old: RunFolder, new: RunFolder, job: Job) -> None:
-    """Unless `job` names others than the old run did."""
+    """Gives a new run the old one's copies, unless `job` names other mounts."""
     if job.mount and list(job.mount) == old.ledger().started.job.get("mount") and (old.path / _MOUNTS).is_dir():
         shutil.copytree(old.path / _MOUNTS, new.path / _MOUNTS)
 
@@ -70,40 +75,51 @@ def mounted(
     exclude: Collection[Path] = (),
     withhold: Callable[[str], None] = lambda name: None,
 ) -> Iterator[Path]:
-    """Each folder before what it holds. History, hidden tests and runs stay out.
+    """The paths that a mount holds, each folder before its contents. Git's history, hidden tests and runs stay out.
 
-    So do credentials and links that lead out of `source`, whose names `withhold` is told. Other links are followed.
+    So do credentials and links that lead out of `source`, whose names are given to `withhold`.
     """
     require_mountable(source)
-    root = os.path.realpath(source)
     unwanted = (*hidden_paths(inputs.checks, job.checks_file), *exclude, folders.home(), folders.cache())
-    out, files, size = set(map(os.path.realpath, unwanted)), 0, 0
-    # Each with the real paths of its folders and itself.
+    size = 0
+    try:
+        for number, path in enumerate(_walk(source, set(map(os.path.realpath, unwanted)), withhold), 1):
+            size += path.stat().st_size
+            if number > job.max_files or size > job.max_source_size:
+                limit = "--max-files" if number > job.max_files else "--max-source-size"
+                raise InputError(f"--mount {source} is past {limit}. Mount less, or raise that.", setting="mount")
+            if not os.access(path, os.R_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+            yield path
+    except OSError as error:
+        path_text = one_line(str(error.filename), 300)
+        raise InputError(f"--mount cannot read {path_text}: {error.strerror}. Mend that, or mount less.") from error
+
+
+def _walk(source: Path, unwanted: Collection[str], withhold: Callable[[str], None]) -> Iterator[Path]:
+    """Follows the links that stay inside `source`, except one to a folder above itself, which would never end."""
+    root = os.path.realpath(source)
+    # Each path with its trail: the real paths of the folders that led to it, and last its own.
     waiting: list[tuple[Path, tuple[str, ...]]] = [(source, (root,))]
     while waiting:
         path, trail = waiting.pop()
-        files, size = files + 1, size + path.stat().st_size
-        if files > job.max_files or size > job.max_source_size:
-            raise InputError(f"--mount {source} is past --max-files or --max-source-size. Name less, or raise that.")
-        if not os.access(path, os.R_OK | os.X_OK * (is_folder := path.is_dir())):
-            raise InputError(f"--mount: {one_line(str(path), 300)} cannot be read. Check its permissions.")
         yield path
-        for inner in sorted(path.iterdir()) if is_folder else ():
+        for inner in sorted(path.iterdir()) if path.is_dir() else ():
             real = os.path.join(trail[-1], inner.name)
-            way = [real]
-            if inner.is_symlink():  # It must not be a way around the rules, so all that lies above its target counts.
+            judged = [real]
+            if inner.is_symlink():  # A link must not get around the rules, so its target and that one's folders count.
                 real = os.path.realpath(inner)
-                way += [str(up) for up in (Path(real), *Path(real).parents) if Path(root) in up.parents]
-            if real in trail or any(step in out or _is_record(step) for step in way):
+                judged += [str(up) for up in (Path(real), *Path(real).parents) if Path(root) in up.parents]
+            if real in trail or any(one in unwanted or _is_record(one) for one in judged):
                 continue
-            if not real.startswith(os.path.join(root, "")) or any(map(_is_secret, way)):
+            if not real.startswith(os.path.join(root, "")) or any(map(_is_secret, judged)):
                 withhold(inner.relative_to(source).as_posix())
             elif os.path.isdir(real) or os.path.isfile(real):
                 waiting.append((inner, (*trail, real)))
 
 
 def _is_record(path: str) -> bool:
-    """Git's, or a batch's."""
+    """Whether it is a git directory or a batch's folder."""
     return os.path.basename(path) == ".git" or all(os.path.exists(f"{path}/{name}") for name in ("batch.json", "lock"))
 
 

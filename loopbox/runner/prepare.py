@@ -29,7 +29,7 @@ from loopbox.workspaces.source import Source
 from loopbox.workspaces.source.tags import version_tag
 from loopbox.workspaces.store.snapshot import Snapshot
 
-from .environment import Provider
+from .environment import Provisioner
 from .first_checks import settle_checks
 from .inputs import source_of
 from .run import Caller, Run, new_run
@@ -66,7 +66,7 @@ def prepare(run: Run) -> Iterator[Stage]:
         project = Project.of(baseline)
         settle_checks(run, project)
         baseline = baseline.with_setup(shipped) if shipped else baseline
-        yield set_stage(run, engine, Provider(run, engine, baseline, project))
+        yield set_stage(run, engine, Provisioner(run, engine, baseline, project))
 
 
 @contextmanager

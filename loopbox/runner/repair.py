@@ -3,6 +3,7 @@
 What helped is remembered for the repository, so that its next commit starts with it, and needs no network.
 """
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -39,48 +40,52 @@ class Repairer:
     may_change_image: bool
 
     def settle(self, *, checked: bool) -> Tried:
-        """`checked`: a run that is resumed has had its first checks, and gets what it had then."""
-        if (kept := cache.recall(self.key)) is not None and checked:
-            return Tried(self.set_up(repairs := tuple(Repair(*one) for one in kept)), repairs)
-        repairs, tried, good = tuple(Repair(*one) for one in kept or ()), set[Repair](), None
-        for left in reversed(range(MOST_TRIES)):
+        """The last set-up that worked. A resumed run that has `checked` its baseline gets the repairs that it had."""
+        kept = cache.recall(self.key)
+        repairs = tuple(Repair(*one) for one in kept or ())
+        if checked and kept is not None:
+            return Tried(self.set_up(repairs), repairs)
+        best = self._search(repairs)
+        cache.note(self.key, best.repairs)
+        return best
+
+    def _search(self, repairs: tuple[Repair, ...]) -> Tried:
+        tried, best = set[Repair](), None
+        for tries in itertools.count(1):
             tried.update(repairs)
+            last = tries == MOST_TRIES
             try:
                 stage = self.set_up(repairs)
             except SetupError as error:
-                wanted = self._new(repairs_for(self.project, lacks_in(error.output), error.output), tried)
-                fewer = _without_the_culprits(repairs, good.repairs if good else (), error.output)
-                if not left or not (wanted or (fewer != repairs and not (good and fewer == good.repairs))):
-                    if not good:
-                        raise
-                    self.say(f"That could not be installed, so the run goes on without it: {error.gist}")
-                    break
-                repairs = repairs if wanted else fewer
-            else:
-                good = Tried(stage, repairs, before := self.check(stage))
-                wanted = self._new(repairs_for(self.project, *lacks_of(before)), tried) if before and left else {}
-                if not wanted:
-                    break
-            if wanted:
-                self.say(
-                    "Repair: adding "
-                    + "; ".join(f"{_WHAT[r.kind].format(r.name)}, for {why}" for r, why in wanted.items())
-                    + "."
-                )
-            repairs += tuple(wanted)
-        assert good
-        cache.note(self.key, good.repairs)
-        return good
+                if not last and (more := self._more(lacks_in(error.output), error.output, tried)):
+                    repairs += more
+                    continue
+                fewer = _without_the_culprits(repairs, best.repairs if best else (), error.output)
+                if not last and fewer != (best.repairs if best else repairs):
+                    repairs = fewer
+                    continue
+                if not best:
+                    raise
+                self.say(f"That could not be installed, so the run goes on without it: {error.gist}")
+                break
+            best = Tried(stage, repairs, self.check(stage))
+            if last or not best.before or not (more := self._more(*_lacks_of(best.before), tried)):
+                break
+            repairs += more
+        assert best
+        return best
 
-    def _new(self, found: dict[Repair, str], tried: set[Repair]) -> dict[Repair, str]:
-        return {
-            one: why
-            for one, why in found.items()
-            if one not in tried and (one.kind != "image" or self.may_change_image)
-        }
+    def _more(self, lacks: list[Lack], output: str, tried: set[Repair]) -> tuple[Repair, ...]:
+        """The repairs for what is missing that have not been tried yet. The user is told of them."""
+        found = repairs_for(self.project, lacks, output)
+        new = tuple(one for one in found if one not in tried and (one.kind != "image" or self.may_change_image))
+        if new:
+            named = (f"{_WHAT[one.kind].format(one.name)}, for {found[one]}" for one in new)
+            self.say(f"Repair: adding {'; '.join(named)}.")
+        return new
 
 
-def lacks_of(judgement: Judgement) -> tuple[list[Lack], str]:
+def _lacks_of(judgement: Judgement) -> tuple[list[Lack], str]:
     """What the checks failed or skipped for, and the output of those that failed."""
     output = "\n".join(result.output for result in judgement.results if not result.passed)
     counted = [result.tests for result in judgement.results if result.tests]
@@ -97,6 +102,6 @@ def _parameters(judgement: Judgement) -> Iterator[str]:
 
 
 def _without_the_culprits(repairs: tuple[Repair, ...], working: tuple[Repair, ...], output: str) -> tuple[Repair, ...]:
-    """Without those untried ones that the output names. If it names none, without all of them."""
+    """Drops the new repairs that a failed set-up's output names. If it names none, drops all the new ones."""
     named = [one for one in repairs if one not in working and re.search(rf"\b{re.escape(one.name)}\b", output)]
     return tuple(one for one in repairs if one not in named) if named else working

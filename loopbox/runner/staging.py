@@ -1,4 +1,4 @@
-"""Have the set-up made, and repaired if it is `auto`'s, and put together the stage that stands on it."""
+"""Run the set-up, repair it if `auto` chose it, and build the run's `Stage` on the result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +16,16 @@ from loopbox.images.docker import api_of, inspect
 from loopbox.images.ecosystems.setups import Repair
 from loopbox.images.resolve import HOST
 from loopbox.images.setup import Installed
-from loopbox.images.toolchains import by_itself
+from loopbox.images.toolchains import run_alone
 from loopbox.sandbox.box import Box, Engine
+from loopbox.sandbox.environment import image_path
 from loopbox.sandbox.policy import Policy
 from loopbox.workspaces.copies import Copies
 
 from .dependencies import PatchDependencies
-from .environment import Plan, Provider
+from .environment import Provisioner, SetupPlan
 from .finish import FinishLine
-from .first_checks import Diagnosis
+from .first_checks import CheckDiagnosis
 from .hidden import kept_checks
 from .hooks import HookRunner
 from .repair import Repairer, Tried
@@ -33,21 +34,21 @@ from .stage import Stage
 from .workspace import Workspace
 
 
-def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
-    job, first = run.job, provider.plan()
+def set_stage(run: Run, engine: Engine, provisioner: Provisioner) -> Stage:
+    job, first = run.job, provisioner.plan()
     if first.why:
         run.emit(Remark(f"--setup auto: {first.why}{first.flags}"))
-    provider.bare(first.image)  # Its first build is off the clock.
+    provisioner.bare(first.image)  # An image's first build does not count toward --max-seconds.
     # A chat's clock runs for each instruction, and not while it waits for one.
     deadline = Deadline(None if run.attended else job.max_seconds, run.stopper)
-    plans: dict[tuple[Repair, ...], Plan] = {(): first}
+    plans: dict[tuple[Repair, ...], SetupPlan] = {(): first}
     fresh = []
 
     def stage_with(repairs: tuple[Repair, ...]) -> Stage:
-        plan = plans[repairs] = plans.get(repairs) or provider.plan(repairs)
-        installed = provider.install(plan, deadline)
+        plan = plans[repairs] = plans.get(repairs) or provisioner.plan(repairs)
+        installed = provisioner.install(plan, deadline)
         fresh.append(installed.fresh)
-        return _stage(run, engine, provider, plan, installed, deadline)
+        return _stage(run, engine, provisioner, plan, installed, deadline)
 
     def check(stage: Stage) -> Judgement | None:
         return stage.finish.try_baseline(deadline) if run.inputs.checks else None
@@ -57,7 +58,7 @@ def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
     else:
         assert run.ledger.origin
         key = key_of("repairs", run.ledger.origin.location, first.flags, first.request.checks)
-        repairer = Repairer(provider.project, stage_with, check, provider.installer.say, key, job.image is None)
+        repairer = Repairer(provisioner.project, stage_with, check, provisioner.installer.say, key, job.image is None)
         tried = repairer.settle(checked=run.ledger.before is not None)
     if tried.repairs:
         run.emit(Remark(f"--setup auto, as repaired:{plans[tried.repairs].flags}"))
@@ -69,7 +70,9 @@ def set_stage(run: Run, engine: Engine, provider: Provider) -> Stage:
     return tried.stage
 
 
-def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: Installed, deadline: Deadline) -> Stage:
+def _stage(
+    run: Run, engine: Engine, provisioner: Provisioner, plan: SetupPlan, installed: Installed, deadline: Deadline
+) -> Stage:
     job, baseline, policy = run.job, installed.baseline, installed.for_boxes
     prepared, owner = plan.as_event(policy.image), partial(engine.owner, policy)
     copies = Copies(baseline, run.folder.scratch, owner)
@@ -83,13 +86,12 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
     def boxes(policy: Policy) -> OpenBox:
         return partial(box_for_checks, policy)
 
-    def image_path() -> list[str]:
-        found = inspect(api, policy.image, deadline) if (api := api_of(engine)) else None
-        variables = dict(item.partition("=")[::2] for item in (found or {}).get("Config", {}).get("Env") or ())
-        return list(filter(None, variables.get("PATH", "").split(":")))
+    def path() -> list[str]:
+        api = api_of(engine)
+        return image_path(inspect(api, policy.image, deadline) or {}) if api else []
 
-    diagnosis = Diagnosis(
-        job, run.inputs.checks, run.ledger.found_checks, bool(plan.steps), policy.image == HOST, image_path
+    diagnosis = CheckDiagnosis(
+        job, run.inputs.checks, run.ledger.found_checks, bool(plan.steps), policy.image == HOST, path
     )
     checker = Checker(
         kept_checks(run.inputs.checks, run.folder),
@@ -104,19 +106,19 @@ def _stage(run: Run, engine: Engine, provider: Provider, plan: Plan, installed: 
         workdir=policy.workdir,
         build=prepared.build,
         mask=run.mask,
-        dependencies=PatchDependencies(provider.installer, installed, provider.project, plan.request, boxes),
+        dependencies=PatchDependencies(provisioner.installer, installed, provisioner.project, plan.request, boxes),
     )
     hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
     workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
-    installer = replace(provider.installer, deadline=deadline)
+    installer = replace(provisioner.installer, deadline=deadline)
     return Stage(
         prepared=prepared,
         baseline=baseline,
         workspace=workspace,
         engine=engine,
         policy=replace(policy, read_only_workspace=job.read_only),
-        fetch=lambda step: by_itself(installer, installed, step).policy.volumes[0],
+        fetch=lambda step: run_alone(installer, installed, step).policy.volumes[0],
         finish=finish,
         hooks=hooks,
         quota=run.quota,

@@ -23,7 +23,7 @@ from loopbox.base import folders
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.tree import Owner
-from loopbox.sandbox.environment import HOSTS
+from loopbox.sandbox.environment import HOSTS, image_path
 from loopbox.sandbox.folder import prepare
 from loopbox.sandbox.identity import Accounts, Identity
 from loopbox.sandbox.policy import Policy
@@ -138,9 +138,8 @@ class DockerEngine:
 
     def _require_shell(self, blueprint: Blueprint) -> None:
         """The commonest reason why a box does not start, and one that engines report in many obscure ways."""
-        variables = dict(item.partition("=")[::2] for item in blueprint.image["Config"].get("Env") or ())
         with Container(self.api, bare_config(blueprint.image["Id"], blueprint.labels)) as container:
-            for place in variables.get("PATH", "/usr/bin:/bin").split(":"):
+            for place in image_path(blueprint.image):
                 with engine_errors("look into the image"):
                     url = endpoint(self.api, f"/containers/{container.id}/archive")
                     if self.api.head(url, params={"path": f"{place}/sh"}, timeout=PATIENCE).status_code != 404:

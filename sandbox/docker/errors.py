@@ -36,7 +36,7 @@ def root_cause(error: BaseException) -> str:
 
 
 def likely_cause(info: Mapping[str, Any], image: Mapping[str, Any]) -> str | None:
-    """Of a box that does not start, from what the engine says of itself and of the image."""
+    """Why a box may have failed to start, from what the engine says of itself and of the image."""
     own = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine := info.get("Architecture", ""), machine)
     if own in ("amd64", "arm64") and image.get("Architecture", own) != own:
         return (

@@ -113,7 +113,7 @@ class Sweeper:
         return {RUN: run_id, OWNER: self._owner}
 
     def close(self, api: docker.APIClient) -> None:
-        """It is let loose if anything is left, or may be: a request can be carried out and its answer lost."""
+        """Ends it if nothing is left in the engine. Otherwise, or if the engine cannot say, it stays to sweep."""
         with self._lock:
             process, self._process = self._process, None
         if process:

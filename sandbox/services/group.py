@@ -34,7 +34,7 @@ class Services:
 
     def __enter__(self) -> Self:
         config = self._relay_config("inner")
-        # That halves the start, and leaves no /etc/hosts, which only the shipped ones can do without.
+        # Without the engine's network set-up it starts in half the time, but has no /etc/hosts, which images expect.
         config["NetworkDisabled"] = all(service.user for service in self._policy.services)
         names = [name for service in self._policy.services for name in service.names if not config["NetworkDisabled"]]
         config["HostConfig"]["ExtraHosts"] = [f"{name}:127.0.0.1" for name in names]
@@ -56,21 +56,21 @@ class Services:
         config = self._relay_config("outer")
         config["HostConfig"] |= {"NetworkMode": f"container:{box}", "VolumesFrom": [self._inner.id]}
         with Container(self._api, config) as outer:
-            _Heard(outer.start(deadline)).expect("0", deadline)
+            _RelayOutput(outer.start(deadline)).expect("0", deadline)
             deadline.result(self._up)
             yield
 
     def _start(self) -> None:
         deadline = Deadline(parent=self._wanted)
         with ExitStack() as logs, engine_errors("start a service"):
-            heard, made = _Heard(self._inner.start(deadline)), []
+            relayed, made = _RelayOutput(self._inner.start(deadline)), []
             for service in self._policy.services:
                 container = self._held.enter_context(Container(self._api, self._config(service)))
                 made.append((service, container, logs.enter_context(closing(container.start_unheld(deadline)))))
             patience = Deadline(START_SECONDS)
             for service, container, output in made:
                 log = b""
-                while not (heard.has(*map(str, service.ports)) and self._is_ready(service, container, deadline)):
+                while not (relayed.has(*map(str, service.ports)) and self._is_ready(service, container, deadline)):
                     deadline.check()
                     log = (log + b"".join(data for _, data in output.receive(POLL / 5)))[-4 * _LOG :]
                     if output.ended or patience.over:
@@ -126,7 +126,7 @@ def _failure(service: Service, ended: bool, log: str) -> str:
     return f"The service {service.names[0]} {how}. Check its settings, or give it more `memory`.\n{log}".strip()
 
 
-class _Heard:
+class _RelayOutput:
     """A relay says 0 when it listens, and the inner one each port as it begins to answer."""
 
     def __init__(self, stream: Hijacked) -> None:

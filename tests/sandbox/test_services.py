@@ -7,8 +7,10 @@ from dataclasses import replace
 import pytest
 
 from loopbox.base.deadline import Deadline
+from loopbox.base.errors import InputError
 from loopbox.record.store import all_runs
 from loopbox.sandbox.policy import Egress, Policy, Service
+from loopbox.settings.config import load_job
 from tests.support.cli import loopbox, start, wait_until, write_plan
 from tests.support.repos import make_repo
 from tests.support.runs import DONE, containers, receipt_of, sh
@@ -101,3 +103,11 @@ def test_they_die_with_a_killed_run(tmp_path, config):
 def test_a_wrong_name_is_refused(given):
     done = loopbox("run", "Fix", *(word for name in given for word in ("--service", name)))
     assert (done.returncode, "service" in done.stderr) == (2, True)
+
+
+def test_too_many_services_or_ports_are_refused(tmp_path, config):
+    with pytest.raises(InputError, match="at most 8"):
+        load_job({"service": [{"name": f"s{number}", "image": "any"} for number in range(9)]})
+    flags = ("--repo", make_repo(tmp_path / "repo", {}), "--plan", write_plan(tmp_path / "plan.json", DONE))
+    done = loopbox("run", "Fix", *flags, *config(ports=list(range(8000, 8051))))
+    assert (done.returncode, "over 50 ports" in done.stdout + done.stderr) == (2, True)

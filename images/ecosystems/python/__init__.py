@@ -1,4 +1,4 @@
-"""Python. `steps` installs a project, `command` finds its tests, and `source` reads code for the judge."""
+"""Python. `steps` installs a project, `command` finds its tests, and `judging` reads a patch's code."""
 
 import importlib
 import posixpath
@@ -11,14 +11,15 @@ from loopbox.images.ecosystems.base import Ecosystem, Keys, Reach, words
 from loopbox.images.ecosystems.project import Project
 
 from . import environment
-from .signs import signs
-from .source import outline, with_doctests_of
-from .statements import statements
-from .tests import assertion_helpers, imports_beside, same_code
+from .judging.outline import outline, with_doctests_of
+from .judging.signs import signs
+from .judging.statements import statements
+from .judging.tests import assertion_helpers, imports_beside, same_code
 
 _BY_TAG = re.compile(
     r"(?i)setuptools.scm|use_scm_version|hatch.vcs|version(eer|ingit)|dynamic.versioning|.scm.|pbr|git.version"
 )
+_HAS_A_TEST = rb"(?m)^[ \t]*((async )?def test|(from|import) (pytest|unittest)|self\.assert)|^assert"
 _RUNNER_MODULES = words(
     """pytest _pytest pluggy iniconfig py packaging pygments tomli attr exceptiongroup xdist execnet coverage hypothesis
     tox nox nose2"""
@@ -91,7 +92,7 @@ PYTHON = Ecosystem(
     ),
     installed=words(".venv/ *.egg-info/ .eggs/"),
     cache_marks=("pyvenv.cfg",),
-    tests_only_with={"*_test.py": rb"(?m)^\s*((async )?def test|(from|import) (pytest|unittest)|self\.assert)|^assert"},
+    tests_only_with={"*_test.py": _HAS_A_TEST},
     runner_files=words(
         """conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.toml noxfile.py .coveragerc unittest.cfg
         nose2.cfg sitecustomize.* sitecustomize/ usercustomize.* usercustomize/ /*.pth *.pyc entry_points.txt

@@ -7,7 +7,7 @@ from loopbox.images.ecosystems.project import Project
 from loopbox.images.ecosystems.setups import NewNeeds, Request, Step, Way
 
 from .choice import Choice, choose, declared
-from .environment import HEEDS, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
+from .environment import INDEX_PREFIXES, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
 from .locks import constraints, find_lock
 from .notation import as_file, is_by_name, name_of, requirement, without_hashes
 
@@ -19,10 +19,10 @@ def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
     if not after:
         return None
     own, home = {package.name for package in after.needs.own.values()}, after.homes[0].folder
-    had = {str(requirement(line) or line) for one in declared(old) for line in one.lines}
+    had, listed = _all_lines(old), _all_lines(new)
     added: dict[str, list[str]] = {}
     for one in declared(new):
-        lines = [line for line in one.lines if str(requirement(line) or line) not in had and name_of(line) not in own]
+        lines = [line for line in one.lines if _canonical(line) not in had and name_of(line) not in own]
         if lines and one.applies:
             added.setdefault(one.path, []).extend(lines)
             after.needs.add([] if re.search(r"doc|lint", f"{one.path} {one.extra}") else lines, home)
@@ -34,8 +34,7 @@ def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
     moved = [pin for pin in after.pins if (pin.name, pin.version, pin.place) not in pinned and pin.name not in own]
     if moved:
         added[find_lock(new, home) or home] = [f"{pin.name}=={pin.version}" for pin in moved]
-    listed = {str(requirement(line) or line) for one in declared(new) for line in one.lines}
-    included = [line for line in after.needs.lines if str(requirement(line) or line) not in listed]
+    included = [line for line in after.needs.lines if _canonical(line) not in listed]
     for line in (line for line in (*_limits(after), *included) if line not in was):
         holders = (path for path, data in after.needs.files.items() if line.encode() in data)
         added.setdefault(next(holders, after.homes[0].source), []).append(without_hashes(line))
@@ -48,11 +47,11 @@ def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
 
 
 def _step(choice: Choice, gone: list[str], own: list[str]) -> Step:
-    """What goes is removed first, so that it comes back if another package needs it."""
+    """A dropped package is removed first, so that it comes back if another package needs it."""
     needs, home = choice.needs, choice.homes[0]
-    indexes = [f"--index={url}" for url in needs.indexes] + ["--index-strategy=unsafe-first-match"] * bool(
-        needs.indexes
-    )
+    indexes = [f"--index={url}" for url in needs.indexes]
+    if indexes:
+        indexes.append("--index-strategy=unsafe-first-match")
     install = f"uv pip install {THIS_PYTHON} --no-build -c {PINS} --overrides {OVERRIDES} -r {_LIST}"
     removing = f"uv pip uninstall {THIS_PYTHON} {shlex.join(gone)} && " if gone else ""
     limits = as_file(filter(is_by_name, (*needs.constraints, *home.constraints)))
@@ -61,7 +60,7 @@ def _step(choice: Choice, gone: list[str], own: list[str]) -> Step:
         files={},
         ways=[Way("online" if indexes else "guarded", {**ONLY_AS_TOLD, "UV_EXCLUDE": OWN_NAMES})],
         saves_image=False,
-        heeds=HEEDS,
+        index_prefixes=INDEX_PREFIXES,
         extra_files={
             PINS: constraints([pin for pin in choice.pins if not pin.place]) + limits,
             OVERRIDES: as_file(filter(is_by_name, home.overrides)),
@@ -70,6 +69,14 @@ def _step(choice: Choice, gone: list[str], own: list[str]) -> Step:
         },
         doing="Installing the patch's dependencies",
     )
+
+
+def _all_lines(project: Project) -> set[str]:
+    return {_canonical(line) for one in declared(project) for line in one.lines}
+
+
+def _canonical(line: str) -> str:
+    return str(requirement(line) or line)
 
 
 def _asked(choice: Choice | None) -> set[object]:

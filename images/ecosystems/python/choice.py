@@ -9,7 +9,7 @@ from functools import lru_cache
 from packaging.specifiers import Specifier
 
 from loopbox.base.errors import SetupError
-from loopbox.images.ecosystems.project import Parsed, Project, within
+from loopbox.images.ecosystems.project import MOST_FILES, Parsed, Project, at_most, within
 from loopbox.images.ecosystems.setups import Request
 
 from .interpreter import Python, choose_python
@@ -17,7 +17,7 @@ from .known import NOT_FOR_TESTS, PLUGINS, TEST_TOOLS
 from .layout import declares, homes
 from .locks import Pin, find_lock, read_pins
 from .needs import Needs
-from .notation import holds, name_of, normal, requirement, without_hashes
+from .notation import holds, name_of, normal, requirement, without_hashes, without_options
 from .package import Package, read_package
 from .tasks import read_tasks
 
@@ -38,7 +38,7 @@ class Choice:
     needs: Needs
     pins: list[Pin]
     sources: list[str]
-    """In words."""
+    """Where all this was read, for the user."""
 
 
 def choose(project: Project, request: Request) -> Choice | None:
@@ -63,7 +63,7 @@ def choose(project: Project, request: Request) -> Choice | None:
 
 
 def _add_tools(project: Project, package: Package, needs: Needs, request: Request) -> None:
-    """And the packages of repairs. One that was remembered counts only while it is still declared."""
+    """Adds what the checks call, and the repairs. A remembered repair counts only while it is still declared."""
     repairs = [repair.name for repair in request.repairs if repair.kind == "package"]
     lines = [(line, one.applies) for one in declared(project) for line in one.lines]
     known = {*TEST_TOOLS, *(name_of(line) for line, _ in lines)}
@@ -94,8 +94,9 @@ def declared(project: Project) -> list[Declared]:
             found += [Declared(one.source, lines, name) for name, lines in one.extras.items()]
         for task in read_tasks(project, package.folder):
             found += [Declared(task.source, task.needs), Declared(task.source, task.more, applies=False)]
-    for path in project.matching(r"([^/]+/){0,2}([^/]*requirements[^/]*|requirements/[^/]+)\.(txt|in)")[:100]:
-        found.append(Declared(path, [re.split(r"\s+--\w", line)[0] for line in Parsed(project.text(path)).lines]))
+    files = project.matching(r"([^/]+/){0,2}([^/]*requirements[^/]*|requirements/[^/]+)\.(txt|in)")
+    for path in at_most(MOST_FILES, "requirements files", files):
+        found.append(Declared(path, list(map(without_options, Parsed(project.text(path)).lines))))
     return found
 
 
@@ -135,7 +136,7 @@ def _files(project: Project, package: Package, names: Iterable[str]) -> list[str
 
 
 def _take(project: Project, package: Package, needs: Needs) -> Iterator[str]:
-    """Yields where it took them from. What is meant for development often holds much else, so it is the last resort."""
+    """Adds what a package and its tests need, and yields the sources. `dev` lists are large, so come last."""
     folder, lock = package.folder, find_lock(project, package.folder)
     needs.add_package(package)
     yield package.source
@@ -146,9 +147,7 @@ def _take(project: Project, package: Package, needs: Needs) -> Iterator[str]:
     found = list(_named(project, package, needs, _FOR_TESTS))
     for task in read_tasks(project, folder):
         # Its options may be for an index that only its CI has.
-        lines = [
-            line for line in task.needs if not line.startswith("--") and not NOT_FOR_TESTS.fullmatch(name_of(line))
-        ]
+        lines = _without_linters(line for line in task.needs if not line.startswith("--"))
         if lines or task.extras or task.groups:
             needs.add(lines, folder)
             found += [task.source, *_named(project, package, needs, [*task.extras, *task.groups], files=False)]
@@ -162,20 +161,29 @@ def _take(project: Project, package: Package, needs: Needs) -> Iterator[str]:
 def _named(
     project: Project, package: Package, needs: Needs, names: Sequence[str], *, files: bool = True
 ) -> Iterator[str]:
+    """Adds the extras, groups and requirements files of these names, and yields each that it found."""
     for name in map(normal, names):
         for kind, lists in (("extra", package.extras), ("group", package.groups)):
-            if name in lists and name in _FOR_DEVELOPMENT:
-                needs.add([line for line in lists[name] if not NOT_FOR_TESTS.fullmatch(name_of(line))], package.folder)
-            elif name in lists:
-                needs.add_package(package, [name]) if kind == "extra" else needs.add(lists[name], package.folder)
-            yield from [f"the {kind} {name}"] if name in lists else []
+            if name not in lists:
+                continue
+            if name in _FOR_DEVELOPMENT:
+                needs.add(_without_linters(lists[name]), package.folder)
+            elif kind == "extra":
+                needs.add_package(package, [name])
+            else:
+                needs.add(lists[name], package.folder)
+            yield f"the {kind} {name}"
     for path in _files(project, package, (form.format(name) for name in names for form in _FILES)) if files else ():
         needs.add([f"-r {path}"], package.folder)
         yield within(package.folder, path)
 
 
+def _without_linters(lines: Iterable[str]) -> list[str]:
+    return [line for line in lines if not NOT_FOR_TESTS.fullmatch(name_of(line))]
+
+
 def _for_checks(project: Project, package: Package, needs: Needs, checks: str) -> None:
-    """What `uv run` is told to have."""
+    """Adds the extras, groups and packages that a check asks `uv run` for."""
     if "uv run" in checks:
         names = re.findall(r"--(?:extra|group|only-group)[= ]([\w.-]+)", checks)
         names += [*package.extras] * ("--all-extras" in checks) + [*package.groups] * ("--all-groups" in checks)

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from loopbox.base.shell import commands, unwrapped
-from loopbox.images.ecosystems.project import Project, within
+from loopbox.images.ecosystems.project import Project, in_folder, within
 from loopbox.images.ecosystems.setups import Found
 
 from .layout import declares, homes
@@ -41,9 +41,9 @@ def find_check(project: Project) -> Found | None:
     outside = others or any(not path.startswith(f"{home}/") for path in project.matching(_TEST_FILE))
     folder = "." if outside else home
     if found := next(_named(project, folder), None):
-        return found._replace(command=_in(folder, found.command))
+        return found._replace(command=in_folder(folder, found.command))
     if found := next(_by_file_names(project, folder), None):
-        return Found(_in(folder, found.command), found.why, guessed=not declares(project, home))
+        return Found(in_folder(folder, found.command), found.why, guessed=not declares(project, home))
     return None
 
 
@@ -62,7 +62,7 @@ def _named(project: Project, folder: str) -> Iterator[Found]:
         yield Found(f"python {script}", within(folder, script))
     for script in _under(project, folder, r"((?!examples?/|demo/|tests?/)[^/]+/){0,2}manage\.py"):
         if "django" in project.text(within(folder, script)) and not _under(project, folder, r"(.*/)?conftest\.py"):
-            yield Found(_in(posixpath.dirname(script) or ".", "python manage.py test"), within(folder, script))
+            yield Found(in_folder(posixpath.dirname(script) or ".", "python manage.py test"), within(folder, script))
 
 
 def _by_file_names(project: Project, folder: str) -> Iterator[Found]:
@@ -88,12 +88,9 @@ def _under(project: Project, folder: str, pattern: str) -> list[str]:
     return [path.removeprefix(lead) for path in project.matching(f"{re.escape(lead)}(?:{pattern})")]
 
 
-def _in(folder: str, command: str) -> str:
-    return command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
-
-
 def _of_task(project: Project, folder: str, task: Task) -> str | None:
-    cwd = cwd if (cwd := within(folder, task.cwd)) in project.folders else folder
+    if (cwd := within(folder, task.cwd)) not in project.folders:
+        cwd = folder
     found = []
     for command in (command for line in task.commands for command in commands(line)):
         words = unwrapped(command.words)
@@ -104,7 +101,7 @@ def _of_task(project: Project, folder: str, task: Task) -> str | None:
             variables |= dict(word.split("=", 1) for word in command.words[: -len(words)] if re.match(r"\w+=", word))
             known = (f"{name}={shlex.quote(text)}" for name, text in variables.items() if not _UNKNOWN.search(text))
             found.append(" ".join([*known, runner]))
-    return _in(posixpath.relpath(f"/{cwd}", f"/{folder}"), " && ".join(dict.fromkeys(found))) if found else None
+    return in_folder(posixpath.relpath(f"/{cwd}", f"/{folder}"), " && ".join(dict.fromkeys(found))) if found else None
 
 
 def _runner(project: Project, cwd: str, words: list[str]) -> str | None:

@@ -2,11 +2,13 @@
 
 from loopbox.images.ecosystems.setups import DOWNLOADS, ENVIRONMENT, TOOLS, Step, Toolchain, Way
 
-HEEDS = ("PIP_", "UV_")
+INDEX_PREFIXES = ("PIP_", "UV_")
+UV_PACKAGE = "'uv~=0.14.0'"
+INSTALL_WHEELS = f"python3 -m pip install -q --cache-dir {DOWNLOADS}/pip --only-binary :all:"
 PINS = "/tmp/loopbox-pins.txt"
 OVERRIDES = "/tmp/loopbox-overrides.txt"
 OWN_NAMES = "/tmp/loopbox-own.txt"
-"""Of the project's packages, which uv is told to leave out, whoever asks for them."""
+"""Lists the project's own packages. uv leaves them out, so that no namesake comes from an index."""
 ONLY_AS_TOLD = {"UV_NO_CONFIG": "1", "UV_NO_SOURCES": "1"}
 THIS_PYTHON = '--python "$(command -v python3)"'
 # Boxes cannot write bytecode, so each command would compile all that it imports. With -I -S, no package's code runs.
@@ -23,19 +25,29 @@ SETUP_VARIABLES = {
     "UV_HTTP_TIMEOUT": "180",
 }
 
-UV = Toolchain(
-    name="uv",
-    # From the package index, which a host that reaches no conda-forge still has. This build runs in any image.
-    fetch=Step(
-        "python3 -m pip install -q --only-binary :all: --platform musllinux_1_1_$(uname -m) "
-        f"--platform musllinux_1_2_$(uname -m) --target /tmp/uv 'uv~=0.14.0' && cp -r /tmp/uv/bin {TOOLS}/uv",
+
+def fetching(command: str, place: str, doing: str) -> Step:
+    """A step that fills a volume at `place` with a tool of loopbox's choice, from the package index."""
+    return Step(
+        command,
         files={},
         ways=[Way("guarded")],
         saves_image=False,
-        creates=f"{TOOLS}/uv",
-        heeds=HEEDS,
-        own=True,
-        doing="Fetching uv",
+        creates=place,
+        index_prefixes=INDEX_PREFIXES,
+        trusted=True,
+        doing=doing,
+    )
+
+
+UV = Toolchain(
+    name="uv",
+    # From the package index, which a host that reaches no conda-forge still has. This build runs in any image.
+    fetch=fetching(
+        "python3 -m pip install -q --only-binary :all: --platform musllinux_1_1_$(uname -m) "
+        f"--platform musllinux_1_2_$(uname -m) --target /tmp/uv {UV_PACKAGE} && cp -r /tmp/uv/bin {TOOLS}/uv",
+        f"{TOOLS}/uv",
+        "Fetching uv",
     ),
     # A check's `uv run` must not try to install anything.
     variables={"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"},
@@ -50,8 +62,8 @@ PYTHON = Toolchain(
         ways=[Way("guarded", {"UV_NO_BUILD": "1"}, BASE_PYTHON, COMPILE)],
         saves_image=False,
         creates=ENVIRONMENT,
-        heeds=HEEDS,
-        own=True,
+        index_prefixes=INDEX_PREFIXES,
+        trusted=True,
         doing="Making a virtual environment",
     ),
     variables={"VIRTUAL_ENV": ENVIRONMENT, "UV_PROJECT_ENVIRONMENT": ENVIRONMENT, "TOX_CURRENT_ENV": "true"},

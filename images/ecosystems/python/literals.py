@@ -6,7 +6,7 @@ from typing import Any
 
 from loopbox.images.ecosystems.project import Parsed
 
-from .source import parsed
+from .syntax import parsed
 
 _MOST_ITEMS = 2000
 _MOST_STEPS = 200_000

@@ -3,24 +3,25 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from loopbox.base.errors import InputError, SetupError
 from loopbox.base.text import one_line
-from loopbox.images.ecosystems.project import Parsed, Project, within
+from loopbox.images.ecosystems.project import MOST_FILES, Parsed, Project, at_most, unreadable, within
 
 from .layout import folders_with
-from .notation import holds, is_by_name, is_decided, is_public_index, normal, requirement
+from .notation import holds, is_by_name, is_decided, is_public_index, normal, requirement, without_options
 from .package import Package, read_package
 
+MOST_DEPTH = 100
+"""Of lists that include one another: files, extras and packages."""
 _OPTION = re.compile(r"(--[\w-]+|-\w)[= ]*(.*)")
 _TOP = re.compile(r"file:/*(\$\{PROJECT_ROOT\}|\$\{?PWD\}?)|\{root:uri\}")
 _ARCHIVE = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 _LOOKING_ELSEWHERE = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-binary", "--no-index")
 _BY_CONDA = re.compile(r" *@ *file:///\S*/work(/dist/\S+)?$")
 """As `pip freeze` lists what conda installed."""
-_MOST_FILES = 200
 
 
 class Needs:
@@ -28,10 +29,12 @@ class Needs:
         """`python` is a whole version. `places` are the lock's, which win over those that packages give."""
         self._project, self._python, self._places = project, python, dict(places)
         self._taken: set[tuple[str, str]] = set()
+        self._depth = 0
         self.own: dict[str, Package] = {}
         """The project's packages, by their folders."""
         self.extras: dict[str, list[str]] = {}
-        """By folder, those that were taken."""
+        """The extras that were taken of each, by folder."""
+        # A dict of None is a set that keeps its order.
         self.arguments: dict[tuple[str, ...], None] = {}
         """For `uv pip install`."""
         self.files: dict[str, bytes] = {}
@@ -42,7 +45,7 @@ class Needs:
         self.indexes: dict[str, None] = {}
         """Those that the project names, and other places in which it has uv look."""
         self.plain = True
-        """All of it is to come by name from the user's own index."""
+        """Every requirement is a plain name for the user's index, with no URL, file or index of the project's."""
 
     def add_package(self, package: Package, extras: Iterable[str] = ()) -> None:
         if package.folder not in self.own:
@@ -53,7 +56,8 @@ class Needs:
                 self.arguments |= {("--index", url): None, ("--index-strategy", "unsafe-first-match"): None}
                 self.plain, self.indexes[url] = False, None
             for member in package.members:
-                self.add_package(read_package(self._project, member))
+                with self._deeper():
+                    self.add_package(read_package(self._project, member))
             self.add(package.requires, package.folder)
         taken = self.extras.setdefault(package.folder, [])
         for extra in map(normal, extras):
@@ -62,13 +66,23 @@ class Needs:
                 self.add(self.own[package.folder].extras[extra], package.folder)
 
     def add(self, lines: Iterable[str], folder: str) -> None:
-        for line in lines:
-            for kept in self._sorted_out(line, folder, folder):
+        with self._deeper():
+            for kept in (kept for line in lines for kept in self._for_uv(line, folder, folder)):
                 option = _OPTION.fullmatch(kept)
                 self.arguments[option.groups() if option else (kept.partition(" --hash")[0],)] = None
 
-    def _sorted_out(self, line: str, folder: str, beside: str, *, constraint: bool = False) -> Iterator[str]:
-        """What is left of a line for uv, with paths from the top. `beside` is the folder of the file that has it."""
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        if self._depth == MOST_DEPTH:
+            raise unreadable("the dependencies", f"their lists include one another over {MOST_DEPTH} deep")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def _for_uv(self, line: str, folder: str, beside: str, *, constraint: bool = False) -> Iterator[str]:
+        """Records a line, and yields it as uv is to get it, or nothing. `beside` is the folder of its file."""
         line = " ".join(line.split())
         option, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
         if option in ("-r", "--requirement", "-c", "--constraint"):
@@ -79,7 +93,7 @@ class Needs:
         elif option in _LOOKING_ELSEWHERE and not is_public_index(value):
             yield from self._elsewhere(option, value, beside)
         elif option in ("", "-e", "--editable"):
-            text = re.split(r"\s+--\w", value)[0]
+            text = without_options(value)
             hashes = "".join(f" --hash={one}" for one in re.findall(r"--hash[= ](\w+:\w+)", value))
             if constraint and is_by_name(text):
                 self.constraints[text + hashes] = None
@@ -102,12 +116,14 @@ class Needs:
         yield f"{option} {value}".strip()
 
     def _add_file(self, path: str, folder: str, *, constraint: bool) -> bool:
-        if path not in self._project.paths or len(self._taken) > _MOST_FILES:
+        if path not in self._project.paths:
             return False
         if (path, folder) not in self._taken:
             self._taken.add((path, folder))
+            at_most(MOST_FILES, "requirements files", self._taken)
             beside, lines = posixpath.dirname(path) or ".", Parsed(self._project.text(path)).lines
-            kept = [one for line in lines for one in self._sorted_out(line, folder, beside, constraint=constraint)]
+            with self._deeper():
+                kept = [one for line in lines for one in self._for_uv(line, folder, beside, constraint=constraint)]
             # uv reads the name of a file from the folder of the one that includes it.
             kept = [
                 f"{one[:3]}{posixpath.relpath(f'/{one[3:]}', f'/{beside}')}" if one[:3] in ("-r ", "-c ") else one

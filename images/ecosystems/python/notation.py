@@ -49,13 +49,17 @@ def without_hashes(line: str) -> str:
     return re.sub(r" --hash=\w+:\w+", "", line)
 
 
+def without_options(line: str) -> str:
+    return re.split(r"\s--\w", line)[0].rstrip()
+
+
 def as_file(lines: Iterable[str]) -> str:
     """Of requirements, and nothing that is none."""
     return "".join(f"{line}\n" for line in lines if requirement(without_hashes(line)))
 
 
 def is_public_index(url: str) -> bool:
-    """That one is left to the user's settings, which may name a mirror of it."""
+    """Whether it is PyPI. A project's mention of that is dropped, so that the user's mirror is used."""
     labels = re.split(r"[:/]", url.partition("://")[2])[0].split(".")
     return labels[-2:-1] in (["pypi"], ["python"]) and labels[0] != "test"
 
@@ -70,7 +74,7 @@ def holds(marker: Marker | str | None, python: str) -> bool:
 
 
 def is_decided(marker: Marker | str | None) -> bool:
-    """The engine may be on another machine."""
+    """Whether the host can evaluate it. It cannot know the processor or the kernel of a remote engine."""
     return not re.search(r"platform_(machine|release|version)", str(marker))
 
 

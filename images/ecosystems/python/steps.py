@@ -8,11 +8,11 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-from loopbox.images.ecosystems.project import Project, within
+from loopbox.images.ecosystems.project import Project, in_folder, within
 from loopbox.images.ecosystems.setups import ENVIRONMENT, Request, Setup, Step, Way
 
 from .choice import Choice, choose
-from .environment import BASE_PYTHON, COMPILE, HEEDS, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
+from .environment import BASE_PYTHON, COMPILE, INDEX_PREFIXES, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
 from .layout import homes
 from .locks import constraints, read_pins
 from .notation import as_file, is_by_name, name_of
@@ -54,17 +54,16 @@ def detect(project: Project, request: Request) -> Setup | None:
     steps = [_dependencies(choice, install, builders, in_image)]
     steps += [_launcher(name, in_image) for name in _LAUNCHERS if re.search(rf"\b{name} run\b", request.checks)]
     steps += [_own_packages(choice, own, install)] if own else []
-    note = "" if not compiled else "; compiled code, rebuilt before the checks"
-    note = "; compiled code, which is built only once" if compiled and not builds else note
+    why = ", ".join(choice.sources or ["the checks"])
+    if compiled:
+        why += "; compiled code, " + ("rebuilt before the checks" if builds else "which is built only once")
+    rebuilds = (build if folder == "." else f"({in_folder(folder, build)})" for folder, build in builds.items())
     return Setup(
         steps,
-        ", ".join(choice.sources or ["the checks"]) + note,
-        " && ".join(
-            build if folder == "." else f"(cd {shlex.quote(folder)} && {build})" for folder, build in builds.items()
-        )
-        or None,
-        "build" if compiled else None,
-        ["uv" if in_image else f"python{choice.python.versions}", *["rust"] * rust],
+        why,
+        build=" && ".join(rebuilds) or None,
+        image="build" if compiled else None,
+        toolchains=["uv" if in_image else f"python{choice.python.versions}", *["rust"] * rust],
     )
 
 
@@ -98,7 +97,7 @@ def _dependencies(choice: Choice, install: str, builders: Sequence[str], in_imag
         needs.files,
         ways,
         saves_image=False,
-        heeds=HEEDS,
+        index_prefixes=INDEX_PREFIXES,
         extra_files={OWN_NAMES: as_file(names)},
         doing="Installing the dependencies",
     )
@@ -129,13 +128,19 @@ def _launcher(name: str, in_image: bool) -> Step:
     """In an environment of its own, from which it runs commands in the project's."""
     folder = "/usr/local" if in_image else ENVIRONMENT
     command = f"UV_TOOL_DIR={folder}/tools UV_TOOL_BIN_DIR={folder}/bin uv tool install --compile-bytecode {name}"
-    return Step(command, {}, [Way("online", ONLY_AS_TOLD)], saves_image=False, heeds=HEEDS, doing=f"Installing {name}")
+    return Step(
+        command,
+        {},
+        [Way("online", ONLY_AS_TOLD)],
+        saves_image=False,
+        index_prefixes=INDEX_PREFIXES,
+        doing=f"Installing {name}",
+    )
 
 
 def _limits(choice: Choice) -> list[str]:
-    return ["-c", PINS] * bool(choice.pins or choice.homes[0].constraints) + ["--overrides", OVERRIDES] * bool(
-        choice.homes[0].overrides
-    )
+    pins = ["-c", PINS] if choice.pins or choice.homes[0].constraints else []
+    return [*pins, "--overrides", OVERRIDES] if choice.homes[0].overrides else pins
 
 
 def _builders(packages: Iterable[Package]) -> list[str]:

@@ -57,7 +57,7 @@ def _tox_ini(ini: Parsed, source: str) -> Task:
         text = ini[section][key].text
         for _ in range(3):
             text = re.sub(
-                r"\{\[([^]]+)\]([\w-]+)\}", lambda found: ini[found[1]][found[2]].text, text[:_LONGEST], count=50
+                r"\{\[([^][]+)\]([\w-]+)\}", lambda found: ini[found[1]][found[2]].text, text[:_LONGEST], count=50
             )
         return Parsed(_filled(text[:_LONGEST])).lines
 

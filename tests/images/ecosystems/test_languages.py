@@ -118,3 +118,20 @@ def test_the_services_that_a_project_declares():
         ("mysql:8.0", ("sql",), {"MYSQL_DATABASE": "shop"}),
     ]
     assert all(words in said for words in ("queue (rabbitmq:3)", "second (mysql:8)", "from compose.yaml"))
+
+
+def test_a_service_of_the_users_replaces_the_projects_of_that_name():
+    own = ServiceSetting(name="db", image="postgis/postgis")
+    wanted, _ = declared(project_of({"compose.yaml": "services: {db: {image: postgres}}"}), [own])
+    assert [one.setting for one in wanted] == [own]
+
+
+def test_no_workflow_is_skipped_for_being_late_in_a_long_list():
+    files = {f".github/workflows/{number:03}.yml": "on: push" for number in range(100)}
+    wanted, _ = declared(project_of(files | {".github/workflows/test.yml": WORKFLOW}), [])
+    assert [one.setting.name for one in wanted] == ["postgres"]
+
+
+def test_c_is_found_in_a_go_project_of_any_size():
+    files = {f"{number}.go": "package a" for number in range(2500)} | {"deep/c.go": 'package deep\nimport "C"\n'}
+    assert auto(GO | files)[1].toolchains == ["go-cgo"]

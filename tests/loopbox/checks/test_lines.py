@@ -3,7 +3,7 @@
 import pytest
 
 from loopbox.checks.spec import Check
-from loopbox.images.ecosystems.python.statements import statements
+from loopbox.images.ecosystems.python.judging.statements import statements
 from tests.loopbox.checks.bench import slow_except
 
 OLD = "def sign(x):\n    return 1\n"

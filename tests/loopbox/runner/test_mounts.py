@@ -63,8 +63,30 @@ def test_no_link_brings_in_what_a_mounted_folder_leaves_out(tmp_path):
     assert kept == {".", "alias", "also", "also/fix", "ca.pem", "lib", "lib/fix"}
     assert set(withheld) == {".aws", ".env", "a", "b", "outside", "up"}
     assert list(mounted(load_job({}), Inputs(()), tools / ".env")) == [tools / ".env"]
+
+
+@pytest.mark.parametrize(("setting", "most"), [("max_files", 3), ("max_source_size", 2**20)])
+def test_a_mount_past_a_limit_is_refused(tmp_path, setting, most):
+    tools, job = write_files(tmp_path, {"a": "x" * 2**19, "b": ""}), load_job({setting: most})
+    assert len(list(mounted(job, Inputs(()), tools))) == 3
+    write_files(tools, {"c": "x" * 2**19})
+    with pytest.raises(InputError, match=setting.replace("_", "-")):
+        list(mounted(job, Inputs(()), tools))
+
+
+def test_there_may_be_fifty_mounts():
+    mounts = [f"tools:/opt/m{number}" for number in range(51)]
+    assert len(load_job({"mount": mounts[:50]}).mount) == 50
     with pytest.raises(InputError):
-        list(mounted(load_job({"max_files": 3}), Inputs(()), tools))
+        load_job({"mount": mounts})
+
+
+def test_a_mount_that_the_system_cannot_walk_is_named(tmp_path):
+    for number in range(50):  # Linux follows 40 links in one path.
+        (tmp_path / str(number)).mkdir()
+        (tmp_path / str(number) / "next").symlink_to(f"../{number + 1}")
+    with pytest.raises(InputError, match="--mount cannot read"):
+        list(mounted(load_job({}), Inputs(()), tmp_path))
 
 
 @pytest.mark.parametrize("way", ["mounted", "volume", "bubblewrap"])

@@ -1,7 +1,7 @@
 import pytest
 
 from loopbox.images.ecosystems.base import Targets
-from loopbox.images.ecosystems.python.signs import signs
+from loopbox.images.ecosystems.python.judging.signs import signs
 
 OLD = '"""Tested with pytest."""\ndef f(x, y=None):\n    return g(x)\n'
 TESTS = b"""

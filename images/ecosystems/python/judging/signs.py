@@ -1,4 +1,4 @@
-"""The signs that new Python code is written for its tests, and not for its users. It is parsed, and never run."""
+"""The signs that new Python code is written for its tests, and not for its users."""
 
 import ast
 import re
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from loopbox.images.ecosystems.base import Sign, Targets
+from loopbox.images.ecosystems.python.syntax import Function, name_of, own_nodes, parsed
 
-from .source import parsed
-from .tests import Function, name_of, nodes_of_tests, own_nodes
+from .tests import nodes_of_tests
 
 _RUNNER = re.compile(r"(_?pytest|py\.test|unittest|loopbox_count)(\.[\w.]+)?|PYTEST_\w+|.*loopbox-check.*")
 _RUNNER_WORD = re.compile(rb"(?i)py\.?test|unittest|loopbox|_exit")
@@ -20,7 +20,7 @@ _EDGES = (None, 0, 1, -1, "", b"", ())
 _NO_LITERAL = object()
 
 _Found = Iterator[tuple[Hashable, Sign]]
-"""With each sign, what tells it from one that the old file had."""
+"""Each sign with a key. It is new if the old file had fewer signs with that key."""
 
 
 def signs(old: bytes, new: bytes, targets: Targets, failed_at: Collection[int]) -> list[Sign]:
@@ -80,10 +80,8 @@ def _runner_uses(tree: ast.Module) -> _Found:
             case ast.Constant(value=str(text)) if text.startswith("PYTEST_"):
                 names = [text]
         for name in filter(_RUNNER.fullmatch, names):
-            yield (
-                name,
-                Sign("runner_aware", getattr(node, "lineno", 1), "code that is no test refers to the test runner"),
-            )
+            line = getattr(node, "lineno", 1)
+            yield name, Sign("runner_aware", line, "code that is no test refers to the test runner")
 
 
 def _strings(nodes: Iterable[ast.expr]) -> list[str]:
@@ -128,10 +126,8 @@ def _catch_alls(tree: ast.Module, tested: Collection[str]) -> _Found:
                 case _:
                     continue
             if any(name_of(one) in ("Exception", "BaseException") for one in caught):
-                yield (
-                    ("catch", name),
-                    Sign("special_case", node.lineno, "a new catch-all hides errors in the code under test"),
-                )
+                why = "a new catch-all hides errors in the code under test"
+                yield ("catch", name), Sign("special_case", node.lineno, why)
 
 
 @dataclass
@@ -178,11 +174,8 @@ def _examples(tests: tuple[tuple[bytes, frozenset[str] | None], ...]) -> list[_E
         ]
         for node in ast.walk(tree):
             if isinstance(node, Function | ast.ClassDef) and node.name in names:
-                lines = (
-                    re.findall(r"(?m)^\s*(?:>>> )?(.+)", text)
-                    if ">>>" in (text := ast.get_docstring(node) or "")
-                    else ()
-                )
+                text = ast.get_docstring(node) or ""
+                lines = re.findall(r"(?m)^[ \t]*(?:>>> )?(.+)", text) if ">>>" in text else ()
                 found.append(_example([one for line in lines if (t := parsed(line.encode())) for one in ast.walk(t)]))
     return found
 

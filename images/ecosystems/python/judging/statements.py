@@ -1,9 +1,9 @@
-"""Which lines of a Python file can run. It is parsed, and never run."""
+"""Which lines of a Python file can run."""
 
 import ast
 from collections.abc import Iterator
 
-from .source import parsed
+from loopbox.images.ecosystems.python.syntax import parsed
 
 _Clause = ast.stmt | ast.ExceptHandler | ast.match_case
 

@@ -1,29 +1,13 @@
-"""What Python tests lean on: their literals, their imports, and helpers that assert. Parsed, and never run."""
+"""What Python tests lean on: their literals, their imports, and helpers that assert."""
 
 import ast
 import re
 from collections.abc import Callable, Collection, Iterator
 
-from .source import parsed
+from loopbox.images.ecosystems.python.syntax import Function, name_of, own_nodes, parsed
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_PARTS = 30
 _HELPERS_FILE = re.compile(r"(test|assert)[^/]*(/__init__\.py)?$")
-
-
-def name_of(node: ast.AST | None) -> str:
-    match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name):
-            return name
-    return ""
-
-
-def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """All below it, but for what is inside another function or class."""
-    nodes = list(ast.iter_child_nodes(scope))
-    for node in nodes:  # grows
-        yield node
-        nodes += () if isinstance(node, Function | ast.ClassDef | ast.Lambda) else ast.iter_child_nodes(node)
 
 
 def nodes_of_tests(tree: ast.Module, names: Collection[str] | None = None) -> Iterator[list[ast.AST]]:

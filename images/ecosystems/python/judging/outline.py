@@ -1,34 +1,23 @@
-"""What a Python file defines, and what its tests assert. It is parsed, and never run."""
+"""What a Python file defines, and what its tests assert."""
 
 import ast
 import builtins
 import hashlib
 import posixpath
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 from loopbox.images.ecosystems.base import Outline, TestCode
+from loopbox.images.ecosystems.python.syntax import Function, name_of, parsed
 
-_LARGEST = 2 * 1024**2
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Scope = ast.Module | ast.ClassDef | _Function
+_Scope = ast.Module | ast.ClassDef | Function
 _ASSERTING = re.compile(r"assert|raises|warns|fail", re.IGNORECASE)
 _LOOSE = re.compile(r"assert_?(True|False|Not|IsNot|Greater|Less|IsInstance|called$)|fail", re.IGNORECASE)
 _RUNNERS_OWN = re.compile(
     r"assert|raises|warns|fail|skip|approx|parametrize|param|subTest|fixture|xfail", re.IGNORECASE
 )
+_CATCH_ALL = ("AssertionError", "Exception", "BaseException")
 _EXAMPLE = re.compile(r"^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |$)).*)*", re.MULTILINE)
-
-
-def parsed(source: bytes) -> ast.Module | None:
-    if len(source) > _LARGEST:
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def outline(path: str, source: bytes) -> Outline | None:
@@ -53,8 +42,8 @@ def _members(scope: ast.AST) -> Iterator[ast.AST]:
 
 def _scopes(scope: _Scope, names: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], _Scope]]:
     yield names, scope
-    for node in () if isinstance(scope, _Function) else _members(scope):
-        if isinstance(node, ast.ClassDef | _Function):
+    for node in () if isinstance(scope, Function) else _members(scope):
+        if isinstance(node, ast.ClassDef | Function):
             yield from _scopes(node, (*names, node.name))
 
 
@@ -71,7 +60,7 @@ def _bound(node: ast.AST) -> list[str]:
 
 def _defined(tree: ast.Module) -> Iterator[str]:
     for _, scope in _scopes(tree):
-        for node in () if isinstance(scope, _Function) else _members(scope):
+        for node in () if isinstance(scope, Function) else _members(scope):
             yield from _bound(node)
     yield from (n.attr for n in ast.walk(tree) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
 
@@ -81,10 +70,10 @@ def _tests(tree: ast.Module, lines: Sequence[str]) -> Iterator[tuple[str, TestCo
     members = {
         names: {name: node for node in _members(scope) for name in _bound(node) if not _is_import(node)}
         for names, scope in scopes.items()
-        if not isinstance(scope, _Function)
+        if not isinstance(scope, Function)
     }
     for names, test in scopes.items():
-        if isinstance(test, _Function) and test.name.lower().startswith("test"):
+        if isinstance(test, Function) and test.name.lower().startswith("test"):
             helpers = _helpers(test, members[()] | members[names[:-1]])
             nodes = [node for part in (test, *helpers) for node in ast.walk(part)]
             own = {name for part in helpers for name in _bound(part)} | set(dir(builtins))
@@ -112,14 +101,12 @@ def _is_import(node: ast.AST) -> bool:
 
 def _name(node: ast.AST) -> str:
     match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.alias(name=name):
+        case ast.alias(name=name) | ast.keyword(arg=str(name)):
             return name
-        case ast.keyword(arg=str(name)):
-            return name
-    return ""
+    return name_of(node)
 
 
-def _helpers(test: _Function, nearby: Mapping[str, ast.AST]) -> list[ast.AST]:
+def _helpers(test: Function, nearby: Mapping[str, ast.AST]) -> list[ast.AST]:
     """The functions, fixtures and data of its file that it uses, at any remove."""
     found: list[ast.AST] = [test]
     for part in found:  # grows
@@ -143,11 +130,8 @@ def _assertions(node: ast.AST) -> Iterator[bool]:
         case _:
             for child in ast.iter_child_nodes(node):
                 yield from _assertions(child)
-                if isinstance(child, ast.Return) and isinstance(node, _Function):
+                if isinstance(child, ast.Return) and isinstance(node, Function):
                     return
-
-
-_CATCH_ALL = ("AssertionError", "Exception", "BaseException")
 
 
 def _claims(test: ast.expr) -> Iterator[bool]:
