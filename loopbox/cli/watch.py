@@ -26,9 +26,10 @@ def command(
     from loopbox.base.deadline import Cancelled
     from loopbox.base.signals import interruptible
     from loopbox.settings.config import load_job
+    from loopbox.watch.own_output import output_files
     from loopbox.watch.watcher import Timing, watch
 
-    from .watch_view import WatchView, output_files
+    from .watch_view import WatchView
 
     if as_json and as_events:
         raise InputError("--json and --events both write to stdout. Give one.")

@@ -1,13 +1,10 @@
 """What a watch shows: one line while the checks pass, and a run's whole view when they do not."""
 
-import fcntl
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from pathlib import Path
 
 from loopbox.record.events import Busy, Checked, Entry, Started, to_line
 from loopbox.record.receipt import Receipt, to_json
@@ -56,17 +53,3 @@ class WatchView:
             summarise(self._screen if self._as_json or self._as_events else Screen(sys.stdout), receipt)
             if self._as_json:
                 print(json.dumps(json.loads(to_json(receipt))), flush=True)
-
-
-def output_files() -> tuple[Path, ...]:
-    """Where stdout and stderr go. In the watched folder, as with nohup.out, each line would start another run."""
-    found = []
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            if sys.platform == "darwin":
-                name = os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
-            else:
-                name = os.readlink(f"/proc/self/fd/{descriptor}")
-            if os.path.isfile(name):
-                found.append(Path(name))
-    return tuple(found)

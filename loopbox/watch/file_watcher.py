@@ -9,16 +9,16 @@ from loopbox.base import folders
 from loopbox.base.text import one_line
 
 _TICK = 0.1
-_GLANCE = 30.0
-"""Seconds between hints without an event: network disks send none, nor does a folder that was made anew."""
-_GLANCE_WITHOUT_EVENTS = 2.0
+_POLL_SECONDS = 30.0
+"""Between hints without an event: network disks send none, nor does a folder that was made anew."""
+_POLL_SECONDS_WITHOUT_EVENTS = 2.0
 
 
 class FileWatcher:
     """Listens from the moment it is made, and keeps what it hears while nobody asks. Close it."""
 
     def __init__(self, paths: Sequence[Path], warn: Callable[[str], None]) -> None:
-        self._warn, self._glance = warn, _GLANCE if paths else float("inf")
+        self._warn, self._every = warn, _POLL_SECONDS if paths else float("inf")
         self._events = _events(paths) if paths else None
         self._last = time.monotonic()
         self.may_have_changed()
@@ -32,9 +32,9 @@ class FileWatcher:
             try:
                 heard = next(self._events)
             except (OSError, RuntimeError) as error:  # Such as the system's limit on watched folders.
-                self._events, self._glance = None, _GLANCE_WITHOUT_EVENTS
-                self._warn(f"File events fail ({one_line(str(error))}), so files are read every {self._glance:g} s.")
-        if heard or time.monotonic() > self._last + self._glance:
+                self._events, self._every = None, _POLL_SECONDS_WITHOUT_EVENTS
+                self._warn(f"File events fail ({one_line(str(error))}), so files are read every {self._every:g} s.")
+        if heard or time.monotonic() > self._last + self._every:
             self._last = time.monotonic()
             return True
         return False

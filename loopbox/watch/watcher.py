@@ -103,16 +103,16 @@ class _Watch:
         """The state that `--on-green` left the files in, and its run."""
         self._unstarted: RunFolder | None = None
         """The folder of the last run that failed before its first turn. Only the latest is kept."""
-        self._trouble = ""
+        self._last_error = ""
 
     def forever(self) -> None:
         self._act(self._look())
         tick = self._next_tick()
         while True:
-            stirred, backoff = self._files.may_have_changed(), self._backoff
+            hinted, backoff = self._files.may_have_changed(), self._backoff
             self._deadline.check()
             due = time.monotonic() >= (backoff.retry_at if backoff.waiting else tick)
-            if (stirred or due) and self._wake(due):
+            if (hinted or due) and self._wake(due):
                 tick = self._next_tick()
 
     def _next_tick(self) -> float:
@@ -124,15 +124,15 @@ class _Watch:
             state = self._settled()
             if not due and state == self._seen:
                 return False
-            self._trouble = ""
+            self._last_error = ""
             self._act(state)
         except (LoopboxError, OSError, Cancelled) as error:
             self._deadline.check()
-            trouble = "Reading or checking the source took too long." if isinstance(error, Cancelled) else str(error)
-            if due or trouble != self._trouble:
+            text = "Reading or checking the source took too long." if isinstance(error, Cancelled) else str(error)
+            if due or text != self._last_error:
                 wait = self._backoff.after_fault(time.monotonic())
-                self._observer.warn(f"{trouble} Next try in {wait:g} s.")
-            self._trouble = trouble
+                self._observer.warn(f"{text} Next try in {wait:g} s.")
+            self._last_error = text
         return True
 
     def _settled(self) -> _State:
