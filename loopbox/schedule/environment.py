@@ -29,7 +29,7 @@ _ASSIGNMENT = re.compile(
 _REFERENCE = re.compile(r"\$(?:(HOME|PATH)\b|\{(HOME|PATH)\})")
 
 
-def carried() -> dict[str, str]:
+def crontab_variables() -> dict[str, str]:
     """All that the crontab passes on: where loopbox keeps things, so that the job and the shell agree on it."""
     places = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in _PLACES if os.environ.get(name)}
     return {"LOOPBOX_HOME": str(folders.home()), **places}
@@ -71,10 +71,10 @@ def replaced_by(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def rehearse(scheduled: Scheduled) -> list[str]:
+def check_under_cron(scheduled: Scheduled) -> list[str]:
     """Read the job as it will be read under cron. Raises what is wrong with it, and returns what it would lack."""
     here = dict(os.environ)
-    with replaced_by({"HOME": str(Path.home()), "PATH": _CRON_PATH, **carried()}):
+    with replaced_by({"HOME": str(Path.home()), "PATH": _CRON_PATH, **crontab_variables()}):
         os.environ.update(read_env_file(scheduled.env_file))
         job, lacks = scheduled.job(), []
         # A variable may yet reach the job in a way that cannot be seen from here, so a missing one is no error.

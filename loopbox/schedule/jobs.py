@@ -22,7 +22,7 @@ from loopbox.runner.run import Caller
 
 from .cron import next_time
 from .crontab import Installed, block_for, read_table, write_table
-from .environment import carried, read_env_file, rehearse, replaced_by
+from .environment import check_under_cron, crontab_variables, read_env_file, replaced_by
 from .timetable import Scheduled, read_timetable
 
 ScheduleState = Literal["active", "paused", "failing", "running"]
@@ -78,10 +78,10 @@ def sync(file: Path, *, apply: bool) -> CrontabChange:
     warnings: dict[str, list[str]] = {}
 
     def check(job: Scheduled) -> None:
-        for warning in rehearse(job):
+        for warning in check_under_cron(job):
             warnings.setdefault(warning, []).append(job.name)
 
-    block = block_for(file, read_timetable(file, check), carried())
+    block = block_for(file, read_timetable(file, check), crontab_variables())
     old = _put(file, block, apply)
     return CrontabChange(old, block, [f"{one_line(', '.join(names))}: {text}" for text, names in warnings.items()])
 

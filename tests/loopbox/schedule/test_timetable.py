@@ -5,7 +5,7 @@ import pytest
 
 from loopbox.base.errors import InputError
 from loopbox.schedule.cron import next_time, parse_time
-from loopbox.schedule.environment import read_env_file, rehearse
+from loopbox.schedule.environment import check_under_cron, read_env_file
 from loopbox.schedule.timetable import read_timetable
 
 FIELDS = {"cron": "0 3 * * *", "task": "Fix", "max-turns": 7}
@@ -23,7 +23,7 @@ SPELLINGS = {
 
 def read(path, text):
     path.write_text(text)
-    return read_timetable(path, rehearse)
+    return read_timetable(path, check_under_cron)
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
