@@ -69,7 +69,7 @@ def run_jobs(jobs: JobList, out: Path, rules: BatchRules, deadline: Deadline, ob
         _run_workers(batch, rules.workers or executor.workers)
         result = _result(batch, deadline)
         try:
-            batch.publish()
+            batch.write_results()
             folder.mark(name, len(jobs.listed), result.stopped)
         except OSError as error:
             remedy = "Nothing is lost: mend that, then run the batch again."
@@ -137,7 +137,7 @@ def _catch_up(batch: Batch, deadline: Deadline) -> None:
         tracker.total, tracker.expected = tracker.total + 1, tracker.expected + (state != "kept")
         if state == "stale" and (last := folder.journal.last(listed.id)):
             batch.outdated[listed.id] = last.run
-    batch.publish()
+    batch.write_results()
 
 
 def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules, staleness: Staleness) -> dict[str, Attempt]:
@@ -148,15 +148,11 @@ def _renamed(folder: BatchFolder, jobs: JobList, rules: BatchRules, staleness: S
     unclaimed = {attempt.inputs: attempt.job for attempt in folder.journal if attempt.job not in ids}
     for listed in jobs.listed:
         if unclaimed and not listed.has_own_id and listed.id not in folder.journal:
-            old = unclaimed.pop(_digest(jobs, listed, rules, staleness), None)
+            job = jobs.job(listed)
+            old = unclaimed.pop(staleness.inputs(job, inputs_of(job, rules)), None)
             if old is not None and (attempt := folder.journal.last(old)):
                 found[listed.id] = attempt.model_copy(update={"job": listed.id, "was": old})
     return found
-
-
-def _digest(jobs: JobList, listed: ListedJob, rules: BatchRules, staleness: Staleness) -> str:
-    job = jobs.job(listed)
-    return staleness.inputs(job, inputs_of(job, rules))
 
 
 def _run_workers(batch: Batch, workers: int) -> None:
@@ -183,7 +179,8 @@ def _result(batch: Batch, deadline: Deadline) -> BatchResult:
     for listed, attempt in batch.results():
         if receipt := attempt.chosen.receipt:
             counts[outcome_of(receipt)] += 1
-            status = max(status, receipt.exit_status * batch.rules.takes(listed.id))
+            if batch.rules.takes(listed.id):
+                status = max(status, receipt.exit_status)
             if receipt.succeeded and receipt.checks.proof:
                 proofs[receipt.checks.proof] += 1
     counts["not_run"] = jobs - counts.total()

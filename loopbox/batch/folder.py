@@ -81,7 +81,7 @@ class WritableBatchFolder(BatchFolder):
             with self._lock:
                 append_line(self.path / RESULTS, line)
 
-    def publish(self, results: Iterable[tuple[ListedJob, Attempt]], *, with_predictions: bool) -> None:
+    def write_results(self, results: Iterable[tuple[ListedJob, Attempt]], *, with_predictions: bool) -> None:
         """Make the results, the table, the patches and the predictions say exactly this."""
         patches = set[str]()
         with ExitStack() as stack:

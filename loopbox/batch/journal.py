@@ -45,7 +45,7 @@ class Attempt(BaseModel):
 
     @property
     def succeeded(self) -> bool:
-        """Whether the job has a result that did."""
+        """Whether the chosen attempt did."""
         receipt = self.chosen.receipt
         return bool(receipt and receipt.succeeded)
 

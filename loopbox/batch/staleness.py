@@ -30,8 +30,7 @@ from .validation import inputs_of
 
 _CIRCUMSTANCES = having(Trait.CIRCUMSTANCE)
 _LIMITS = [name for name, setting in SETTINGS.items() if setting.tighter is min]
-_LOOKING = 600
-"""Seconds to see whether a source has changed."""
+_SECONDS_FOR_A_SOURCE = 600
 _COUNTED_BY_CONTENT = set(having(Trait.PATH)) - set(having(Trait.PROJECT))
 
 
@@ -42,12 +41,12 @@ def inputs_digest(job: Job, inputs: Inputs, mounts: str = "", *, as_first_releas
     """
     changed = job.model_dump(exclude_defaults=True, exclude={*_CIRCUMSTANCES, *_COUNTED_BY_CONTENT})
     settings = {name: value for name, value in storable(job).items() if name in changed}
-    if as_first_release:  # Its default was another.
+    if as_first_release:  # The default of `max_turns` was 25 in release 0.1.
         settings.pop("max_turns", None)
         settings |= {} if job.max_turns == 25 else {"max_turns": job.max_turns}
-    if len(job.setup) == 1:  # Format 1 digests a single command as text.
+    if len(job.setup) == 1:  # Release 0.1 digested the one command as text.
         settings["setup"] = job.setup[0]
-    if job.repo_in_image and (job.ref or "").endswith("?"):  # Nor has it an instance's own branch.
+    if job.repo_in_image and (job.ref or "").endswith("?"):  # Release 0.1 did not look for an instance's branch.
         del settings["ref"]
     files = [path for path in hidden_paths(inputs.checks, None) for path in (path, *sorted(path.rglob("*")))]
     if job.image and os.path.isabs(job.image):
@@ -102,8 +101,8 @@ class Staleness:
     def __init__(self, folder: BatchFolder, rules: BatchRules, jobs: JobList, deadline: Deadline) -> None:
         self._folder, self._rules, self._deadline = folder, rules, deadline
         self.exclude = (folder.path, *([jobs.file] if jobs.file else []))
-        """Out of every copy: else each result, or an edit to one job, would change the source of all."""
-        self._remembered = lru_cache(1024)(lambda source: source_state(source, Deadline(_LOOKING, deadline)))
+        """Left out of every copy. Otherwise each result, or an edit to one job, would change the source of all."""
+        self._state_of = lru_cache(1024)(lambda source: source_state(source, Deadline(_SECONDS_FOR_A_SOURCE, deadline)))
         self._mounts: dict[str, str] = {}
 
     def inputs(self, job: Job, inputs: Inputs, *, afresh: bool = False, as_first_release: bool = False) -> str:
@@ -129,20 +128,20 @@ class Staleness:
         if last is None:
             return "new"
         if last.run and (
-            self._job_moved(last, job, inputs) or (look_at_source and self._source_moved(last, job, inputs))
+            self._job_changed(last, job, inputs) or (look_at_source and self._source_changed(last, job, inputs))
         ):
             return "stale"
         return "resume" if self._resumable(last) else self._rules.state_after(last)
 
-    def _job_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
+    def _job_changed(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         if last.inputs == self.inputs(job, inputs):
             return False
         went_well = last.succeeded or (last.receipt and not last.receipt.exit_status)
         if went_well and (started := self._started(last)) and (earlier := _before_raising(job, started)) != job:
-            return self._job_moved(last, earlier, inputs_of(earlier, self._rules))
+            return self._job_changed(last, earlier, inputs_of(earlier, self._rules))
         return self._is_sealed(last) or last.inputs != self.inputs(job, inputs, as_first_release=True)
 
-    def _source_moved(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
+    def _source_changed(self, last: Attempt, job: Job, inputs: Inputs) -> bool:
         """A source that cannot be reached today takes no finished result away."""
         sources = self._sources(job, inputs)
         today = [self._digest_of(source) if last.source else None for source in sources]
@@ -151,7 +150,7 @@ class Staleness:
         return self._is_sealed(last) or last.source != self._digest_of(replace(sources[0], as_first_release=True))
 
     def _is_sealed(self, last: Attempt) -> bool:
-        """Release 0.1, which copied other files and so digested others, sealed no run."""
+        """A run without a seal is from release 0.1, whose digests were made differently."""
         return bool((started := self._started(last)) and started.seal)
 
     def _started(self, last: Attempt) -> Started | None:
@@ -162,7 +161,7 @@ class Staleness:
 
     def _digest_of(self, source: Source) -> str | None:
         try:
-            return self._remembered(source)
+            return self._state_of(source)
         except (LoopboxError, Cancelled):
             self._deadline.check()
             return None

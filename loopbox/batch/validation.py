@@ -56,7 +56,7 @@ def validate(
 
     def check(listed: ListedJob) -> None:
         job = jobs.job(listed)
-        _check_subject(job, rules)
+        _check_subject(job)
         if first_time("settings", repr([item for item in listed.own.items() if item[0] not in _OF_THE_PROJECT])):
             found.engines.add(job.engine)
             _check_settings(job, rules)
@@ -67,7 +67,7 @@ def validate(
         endpoint = repr([listed.own.get(name) for name in _OF_THE_ENDPOINT])
         if first_time("model", _scripted(job), bool(job.proposal), rules.cost_cap(job), endpoint):
             for error in _endpoint_errors(job, rules, jobs):
-                _weigh(error, found.warnings, rules, dry=dry)
+                _raise_or_warn(error, found.warnings, rules, dry=dry)
 
     for listed in _chosen(jobs, rules):
         deadline.check()
@@ -101,13 +101,11 @@ def _chosen(jobs: JobList, rules: BatchRules) -> list[ListedJob]:
     return [listed for listed in jobs.listed if rules.takes(listed.id)]
 
 
-def _check_subject(job: Job, rules: BatchRules) -> None:
+def _check_subject(job: Job) -> None:
     if not (proposal := job.proposal):
         if not job.task.strip():
             raise InputError("the job has no `task`. Give it one, or give all jobs one with --task.")
         return
-    if rules.ray:
-        raise InputError("a `patch` or `from` does not travel with --ray. Verify it on this machine.")
     if not (job.check or job.checks_file):
         raise InputError("there is nothing to verify it with. Add --auto, --check or --checks-file.")
     if proposal.ref:
@@ -137,7 +135,7 @@ def _scripted(job: Job) -> bool:
 def _endpoint_errors(job: Job, rules: BatchRules, jobs: JobList) -> Iterator[InputError]:
     """For each model that the job may ask."""
     stronger = [rules.escalated(job)] if rules.escalate and not job.proposal else []
-    for asking in [job] * (not _scripted(job)) + stronger:
+    for asking in stronger if _scripted(job) else [job, *stronger]:
         try:
             check_endpoint(endpoint_of(asking))
             if cap := rules.cost_cap(job):
@@ -156,7 +154,7 @@ def _no_price(job: Job, rules: BatchRules) -> InputError:
     )
 
 
-def _weigh(error: InputError, warnings: list[str], rules: BatchRules, *, dry: bool) -> None:
+def _raise_or_warn(error: InputError, warnings: list[str], rules: BatchRules, *, dry: bool) -> None:
     """A price is the same everywhere. A key may be missing in a dry run, and on a cluster only the nodes have one."""
     if error.setting == "prices" or not (dry or rules.ray):
         raise error

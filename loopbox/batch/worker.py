@@ -65,8 +65,9 @@ class Batch:
     outdated: dict[str, str] = field(default_factory=dict)
     """Stale jobs, and the runs that no longer answer them. The journal keeps those until new ones start."""
 
-    def publish(self) -> None:
-        self.folder.publish(self.results(), with_predictions=any(listed.is_instance for listed in self.jobs.listed))
+    def write_results(self) -> None:
+        has_instances = any(listed.is_instance for listed in self.jobs.listed)
+        self.folder.write_results(self.results(), with_predictions=has_instances)
 
     def results(self) -> Iterator[tuple[ListedJob, Attempt]]:
         for listed in self.jobs.listed:
@@ -85,7 +86,7 @@ class JobWorker:
         self._batch, self._listed = batch, listed
         self._last = batch.folder.journal.last(listed.id)
         self._has_new_result = False
-        self._seen = 0.0
+        self._cost_so_far = 0.0
         """What the events of the current run say it has spent."""
 
     def work(self) -> None:
@@ -153,11 +154,11 @@ class JobWorker:
             "source": batch.staleness.source(job, inputs),
         }
         same = last and {"inputs": last.inputs, "source": last.source} == digests
-        goes_on = state == "next" or (state != "retry" and same)
-        best = last.as_best() if last and goes_on else None
+        keeps_its_best = state == "next" or (state != "retry" and same)
+        best = last.as_best() if last and keeps_its_best else None
 
         def begun(folder: RunFolder) -> None:
-            self._seen = 0
+            self._cost_so_far = 0
             self._replace(run=folder.path.name, number=number, escalated=escalated, best=best, **digests)
 
         inputs = inputs_of(to_run, batch.rules) if escalated else inputs
@@ -168,7 +169,7 @@ class JobWorker:
         last = self._last
         if not (last and last.receipt and (folder := self._batch.folder.run_of(last))):
             return None
-        self._seen = last.receipt.usage.cost_usd or 0
+        self._cost_so_far = last.receipt.usage.cost_usd or 0
         self._record(last.model_copy(update={"receipt": None}))
         try:
             return self._batch.executor.resume(folder, job, caller)
@@ -184,7 +185,7 @@ class JobWorker:
         batch, event = self._batch, entry.event
         batch.observer.tracker.observe(self._listed.id, event)
         if usage := usage_in(event):
-            self._seen += usage.cost_usd or 0
+            self._cost_so_far += usage.cost_usd or 0
             batch.check_spend()
             if usage.cost_usd is None and batch.rules.max_total_cost:
                 remedy = "Give `prices` in a --config file (0 for a free model), then run the batch again."
@@ -203,7 +204,7 @@ class JobWorker:
                 self._batch.observer.notice(f"{self._listed.id} keeps the patch that passed. {why}")
                 return
         self._batch.observer.tracker.start(self._listed.id, 1)
-        self._seen = 0
+        self._cost_so_far = 0
         self._replace(inputs="")
         self._end(_never_ran(job, why))
 
@@ -217,7 +218,7 @@ class JobWorker:
     def _end(self, receipt: Receipt) -> Attempt:
         assert self._last
         attempt = self._last.ended(receipt)
-        if (lost := self._seen - (receipt.usage.cost_usd or 0)) > 1e-7:  # With a node that died.
+        if (lost := self._cost_so_far - (receipt.usage.cost_usd or 0)) > 1e-7:  # It was spent on a node that died.
             attempt = attempt.model_copy(update={"spent_before": (attempt.spent_before or 0) + lost})
         self._record(attempt)
         self._has_new_result = True

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,7 @@ from loopbox.base.errors import InputError
 
 from .options import EVERY, AsJson, ConfigFile, Flags, with_settings
 
-_BATCH = "Batch"
-
-
-def _option(*names: str, metavar: str | None = None, help: str) -> object:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=_BATCH, show_default=False)
+_option = partial(typer.Option, rich_help_panel="Batch", show_default=False)
 
 
 @with_settings(("task", *EVERY))

@@ -55,6 +55,28 @@ def verify_patch(
 
     `name` is that of the patch's file, or says where the branch is from. `begun` is told the run's folder first.
     """
+    job = job_to_verify(job, data, ref, uncommitted=uncommitted)
+    own_work = _read_work(job, caller) if uncommitted else None
+    if own_work:
+        job = job.model_copy(update={"ref": own_work.commit})
+
+    def work(stage: Stage) -> Stop:
+        if own_work:
+            patch = _patch_of_work(run, stage, own_work)
+        else:
+            patch = _adopted(
+                run, stage, diff_of_branch(run, ref, stage.deadline) if ref else data or b"", exact=bool(ref)
+            )
+        return judged_as_it_is(run, stage, patch)
+
+    judged = UNCOMMITTED if own_work else name or f"branch {ref}" if ref else f"patch {name}" if name else None
+    with new_run(job, caller, "verify", judged=judged) as run:
+        begun(run.folder)
+        return carry_out(run, work)
+
+
+def job_to_verify(job: Job, data: bytes | None, ref: str | None, *, uncommitted: bool = False) -> Job:
+    """Refuses bad input."""
     if (data is not None) + bool((ref or "").strip()) + uncommitted != 1:
         raise InputError("Name what to verify: one of --patch FILE, --from REF and --uncommitted.")
     if data is not None and not as_written(data).strip():
@@ -66,21 +88,7 @@ def verify_patch(
         check_branch(Source(job.repo), ref)
         if not (job.ref or job.repo_in_image):  # What lies uncommitted in the checkout is no part of either branch.
             job = job.model_copy(update={"ref": "HEAD"})
-    own_work = _read_work(job, caller) if uncommitted else None
-    if own_work:
-        job = job.model_copy(update={"ref": own_work.commit})
-
-    def work(stage: Stage) -> Stop:
-        if own_work:
-            patch = _patch_of_work(run, stage, own_work)
-        else:
-            patch = _patch_of_branch(run, stage, ref) if ref else _patch_as_given(run, stage, data or b"")
-        return judged_as_it_is(run, stage, patch)
-
-    judged = UNCOMMITTED if own_work else name or f"branch {ref}" if ref else f"patch {name}" if name else None
-    with new_run(job, caller, "verify", judged=judged) as run:
-        begun(run.folder)
-        return carry_out(run, work)
+    return job
 
 
 def judged_as_it_is(run: Run, stage: Stage, patch: Patch) -> Stop:
@@ -109,19 +117,25 @@ def _patch_of_work(run: Run, stage: Stage, work: Uncommitted) -> Patch:
     return patch
 
 
-def _patch_as_given(run: Run, stage: Stage, data: bytes) -> Patch:
-    skipped: list[Skipped] = []
-    patch = stage.baseline.adopt(data, max_bytes=run.job.max_patch_size, deadline=stage.deadline, skip=skipped.append)
+def _adopted(run: Run, stage: Stage, data: bytes, *, exact: bool) -> Patch:
+    """`exact` is for a diff that git wrote against this very baseline."""
+    skipped, most = list[Skipped](), run.job.max_patch_size
+    patch = stage.baseline.adopt(data, exact=exact, max_bytes=most, deadline=stage.deadline, skip=skipped.append)
     for kind, warning in _NOT_JUDGED.items():
         if lines := [item.line for item in skipped if item.kind == kind]:
             run.emit(Remark(warning.format(listed(lines))))
     return patch
 
 
-def _patch_of_branch(run: Run, stage: Stage, ref: str) -> Patch:
+def diff_of_branch(run: Run, ref: str, deadline: Deadline) -> bytes:
     job, origin = run.job, run.ledger.origin
     most, onto = job.max_patch_size, origin.commit if origin and not job.repo_in_image else None
-    branch = diff_from(source_of(job, run.inputs), ref, stage.deadline, onto=onto, max_bytes=most)
+    branch = diff_from(source_of(job, run.inputs), ref, deadline, onto=onto, max_bytes=most)
     if branch.outside:
         run.emit(Remark(f"Not judged, since it is outside --repo: what the branch does to {listed(branch.outside)}."))
-    return stage.baseline.adopt(branch.data, exact=True, max_bytes=most, deadline=stage.deadline)
+    return branch.data
+
+
+def judge_diff(run: Run, data: bytes, *, exact: bool) -> Receipt:
+    """Carry out a verification that the caller has opened."""
+    return carry_out(run, lambda stage: judged_as_it_is(run, stage, _adopted(run, stage, data, exact=exact)))

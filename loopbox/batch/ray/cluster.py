@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -23,15 +23,16 @@ from loopbox.base.errors import InputError, SandboxError
 from loopbox.base.text import one_line, readable
 from loopbox.base.tree import remove_tree
 from loopbox.batch.executors import Begun, circumstances
-from loopbox.record.events import Copied, Entry, Inputs, Stopped
+from loopbox.record.events import Copied, Entry, Event, Inputs, Stopped
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder, append
 from loopbox.runner.inputs import source_of
 from loopbox.runner.mounts import kept_mounts
 from loopbox.runner.provenance import confined, is_own, require_plain_files
 from loopbox.runner.run import Caller, new_run
+from loopbox.runner.verify import diff_of_branch, job_to_verify, read_patch
 from loopbox.settings.config import Options
-from loopbox.settings.job import Job
+from loopbox.settings.job import Job, Proposal
 from loopbox.workspaces.baseline import Baseline
 
 from .parcels import parcels, pieces, unpack
@@ -102,11 +103,23 @@ class RayExecutor:
         self.workers = max(1, int(ray.cluster_resources().get("CPU", 0)))
 
     def start(self, job: Job, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
+        if job.proposal:
+            return self._verify(job, job.proposal, inputs, caller, begun)
         with new_run(job.model_copy(update={"secret": ()}), caller, inputs=inputs) as run:
             begun(run.folder)
-            _keep_mounts(run.folder, job, inputs, caller)
-            _record(run.folder, job, inputs, caller)
+            _copy_from_host(run.folder, job, inputs, caller, run.emit)
         return self._send(run.folder, inputs, circumstances(job), caller)
+
+    def _verify(self, job: Job, proposal: Proposal, inputs: Inputs, caller: Caller, begun: Begun) -> Receipt:
+        patch, ref = proposal.patch, proposal.ref
+        diff = read_patch(patch, job.max_patch_size) if patch else None
+        job, judged = job_to_verify(job, diff, ref), f"patch {patch.name}" if patch else f"branch {ref}"
+        with new_run(job.model_copy(update={"secret": ()}), caller, "verify", inputs, judged=judged) as run:
+            begun(run.folder)
+            _copy_from_host(run.folder, job, inputs, caller, run.emit)
+            if ref:
+                diff = diff_of_branch(run, ref, Deadline(job.max_seconds, caller.deadline))
+        return self._send(run.folder, inputs, circumstances(job), caller, diff=diff, exact=bool(ref))
 
     def resume(self, folder: RunFolder, job: Job, caller: Caller) -> Receipt:
         """A node trusts what it is sent, so a run from elsewhere is judged here."""
@@ -119,11 +132,18 @@ class RayExecutor:
                 allowed = confined(folder, ledger, stored, changes, job.model_dump())
                 changes |= {name: value for name, value in allowed.items() if value != stored.get(name)}
             if not ledger.origin:
-                _keep_mounts(folder, job, ledger.started.inputs, caller)
-                _record(folder, job, ledger.started.inputs, caller)
+                with folder.appending() as trace:
+                    _copy_from_host(
+                        folder,
+                        job,
+                        ledger.started.inputs,
+                        caller,
+                        lambda event: append(trace, Entry(time.time(), event)),
+                    )
         return self._send(folder, ledger.started.inputs, changes, caller)
 
-    def _send(self, folder: RunFolder, inputs: Inputs, changes: Options, caller: Caller) -> Receipt:
+    def _send(self, folder: RunFolder, inputs: Inputs, changes: Options, caller: Caller, **subject: Any) -> Receipt:
+        """`subject` has the fields of a request that say what to verify."""
         changes = {name: value for name, value in changes.items() if name != "repo"}  # It may hold a login.
         hidden = (
             pieces(file.source, hidden_name(number, place))
@@ -132,8 +152,9 @@ class RayExecutor:
         )
         with folder.held():
             loose = chain(pieces(folder.path, folder.path.name, lambda path: travels(folder, path)), *hidden)
+            stored = [ray.put(parcel) for parcel in parcels(loose)]
             # By reference, since a task's own arguments are part of its record in Ray.
-            request = ray.put(RunRequest(folder.path.name, changes, [ray.put(parcel) for parcel in parcels(loose)]))
+            request = ray.put(RunRequest(folder.path.name, changes, stored, **subject))
             response = self._await(self._task.remote(request, self._mailbox), folder.path.name, caller)
             for entry in response.events:
                 caller.listen(entry)
@@ -173,25 +194,14 @@ class RayExecutor:
         return response
 
 
-def _keep_mounts(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:
-    """Before the run is sent: a node would look for them on its own disk."""
-
-    def say(text: str) -> None:
-        with folder.appending() as trace:
-            append(trace, Entry(time.time(), Remark(text)))
-
+def _copy_from_host(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller, emit: Callable[[Event], None]) -> None:
+    """The mounts and the source, which a node would look for on its own disk."""
     folder.scratch.mkdir(exist_ok=True)
-    kept_mounts(job, folder, inputs, caller.exclude, caller.deadline, say)
-
-
-def _record(folder: RunFolder, job: Job, inputs: Inputs, caller: Caller) -> None:
-    if job.repo_in_image:
-        return
-    remove_tree(folder.baseline)
-    source = source_of(job, inputs, caller.exclude)
-    _, origin = Baseline.record(source, folder.baseline, Deadline(job.max_seconds, caller.deadline))
-    with folder.appending() as trace:
-        append(trace, Entry(time.time(), Copied(origin)))
+    kept_mounts(job, folder, inputs, caller.exclude, caller.deadline, lambda text: emit(Remark(text)))
+    if not job.repo_in_image:
+        remove_tree(folder.baseline)
+        source = source_of(job, inputs, caller.exclude)
+        emit(Copied(Baseline.record(source, folder.baseline, Deadline(job.max_seconds, caller.deadline))[1]))
 
 
 def _store_response(folder: RunFolder, response: RunResponse) -> None:

@@ -24,12 +24,13 @@ from loopbox.record.events import Busy, Entry, Inputs, Resumed, Stopped
 from loopbox.record.store import RunFolder
 from loopbox.runner.lifecycle import work_on
 from loopbox.runner.run import Caller, resumed_run
+from loopbox.runner.verify import judge_diff
 from loopbox.settings.config import Options
 
 from .parcels import Parcel, pieces, unpack
 
 EXCHANGE_SECONDS = 0.25
-"""Seconds between two exchanges with the mailbox."""
+"""Between two exchanges with the mailbox."""
 _FORWARDED = (Resumed, Busy, Remark, Replied, Called, Returned, Compacted, Stopped)
 
 
@@ -39,6 +40,10 @@ class RunRequest:
     changes: Options = field(repr=False)
     parcels: list[Any] = field(repr=False)
     """References to the run's folder, and to the hidden files of its checks."""
+    diff: bytes | None = field(default=None, repr=False)
+    """What is to be verified, if no agent is to work."""
+    exact: bool = False
+    """Git wrote that diff, for a branch."""
     version: str = __version__
 
 
@@ -115,9 +120,16 @@ def run_on_node(request: RunRequest, mailbox: Any) -> RunResponse:
         came = {path: _version(path) for path in folder.baseline.rglob("*") if path.is_file()}
         try:
             caller = Caller(client.deadline, client.listen, pause=client)
-            with resumed_run(folder, request.changes, caller, trust=True) as run:  # The driver has judged it.
-                run.ledger.started, began = replace(run.ledger.started, inputs=_moved(run.inputs, task_folder)), True
-                work_on(run)
+            # It is trusted, since the driver has judged it.
+            with resumed_run(folder, request.changes, caller, trust=True, needs_model=request.diff is None) as run:
+                run.ledger.started, began = (
+                    replace(run.ledger.started, inputs=_with_hidden_files_in(run.inputs, task_folder)),
+                    True,
+                )
+                if request.diff is None:
+                    work_on(run)
+                else:
+                    judge_diff(run, request.diff, exact=request.exact)
         except InputError as error:
             return RunResponse(refusal=str(error), node_unfit=not began)
         files = list(pieces(folder.path, request.run, lambda p: travels(folder, p) and came.get(p) != _version(p)))
@@ -135,7 +147,7 @@ def hidden_name(check: int, file: int) -> str:
     return f"hidden/{check}/{file}"
 
 
-def _moved(inputs: Inputs, task_folder: Path) -> Inputs:
+def _with_hidden_files_in(inputs: Inputs, task_folder: Path) -> Inputs:
     checks = []
     for number, check in enumerate(inputs.checks):
         places = [task_folder / hidden_name(number, place) for place in range(len(check.files))]

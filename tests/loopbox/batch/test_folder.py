@@ -104,7 +104,7 @@ def test_a_format_1_batch_is_neither_stale_nor_redone(tmp_path, engine):
 
 def test_a_format_1_batch_loses_the_patch_of_a_job_that_left(tmp_path):
     with writing_to(Path(shutil.copytree(FORMAT_1, tmp_path / "out")), print) as folder:
-        folder.publish([], with_predictions=False)
+        folder.write_results([], with_predictions=False)
     assert contents(tmp_path / "out/patches") == {}
 
 

@@ -33,7 +33,7 @@ from tests.loopbox.batch.fleet import (
 )
 from tests.support.cli import loopbox, start, wait_until
 from tests.support.needs import missing
-from tests.support.repos import fingerprint, write_files
+from tests.support.repos import fingerprint, git, write_files
 from tests.support.server import Server, stall, use
 
 KEY = "key-that-only-the-nodes-have"
@@ -126,6 +126,26 @@ def test_a_cluster_gives_the_local_results_through_an_interrupt_and_a_lost_node(
     assert "+fixed" in loopbox("diff", out / "runs" / runs["a"]).stdout
     assert not copies(out)
     wait_until(lambda: not containers(engine, out))
+
+
+@pytest.mark.slow
+def test_a_cluster_verifies_patches_and_branches_as_this_machine_does(tmp_path, image):
+    app = project(tmp_path / "app")
+    for branch in ("fixed", "wrong"):
+        git(app, "switch", "-qc", branch, "main")
+        git(write_files(app, {"state": f"{branch}\n"}), "commit", "-qam", branch)
+        (tmp_path / f"{branch}.diff").write_text(git(app, "diff", "main"))
+    git(app, "switch", "-q", "main")
+    (tmp_path / "unfit.diff").write_text(git(app, "diff", "wrong", "fixed"))
+    rows = [*({"patch": f"{name}.diff"} for name in ("fixed", "wrong", "unfit")), {"id": "branch", "from": "fixed"}]
+    command = ("batch", write_jobs(tmp_path / "jobs.jsonl", *rows), "--repo", app, "--check", CHECK)
+    local, out = tmp_path / "local", tmp_path / "out"
+    loopbox(*command, "--out", local)
+    with two_nodes() as nodes, start(*command, "--out", out, "--ray", nodes.address, env=nodes.env) as process:
+        said = process.communicate(timeout=300)
+    assert [row["outcome"] for row in results(out).values()] == ["passed", "failed", "error", "passed"], said
+    assert endings(out) == endings(local)
+    assert fingerprint(out / "patches") == fingerprint(local / "patches")
 
 
 def test_what_cannot_work_on_a_cluster_is_refused_at_once(tmp_path):
