@@ -4,8 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import typer
-
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import LoopboxError
 from loopbox.base.signals import interruptible
@@ -13,6 +11,7 @@ from loopbox.base.text import count, one_line
 from loopbox.batch.branches import Base, Branch, make_branch, plan_branches
 
 from .apply_view import show_review, unlike_checked
+from .question import agreed
 from .screen import Part, Screen
 
 UNCHECKED_HINT = " If it had no checks, add --allow-unchecked."
@@ -41,8 +40,7 @@ def apply_batch(
     if dry_run:
         screen.line("This was a dry run. Nothing was committed.")
         planned, wanted = [branch for branch in planned if branch not in wanted], []
-    if wanted and not (yes or (sys.stdin.isatty() and typer.confirm("Commit these?", err=True))):
-        screen.line("Nothing was committed. To commit these, add --yes.")
+    if wanted and not (yes or agreed(screen, "committed")):
         wanted = []
     with interruptible() as deadline:
         for branch in wanted:

@@ -8,6 +8,7 @@ from loopbox.base.errors import InputError, LoopboxError, SandboxError
 from loopbox.base.text import count
 from loopbox.base.units import parse_seconds, size_text
 
+from .question import agreed
 from .screen import Screen
 
 
@@ -50,8 +51,7 @@ def command(
             screen.line("Nothing to remove.")
             return
         screen.table(["SIZE", "WHAT"], [["" if g.size is None else size_text(g.size), g.what] for g in found])
-        if not yes and not (sys.stdin.isatty() and typer.confirm("Remove these?")):
-            screen.line("Nothing was removed. To remove these, add --yes.")
+        if not (yes or agreed(screen, "removed")):
             return
         for item in found:
             try:

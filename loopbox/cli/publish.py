@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,8 @@ from loopbox.base.errors import InputError
 
 from .options import AllowUnchecked, AsJson, ConfigFile, RunHere, Trust
 
-_PULL = "Pull request"
-
-
-def _option(*names: str, metavar: str | None = None, help: str, panel: str | None = None) -> object:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+_option = partial(typer.Option, show_default=False)
+_of_pull = partial(_option, rich_help_panel="Pull request")
 
 
 def command(
@@ -23,19 +21,16 @@ def command(
     remote: Annotated[str | None, _option(metavar="NAME|URL", help="Where to push, if not to origin.")] = None,
     push_only: Annotated[bool, _option("--push-only", help="Push the branch, and ask no forge.")] = False,
     message: Annotated[str | None, _option("--message", "-m", metavar="TEXT", help="Of the commit.")] = None,
-    title: Annotated[
-        str | None, _option(metavar="TEXT", help="By default, the task's first line.", panel=_PULL)
-    ] = None,
-    draft: Annotated[bool, _option("--draft", help="Open it as a draft.", panel=_PULL)] = False,
-    label: Annotated[list[str] | None, _option(metavar="NAME", help="Add a label. Repeatable.", panel=_PULL)] = None,
+    title: Annotated[str | None, _of_pull(metavar="TEXT", help="By default, the task's first line.")] = None,
+    draft: Annotated[bool, _of_pull("--draft", help="Open it as a draft.")] = False,
+    label: Annotated[list[str] | None, _of_pull(metavar="NAME", help="Add a label. Repeatable.")] = None,
     reviewer: Annotated[
-        list[str] | None, _option(metavar="NAME", help="Ask a person, or ORG/TEAM. Repeatable.", panel=_PULL)
+        list[str] | None, _of_pull(metavar="NAME", help="Ask a person, or ORG/TEAM. Repeatable.")
     ] = None,
-    close: Annotated[
-        bool, _option("--close", help="Close what was opened, and delete its branches.", panel=_PULL)
-    ] = False,
+    close: Annotated[bool, _of_pull("--close", help="Close what was opened, and delete its branches.")] = False,
     allow: Annotated[
-        list[str] | None, _option(metavar="PATH", help="Let a patch change this file of CI or hooks. Repeatable.")
+        list[str] | None,
+        _option(metavar="PATH", help="Let a patch change this CI file, or quote this unpushed one. Repeatable."),
     ] = None,
     allow_unchecked: AllowUnchecked = False,
     repair: Annotated[
@@ -53,20 +48,17 @@ def command(
     Example: loopbox publish --batch results --branch drop-py39
     """
     from loopbox.base.signals import interruptible
-    from loopbox.publish.context import Wishes, publishing
-    from loopbox.report.results import read_batch
+    from loopbox.publish.context import PublishOptions, publishing
+    from loopbox.record.store import RunFolder
 
-    from .choosing import chosen_run
-    from .publish_view import Publisher
+    from .publish_view import Publisher, chosen_folder
     from .screen import Screen
 
-    if batch and run:
-        raise InputError("--batch publishes all its passed jobs, and takes no run.")
     if push_only and (draft or label or reviewer):
         raise InputError("--draft, --label and --reviewer are for a pull request, and --push-only opens none.")
-    one = None if batch and read_batch(batch) else chosen_run(run).run
-    folder = one.path if one else Path(batch or "")
-    wishes = Wishes(
+    folder = chosen_folder(run, batch)
+    single = None if batch else RunFolder(folder)
+    options = PublishOptions(
         remote=remote,
         base=base,
         push_only=push_only,
@@ -83,6 +75,6 @@ def command(
         workers=workers,
     )
     publisher = Publisher(Screen(sys.stderr if as_json else sys.stdout), yes=yes, dry_run=dry_run, as_json=as_json)
-    with interruptible() as deadline, publishing(folder, wishes, deadline, publisher.say) as context:
-        status = publisher.withdraw(context, branch) if close else publisher.publish(context, branch, one)
+    with interruptible() as deadline, publishing(folder, options, deadline, publisher.say) as context:
+        status = publisher.withdraw(context, branch) if close else publisher.publish(context, branch, single)
     raise typer.Exit(status)

@@ -1,32 +1,43 @@
 """`publish` and `status` at the terminal: the preview, the question, and a line for each job."""
 
 import json
-import select
-import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
-from loopbox.base.deadline import POLL
+from loopbox.base.errors import InputError
 from loopbox.base.text import count, one_line, some
-from loopbox.publish.carry_out import carry_out
 from loopbox.publish.context import Context
-from loopbox.publish.plan import Plan, plan_all
+from loopbox.publish.execute import execute
+from loopbox.publish.plan import Blocked, Plan, plan_all
 from loopbox.record.published import Publication, totals_text
 from loopbox.record.store import RunFolder
+from loopbox.report.results import read_batch
 
 from .apply_view import show_review
+from .choosing import chosen_run
+from .question import agreed
 from .screen import Part, Screen
 
 T = TypeVar("T")
 _STYLES = {"merged": "green", "conflicting": "red", "failing": "red", "unpublished": "yellow", "closed": "dim"}
 _FIELDS = {"job", "branch", "base", "remote", "state", "commit", "number", "url", "conflicts", "ci", "problem"}
-_STEPS = {"check": "merge, check again, ", "repair": "repair, "}
+_BEFORE_THE_PUSH = {"check": ("merge", "check again"), "repair": ("repair",)}
+
+
+def chosen_folder(run: str | None, batch: Path | None) -> Path:
+    if not batch:
+        return chosen_run(run).run.path
+    if run:
+        raise InputError("--batch stands for all its jobs, and takes no run.")
+    read_batch(batch)  # Refuses a folder that is no batch's.
+    return batch
 
 
 class Publisher:
-    """Each command returns its exit status."""
+    """`publish` and `withdraw` return the exit status."""
 
     def __init__(self, screen: Screen, *, yes: bool, dry_run: bool, as_json: bool) -> None:
         self._screen, self._yes, self._dry_run, self._as_json = screen, yes, dry_run, as_json
@@ -38,22 +49,20 @@ class Publisher:
 
     def publish(self, context: Context, branch: str | None, run: RunFolder | None) -> int:
         screen, plans = self._screen, plan_all(context, context.branch_name(branch), run)
-        if possible := [plan for plan in plans if plan.step != "blocked"]:
+        blocked = {plan.record.job: plan.why for plan in plans if isinstance(plan, Blocked)}
+        if possible := [plan for plan in plans if isinstance(plan, Plan)]:
             screen.table(["JOB", "PATCH", "WHERE", "WHAT"], list(map(_preview, possible)))
         elif not plans:
             screen.line("No job has passed with a patch. If the batch had no checks, add --allow-unchecked.")
         for plan in possible:
-            if plan.work and plan.merged:
-                show_review(
-                    screen, plan.work.ledger.receipt(None).review, most=5, lead=f"{one_line(plan.record.job)}: "
-                )
-        show_problems(screen, blocked := [(plan.record.job, plan.why) for plan in plans if plan.step == "blocked"])
+            if plan.merged:
+                review = plan.work.ledger.receipt(None).review
+                show_review(screen, review, most=5, lead=f"{one_line(plan.record.job)}: ")
+        show_problems(screen, blocked.items())
         if not self._agreed(context, "published", asks=any(plan.step != "nothing" for plan in possible)):
-            self._print(
-                [plan.record.model_copy(update={"problem": dict(blocked).get(plan.record.job)}) for plan in plans]
-            )
+            self._print(plan.record.model_copy(update={"problem": blocked.get(plan.record.job)}) for plan in plans)
             return int(bool(blocked) or not self._dry_run)
-        return self._each(context, carry_out, plans, told={job for job, _ in blocked})
+        return self._each(context, execute, plans, already_shown=blocked)
 
     def withdraw(self, context: Context, branch: str | None) -> int:
         from loopbox.publish.follow import refreshed, withdrawn
@@ -70,25 +79,20 @@ class Publisher:
         if not self._agreed(context, "closed", asks=bool(out)):
             self._print(out)
             return int(not self._dry_run)
-        return self._each(context, withdrawn, out, told=set())
+        return self._each(context, withdrawn, out)
 
     def _agreed(self, context: Context, done: str, *, asks: bool) -> bool:
         if self._dry_run:
             self._screen.line(f"This was a dry run. Nothing was {done}.")
             return False
-        if self._yes or not asks:
-            return True
-        if sys.stdin.isatty():
-            self._screen.write("Go ahead? [y/N] ")
-            while not select.select([sys.stdin], [], [], POLL)[0]:
-                context.deadline.check()
-            if sys.stdin.readline().strip().lower() in ("y", "yes"):
-                return True
-        self._screen.line(f"Nothing was {done}. To go ahead without a question, add --yes.")
-        return False
+        return self._yes or not asks or agreed(self._screen, done, context.deadline)
 
     def _each(
-        self, context: Context, work: Callable[[Context, T], Publication], items: Sequence[T], told: set[str]
+        self,
+        context: Context,
+        work: Callable[[Context, T], Publication],
+        items: Sequence[T],
+        already_shown: Container[str] = (),
     ) -> int:
         def shown(item: T) -> Publication:
             if not (record := work(context, item)).problem:
@@ -99,7 +103,8 @@ class Publisher:
             return record
 
         records = context.each(shown, items)
-        show_problems(self._screen, [(one.job, one.problem) for one in records if one.problem and one.job not in told])
+        problems = [(one.job, one.problem) for one in records if one.problem and one.job not in already_shown]
+        show_problems(self._screen, problems)
         if len(records) > 1:
             self._screen.line(f"{count(len(records), 'job')}: {totals_text(records)}.")
         self._print(records)
@@ -128,13 +133,16 @@ def show_problems(screen: Screen, problems: Iterable[tuple[str, str]]) -> None:
 
 
 def _preview(plan: Plan) -> list[Part]:
-    record, saved, target = plan.record, plan.work and plan.work.ledger.saved, plan.target
-    assert target
+    record, saved = plan.record, plan.work.ledger.saved
     size = f"{count(len(saved.files_changed), 'file')}, +{saved.added} -{saved.removed}" if saved else ""
-    on_forge, what = target.on_forge, plan.why
-    if plan.step != "nothing":
-        pushing = f"{_STEPS.get(plan.step, '')}push" + " to your fork" * bool(on_forge and on_forge.forks)
-        pull = on_forge.pull if on_forge else None
-        opening = f"keep #{pull.number} up to date" if pull else "open a pull request" * bool(on_forge)
-        what = ", ".join(filter(None, [pushing * (plan.step != "describe"), opening])) or "It is up to date."
-    return [one_line(record.job, 40), size, one_line(f"{record.remote} {record.branch} -> {record.base}", 300), what]
+    where = one_line(f"{record.remote} {record.branch} -> {record.base}", 300)
+    return [one_line(record.job, 40), size, where, plan.why if plan.step == "nothing" else _actions(plan)]
+
+
+def _actions(plan: Plan) -> str:
+    actions, target = [*_BEFORE_THE_PUSH.get(plan.step, ())], plan.target
+    if plan.step != "describe":
+        actions.append("push to your fork" if target.uses_fork else "push")
+    if target.on_forge:
+        actions.append(f"keep #{target.pull.number} up to date" if target.pull else "open a pull request")
+    return ", ".join(actions) or "It is up to date."

@@ -23,22 +23,19 @@ def command(
     Example: loopbox status --batch results
     """
     from loopbox.base.signals import interruptible
-    from loopbox.publish.context import Wishes, publishing
+    from loopbox.publish.context import PublishOptions, publishing
     from loopbox.publish.follow import refreshed
     from loopbox.record.published import totals_text
     from loopbox.report.batch import write_batch_report
-    from loopbox.report.results import read_batch
 
-    from .choosing import chosen_run
-    from .publish_view import print_json, show_problems, standing
+    from .publish_view import chosen_folder, print_json, show_problems, standing
 
     screen = Screen(sys.stderr if as_json else sys.stdout)
-    folder = batch if batch and read_batch(batch) else chosen_run(run).run.path
-    with interruptible() as deadline, publishing(folder, Wishes(workers=8), deadline, screen.line) as context:
+    folder = chosen_folder(run, batch)
+    with interruptible() as deadline, publishing(folder, PublishOptions(workers=8), deadline, screen.line) as context:
         if not (known := [record for record in context.records.values() if branch in (None, record.name)]):
-            raise InputError(
-                f"Nothing is published from {folder}{' on that branch' * bool(branch)}. See `loopbox publish`."
-            )
+            where = f"{folder} on that branch" if branch else folder
+            raise InputError(f"Nothing is published from {where}. See `loopbox publish`.")
         found = context.each(partial(refreshed, context), sorted(known, key=lambda one: (one.name, one.job)))
     records, unasked = [record for record, _ in found], [(record.job, why) for record, why in found if why]
     if batch:

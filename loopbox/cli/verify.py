@@ -44,7 +44,7 @@ def command(
     if (comment and pr is None) or (pr is not None and (patch or uncommitted)):
         raise InputError("--comment goes with --pr, and --pr with neither --patch nor --uncommitted.")
     if pr is not None:
-        from loopbox.publish.pull_request import verify_pull
+        from loopbox.publish.verify import verify_pull
 
         judge = partial(verify_pull, pr, flags, config, say=Screen(sys.stderr).line, commit=from_ref, comment=comment)
         raise typer.Exit(attend(judge, as_json=as_json, as_events=as_events))

@@ -1,5 +1,6 @@
 """GitHub, GitLab and Gitea or Forgejo, behind one interface."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from loopbox.base.deadline import Deadline
@@ -13,7 +14,7 @@ from .github import GitHub
 from .gitlab import GitLab
 
 _FORGES: dict[Kind, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}
-_SIGNS: dict[Kind, str] = {"gitea": "/api/v1/version", "gitlab": "/api/v4/version", "github": "/api/v3/meta"}
+_PROBES: dict[Kind, str] = {"gitea": "/api/v1/version", "gitlab": "/api/v4/version", "github": "/api/v3/meta"}
 
 
 def open_forge(site: Site, deadline: Deadline, say: Say) -> Forge:
@@ -24,9 +25,9 @@ def open_forge(site: Site, deadline: Deadline, say: Say) -> Forge:
 
 
 def _kind_of(site: Site, deadline: Deadline) -> Kind:
-    api = Api(site, site.root, (), deadline, lambda text: None)
-    try:
-        for kind, path in _SIGNS.items():
+    """The first kind whose own path answers, if only to ask for a login."""
+    with closing(Api(site, site.root, (), deadline, lambda text: None)) as api:
+        for kind, path in _PROBES.items():
             try:
                 api.get(path)
             except ForgeError as error:
@@ -35,6 +36,4 @@ def _kind_of(site: Site, deadline: Deadline) -> Kind:
                 if error.status not in (401, 403):
                     continue
             return kind
-    finally:
-        api.close()
     raise InputError(f"{site.root} is no GitHub, GitLab, Gitea or Forgejo. Check the address.")

@@ -16,6 +16,7 @@ _DRAFT = "WIP: "
 
 class Gitea(GitHub):
     pace = ()
+    tells_conflicts_of_drafts = False
     _page = ("limit", 50)
 
     @staticmethod
@@ -45,10 +46,10 @@ class Gitea(GitHub):
         return (string(one, "status") for one in self._list(f"{commit}/status", "statuses"))
 
     def _titled(self, title: str, *, draft: bool) -> Json:
-        return {"title": _DRAFT * draft + title}
+        return {"title": _DRAFT + title if draft else title}
 
     def _pull(self, found: Any) -> Pull:
-        """No draft counts as mergeable."""
+        """Gitea calls every draft unmergeable, which says nothing about conflicts."""
         pull = super()._pull(found)
         draft = pull.draft or string(found, "title").startswith(_DRAFT)
         return replace(pull, draft=True, conflicts=None) if draft else pull

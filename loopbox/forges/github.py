@@ -1,19 +1,18 @@
 """GitHub, and GitHub Enterprise."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from loopbox.agent.models.loose_json import Json, at, number, string
+from loopbox.agent.models.loose_json import Json, at, mappings, number, string
 from loopbox.workspaces.source.sites import Site
 
-from .api import ForgeError
-from .base import Ci, Description, Forge, Pull, PullState, Repository
+from .api import ForgeError, ignoring
+from .base import Ci, Description, Forge, Pull, PullState, Repository, strings
 from .pacing import Pace
 
-_SEARCH_GIVES = 1000
+_MOST_SEARCH_RESULTS = 1000
 _NEWEST_FORKS = 500
 
 
@@ -30,21 +29,17 @@ class GitHub(Forge):
     def repository(self, path: str) -> Repository:
         return self._repository(self.api.get(at_repo(path)))
 
-    def repositories(self, owner: str, topic: str) -> Iterator[Repository]:
+    def repositories(self, owner: str, topic: str) -> list[Repository]:
         if not owner:
-            return map(self._repository, self._with_topic(topic))
-        try:
-            found = list(self._list(f"/orgs/{quote(owner, safe='')}/repos"))
-        except ForgeError as error:
-            if error.status != 404:
-                raise
-            found = list(self._of_user(owner))
-        return map(self._repository, found)
+            return list(map(self._repository, self._with_topic(topic)))
+        with ignoring(404):
+            return list(map(self._repository, self._list(f"/orgs/{quote(owner, safe='')}/repos")))
+        return list(map(self._repository, self._of_user(owner)))
 
     def own_fork(self, repository: Repository) -> Repository | None:
         """By its usual name. If that was taken it has another, and is looked for among the newest."""
         login = string(self.user, "login")
-        with absent_is_fine():
+        with ignoring(404):
             found = self.api.get(at_repo(f"{login}/{repository.path.rpartition('/')[2]}"))
             if repository.id in (number(found, "parent", "id"), number(found, "source", "id")):
                 return self._repository(found)
@@ -67,23 +62,23 @@ class GitHub(Forge):
         return self._pull(self.api.write("POST", f"{at_repo(repository.path)}/pulls", **fields))
 
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
-        fields = {"body": text.body} | (
-            {"title": self._titled(text.title, draft=pull.draft)["title"]} if text.title else {}
-        )
-        self.api.write(
-            "PATCH", f"{at_repo(path)}/pulls/{pull.number}", **fields, **({} if base == pull.base else {"base": base})
-        )
+        fields = {"body": text.body}
+        if text.title:
+            fields["title"] = self._titled(text.title, draft=pull.draft)["title"]
+        if base != pull.base:
+            fields["base"] = base
+        self.api.write("PATCH", f"{at_repo(path)}/pulls/{pull.number}", **fields)
 
-    def add_to(self, path: str, pull: Pull, text: Description) -> None:
-        if text.reviewers:
-            people = [name for name in text.reviewers if "/" not in name]
-            teams = [name.rpartition("/")[2] for name in text.reviewers if "/" in name]
+    def add_to(self, path: str, pull: Pull, labels: Sequence[str], reviewers: Sequence[str]) -> None:
+        if reviewers:
+            people = [name for name in reviewers if "/" not in name]
+            teams = [name.rpartition("/")[2] for name in reviewers if "/" in name]
             asking = f"{at_repo(path)}/pulls/{pull.number}/requested_reviewers"
             self.api.write("POST", asking, reviewers=people, team_reviewers=teams)
-        if text.labels:
-            given = self.api.write("POST", f"{at_repo(path)}/issues/{pull.number}/labels", labels=list(text.labels))
-            has = {string(label, "name").lower() for label in given or ()}
-            if lacking := [label for label in text.labels if label.lower() not in has]:
+        if labels:
+            given = self.api.write("POST", f"{at_repo(path)}/issues/{pull.number}/labels", labels=list(labels))
+            has = {string(label, "name").lower() for label in mappings(given)}
+            if lacking := [label for label in labels if label.lower() not in has]:
                 raise ForgeError(f"{path} has no label {', '.join(lacking)}. Make it there, or leave it out.", 404)
 
     def close_pull(self, path: str, pull: Pull) -> None:
@@ -91,7 +86,7 @@ class GitHub(Forge):
 
     def ci(self, path: str, pull: Pull) -> Ci | None:
         states, whole = set[str](), False
-        with absent_is_fine(403):  # A fine-grained token may see a pull request and not its checks.
+        with ignoring(403):  # A fine-grained token may see a pull request and not its checks.
             states.update(self._states(f"{at_repo(path)}/commits/{quote(pull.head, safe='')}"))
             whole = True
         if states & {"failure", "error", "timed_out", "startup_failure", "cancelled"}:
@@ -109,19 +104,16 @@ class GitHub(Forge):
             self.api.write("PATCH", f"{at_repo(path)}/issues/comments/{number(own, 'id')}", body=body)
 
     def _wrote(self, comment: Json) -> bool:
-        try:
+        with ignoring(403):  # A workflow's token belongs to no user, and writes as a bot.
             return string(comment, "user", "login") == string(self.user, "login")
-        except ForgeError as error:  # A workflow's token is nobody's.
-            if error.status != 403:
-                raise
-            return string(comment, "user", "type") == "Bot"
+        return string(comment, "user", "type") == "Bot"
 
     def _list(self, path: str, inner: str = "", **query: Any) -> Iterator[Json]:
         return self.api.pages(path, inner, **dict([self._page]), **query)
 
     def _of_user(self, owner: str) -> Iterable[Json]:
-        """The list of a user's has only public ones, even for that user."""
-        with absent_is_fine(403):
+        """`/users/NAME/repos` has only public ones, even for that user."""
+        with ignoring(403):
             if self.site.token and string(self.user, "login").lower() == owner.lower():
                 return self._list("/user/repos", affiliation="owner")
         return self._list(f"/users/{quote(owner, safe='')}/repos")
@@ -129,9 +121,9 @@ class GitHub(Forge):
     def _with_topic(self, topic: str) -> Iterable[Json]:
         words = f"topic:{topic} fork:true"
         total = number(self.api.get("/search/repositories", q=words, per_page=1), "total_count")
-        if total > _SEARCH_GIVES:
+        if total > _MOST_SEARCH_RESULTS:
             raise ForgeError(
-                f"GitHub lists only {_SEARCH_GIVES:,} of the repositories with that topic. Name an owner too."
+                f"GitHub lists only {_MOST_SEARCH_RESULTS:,} of the repositories with that topic. Name an owner too."
             )
         found = {number(one, "id"): one for one in self._list("/search/repositories", "items", q=words)}
         if len(found) < total:  # A search may time out, or change its order between pages.
@@ -156,7 +148,7 @@ class GitHub(Forge):
             archived=bool(at(found, "archived")),
             is_fork=bool(at(found, "fork")),
             empty=bool(at(found, "empty")),
-            topics=at(found, "topics") or (),
+            topics=strings(found, "topics"),
         )
 
     def _pull(self, found: Any) -> Pull:
@@ -176,12 +168,3 @@ class GitHub(Forge):
 
 def at_repo(path: str) -> str:
     return f"/repos/{quote(path)}"
-
-
-@contextmanager
-def absent_is_fine(status: int = 404) -> Iterator[None]:
-    try:
-        yield
-    except ForgeError as error:
-        if error.status != status:
-            raise

@@ -1,7 +1,7 @@
 """GitLab, where a pull request is a merge request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -9,9 +9,8 @@ from urllib.parse import quote
 from loopbox.agent.models.loose_json import Json, at, mappings, number, string
 from loopbox.workspaces.source.sites import Site
 
-from .api import ForgeError
-from .base import Ci, Description, Forge, Pull, PullState, Repository
-from .github import absent_is_fine
+from .api import ForgeError, ignoring
+from .base import Ci, Description, Forge, Pull, PullState, Repository, strings
 
 _DEVELOPER = 30
 _DRAFT = "Draft: "
@@ -38,24 +37,18 @@ class GitLab(Forge):
     def repository(self, path: str) -> Repository:
         repository = _repository(self.api.get(_project(path)))
         if self.site.token and not repository.may_push:
-            with absent_is_fine():  # A project does not show the rights that come from an invited group.
+            with ignoring(404):  # A project does not show the rights that come from an invited group.
                 member = self.api.get(f"/projects/{repository.id}/members/all/{number(self.user, 'id')}")
                 return replace(repository, may_push=number(member, "access_level") >= _DEVELOPER)
         return repository
 
-    def repositories(self, owner: str, topic: str) -> Iterator[Repository]:
+    def repositories(self, owner: str, topic: str) -> list[Repository]:
         name, query = quote(owner, safe=""), {"order_by": "id", "sort": "asc", **({"topic": topic} if topic else {})}
         if not owner:
-            return map(_repository, self._projects("/projects", **query))
-        try:
-            found = list(
-                self._projects(f"/groups/{name}/projects", include_subgroups="true", with_shared="false", **query)
-            )
-        except ForgeError as error:
-            if error.status != 404:
-                raise
-            found = list(self._projects(f"/users/{name}/projects", **query))
-        return map(_repository, found)
+            return self._projects("/projects", **query)
+        with ignoring(404):
+            return self._projects(f"/groups/{name}/projects", include_subgroups="true", with_shared="false", **query)
+        return self._projects(f"/users/{name}/projects", **query)
 
     def own_fork(self, repository: Repository) -> Repository | None:
         forks = map(_repository, self._list(f"{_project(repository.path)}/forks", owned="true"))
@@ -63,7 +56,7 @@ class GitLab(Forge):
 
     def make_fork(self, repository: Repository) -> Repository:
         forking, name = f"{_project(repository.path)}/fork", repository.path.replace("/", "-")
-        with absent_is_fine(409):  # The user has a project of that name.
+        with ignoring(409):  # The user has a project of that name.
             return _repository(self.api.write("POST", forking))
         return self.own_fork(repository) or _repository(self.api.write("POST", forking, name=name, path=name))
 
@@ -76,29 +69,29 @@ class GitLab(Forge):
 
     def open_pull(self, repository: Repository, head: Repository, branch: str, base: str, text: Description) -> Pull:
         fields = {"source_branch": branch, "target_branch": base, "target_project_id": repository.id}
-        words = {"title": _titled(text.title, draft=text.draft), "description": _inert(text.body)}
+        words = {"title": _titled(text.title, draft=text.draft), "description": _without_quick_actions(text.body)}
         return _pull(self.api.write("POST", f"{_project(head.path)}/merge_requests", **fields, **words))
 
     def rewrite(self, path: str, pull: Pull, base: str, text: Description) -> None:
         title = {"title": _titled(text.title, draft=pull.draft)} if text.title else {}
-        self.api.write("PUT", self._at(path, pull), **title, description=_inert(text.body), target_branch=base)
+        self.api.write(
+            "PUT", self._at(path, pull), **title, description=_without_quick_actions(text.body), target_branch=base
+        )
 
-    def add_to(self, path: str, pull: Pull, text: Description) -> None:
-        fields: Json = {"add_labels": ",".join(text.labels)} if text.labels else {}
-        if text.reviewers:
+    def add_to(self, path: str, pull: Pull, labels: Sequence[str], reviewers: Sequence[str]) -> None:
+        fields: Json = {"add_labels": ",".join(labels)} if labels else {}
+        if reviewers:
             already = mappings(self.api.get(_request(path, pull.number)), "reviewers")
-            fields["reviewer_ids"] = sorted(
-                {number(one, "id") for one in [*already, *map(self._named, text.reviewers)]}
-            )
+            fields["reviewer_ids"] = sorted({number(one, "id") for one in [*already, *map(self._named, reviewers)]})
         if not fields:
             return
         # GitLab drops what the user may not set, and says nothing.
         now = self.api.write("PUT", self._at(path, pull), **fields)
-        labels = {str(label).lower() for label in at(now, "labels") or ()}
+        taken = {label.lower() for label in strings(now, "labels")}
         people = {string(one, "username").lower() for one in mappings(now, "reviewers")}
-        wanted = filter(None, map(str.strip, ",".join(text.labels).split(",")))
-        lacking = [f"the label {label}" for label in wanted if label.lower() not in labels]
-        lacking += [f"the reviewer {name}" for name in text.reviewers if name.lower() not in people]
+        wanted = filter(None, map(str.strip, ",".join(labels).split(",")))
+        lacking = [f"the label {label}" for label in wanted if label.lower() not in taken]
+        lacking += [f"the reviewer {name}" for name in reviewers if name.lower() not in people]
         if lacking:
             raise ForgeError(
                 f"{path} did not take {', '.join(lacking)}. That needs a role there, and a second reviewer needs a "
@@ -113,7 +106,7 @@ class GitLab(Forge):
         return _PIPELINES.get(string(self.api.get(_request(path, pull.number)), "head_pipeline", "status"), "pending")
 
     def keep_comment(self, path: str, pull: Pull, marker: str, body: str) -> None:
-        notes, body = f"{self._at(path, pull)}/notes", _inert(body)
+        notes, body = f"{self._at(path, pull)}/notes", _without_quick_actions(body)
         marked = (one for one in self._list(notes) if string(one, "body").startswith(marker))
         if not (own := next((one for one in marked if at(one, "author", "id") == self.user.get("id")), None)):
             self.api.write("POST", notes, body=body)
@@ -125,15 +118,15 @@ class GitLab(Forge):
         project, found, _ = self.site.path_of(pull.url).partition("/-/merge_requests/")
         return _request(project if found else path, pull.number)
 
-    def _projects(self, path: str, **query: Any) -> Iterator[Json]:
+    def _projects(self, path: str, **query: Any) -> list[Repository]:
         """Without a token, a project does not say whether it is archived, but a list can be asked for either kind."""
         if self.site.token:
-            return self._list(path, **query)
-        return (
-            {**one, "archived": archived}
+            return list(map(_repository, self._list(path, **query)))
+        return [
+            replace(_repository(one), archived=archived)
             for archived in (False, True)
             for one in self._list(path, **query, archived=archived)
-        )
+        ]
 
     def _named(self, name: str) -> Json:
         if found := mappings(self.api.get("/users", username=name)):
@@ -156,7 +149,7 @@ def _titled(title: str, *, draft: bool) -> str:
     return _DRAFT + title if draft and not re.match(r"(?i)draft:|\[draft\]|\(draft\)", title) else title
 
 
-def _inert(text: str) -> str:
+def _without_quick_actions(text: str) -> str:
     """GitLab obeys a line such as `/merge` in the user's name, and older versions misread where a fence ends."""
     return re.sub(r"(?m)^(?=/\w+(\s|$))", " ", text.replace("\r", ""))
 
@@ -172,7 +165,7 @@ def _repository(found: Any) -> Repository:
         archived=bool(at(found, "archived")),
         is_fork=bool(at(found, "forked_from_project")),
         empty=bool(at(found, "empty_repo")),
-        topics=at(found, "topics") or (),
+        topics=strings(found, "topics"),
     )
 
 

@@ -98,10 +98,10 @@ def _is_unapplied(run: RunFolder) -> bool:
         receipt = run.receipt()
     except InputError:
         return False
-    if receipt.verdict != "passed" or not (patch := run.patch()):
-        return False
     if any(one.state == "open" for one in read_published(run.path).values()):  # `publish` may need the run again.
         return True
+    if receipt.verdict != "passed" or not (patch := run.patch()):
+        return False
     return published_state(run.path, patch) != "merged" and applied_state(receipt.id, patch) not in ("yes", "branch")
 
 

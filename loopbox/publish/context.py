@@ -1,13 +1,11 @@
 """What all jobs of one command share: what was asked, the record, and the forges."""
 
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,11 +16,11 @@ from loopbox.base.text import some
 from loopbox.base.tree import remove_tree
 from loopbox.batch.exports import append_line, as_line
 from loopbox.record.published import PUBLISHED, Publication, read_published
-from loopbox.workspaces.git import Git, users_environment
+from loopbox.record.store import RunFolder
 from loopbox.workspaces.source.sites import Site
 
 if TYPE_CHECKING:
-    from loopbox.forges.base import Forge
+    from loopbox.forges.base import Forge, Pull
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,7 +28,7 @@ _SCRATCH = "publishing"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PublishOptions:
     remote: str | None = None
     base: str | None = None
     push_only: bool = False
@@ -51,7 +49,7 @@ class Wishes:
 class Context:
     folder: Path
     """The run's, or the batch's."""
-    wishes: Wishes
+    options: PublishOptions
     deadline: Deadline
     say: Callable[[str], None]
     scratch: Path
@@ -64,13 +62,21 @@ class Context:
         """Where its checks and repairs are kept, apart from the user's own runs."""
         return self.scratch.with_name("runs")
 
-    def note(self, record: Publication, **changes: Any) -> Publication:
+    def finished_run(self, name: str | None) -> RunFolder | None:
+        """One of `runs`."""
+        run = RunFolder(self.runs / name) if name and name.isalnum() else None
+        return run if run and run.finished else None
+
+    def save(self, record: Publication, **changes: Any) -> Publication:
         record, key = record.model_copy(update=changes), (record.name, record.job)
         with self._lock:
             if record != self.records.get(key):
                 append_line(self.folder / PUBLISHED, as_line(record.model_dump(exclude_defaults=True)))
             self.records[key] = record
         return record
+
+    def save_pull(self, record: Publication, pull: "Pull", **changes: Any) -> Publication:
+        return self.save(record, state=pull.state, number=pull.number, url=pull.url, **changes)
 
     def latest(self, record: Publication) -> Publication:
         return self.records.get((record.name, record.job), record)
@@ -80,7 +86,8 @@ class Context:
         names = sorted({name for (name, _), record in self.records.items() if record.commit})
         if given or len(names) == 1:
             return given or names[0]
-        raise InputError("Say which branch, with --branch NAME." + f" So far there are {some(names)}." * bool(names))
+        known = f" So far there are {some(names)}." if names else ""
+        raise InputError(f"Say which branch, with --branch NAME.{known}")
 
     def forge(self, site: Site) -> "Forge":
         from loopbox.forges import open_forge  # A plain push needs no HTTP.
@@ -94,30 +101,23 @@ class Context:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with ThreadPoolExecutor(self.wishes.workers) as pool:
+        """Side by side, with the results in order."""
+        with ThreadPoolExecutor(self.options.workers) as pool:
             try:
                 return [self.deadline.result(future) for future in [pool.submit(work, item) for item in items]]
             finally:
                 pool.shutdown(cancel_futures=True)
-
-    @cached_property
-    def git_settings(self) -> dict[str, str]:
-        """The user's own."""
-        return settings_of(Git(Path(os.devnull)), self.deadline)
 
     def close(self) -> None:
         for forge in self._forges.values():
             forge.close()
 
 
-def settings_of(git: Git, deadline: Deadline) -> dict[str, str]:
-    """Reading them runs nothing."""
-    listing = Git(git.directory, users_environment()).line("config", "-z", "--list", deadline=deadline) or ""
-    return dict(row.partition("\n")[::2] for row in listing.split("\0"))
-
-
 @contextmanager
-def publishing(folder: Path, wishes: Wishes, deadline: Deadline, say: Callable[[str], None]) -> Iterator[Context]:
+def publishing(
+    folder: Path, options: PublishOptions, deadline: Deadline, say: Callable[[str], None]
+) -> Iterator[Context]:
+    """Holds the folder's lock, so that one command at a time publishes from it."""
     scratch = folder.absolute() / _SCRATCH
     with ExitStack() as stack:
         try:
@@ -129,6 +129,6 @@ def publishing(folder: Path, wishes: Wishes, deadline: Deadline, say: Callable[[
         remove_tree(scratch / "work")
         (scratch / "work").mkdir()
         stack.callback(remove_tree, scratch / "work")
-        context = Context(folder, wishes, deadline, say, scratch / "work", read_published(folder))
+        context = Context(folder, options, deadline, say, scratch / "work", read_published(folder))
         stack.callback(context.close)
         yield context

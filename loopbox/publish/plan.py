@@ -19,151 +19,168 @@ from loopbox.workspaces.source.branch import borrower
 from loopbox.workspaces.source.remote import NOWHERE
 from loopbox.workspaces.source.sites import site_of
 
-from .commits import Base, Merged, Missing, merged_onto
+from .commits import BaseCommit, Merged, NotOnRemote, merged_onto
 from .context import Context
-from .holds import publishable, require_allowed
-from .remote import holding
+from .holds import publishable, require_no_ci_change, require_no_private_text
+from .remote import repository_with
 from .target import Target, find_target, own_commit
 
-Step = Literal["push", "check", "repair", "describe", "nothing", "blocked"]
-"""`check` and `repair` end in a push too, and all but the last two end with the pull request."""
+Step = Literal["push", "check", "repair", "describe", "nothing"]
+"""Where publishing starts. `check` and `repair` lead to `push`, and that to `describe`: the pull request."""
+
+
+@dataclass(frozen=True)
+class Blocked:
+    record: Publication
+    why: str
 
 
 @dataclass(frozen=True)
 class Plan:
     record: Publication
-    job_run: RunFolder | None
-    step: Step = "blocked"
+    original: Delivery
+    """The job's own run."""
+    work: Delivery
+    """What is published: `original`, or the run that repaired it."""
+    target: Target
+    step: Step = "nothing"
     why: str = ""
-    work: Delivery | None = None
-    """That of the job's run, or of the one that repaired it."""
-    target: Target | None = None
-    base: Base | None = None
+    base: BaseCommit | None = None
     merged: Merged | None = None
-    old: bytes = b""
-    """The commit that the branch has."""
+    old_commit: bytes = b""
+    """The object at the tip of the branch, if there is one."""
 
     @property
     def title(self) -> str:
-        assert self.work
-        return (
-            one_line(self.record.title or (self.record.message or "").strip().partition("\n")[0], 200)
-            or self.work.subject
-        )
+        subject = (self.record.message or "").strip().partition("\n")[0]
+        return one_line(self.record.title or subject, 200) or self.work.subject
 
     @property
     def message(self) -> str:
-        assert self.work
         trailers = f"{TRAILER}: {self.work.ledger.started.id}\n{PATCH_TRAILER}: {Patch(self.work.patch).digest}"
         return f"{(self.record.message or self.title).strip()}\n\n{trailers}"
 
+    @property
+    def patch_digest(self) -> str:
+        return Patch(self.original.patch).digest
+
+    @property
+    def folder(self) -> str:
+        """The part of the repository that the job worked on."""
+        assert self.work.ledger.origin
+        return self.work.ledger.origin.prefix
+
     def made_of(self, base: str) -> str:
+        """A digest of all that decides the commit on `base`."""
         return digest_of(self.message, base)
 
     def run_named(self, context: Context, name: str | None) -> RunFolder | None:
-        """The job's, or one that publishing it has made."""
-        assert self.job_run
-        run = RunFolder(context.runs / name) if name and name.isalnum() else None
-        return self.job_run if name == self.job_run.path.name else run if run and run.finished else None
+        """The job's own run, or one that publishing it has made."""
+        own = run_of(self.original)
+        return own if name == own.path.name else context.finished_run(name)
+
+
+def run_of(work: Delivery) -> RunFolder:
+    return RunFolder(work.baseline.parent)
 
 
 def digest_of(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def plan_all(context: Context, name: str, run: RunFolder | None) -> list[Plan]:
-    """Of `run`, or else of the batch."""
+def plan_all(context: Context, name: str, run: RunFolder | None) -> list[Plan | Blocked]:
+    """For `run`, or else for each job of the batch. `name` is the branch's."""
     require_valid_name(NOWHERE, name, context.deadline)
     if name.startswith("refs/"):
         raise InputError("Give --branch the name alone, without refs/.")
-    wishes = context.wishes
-    jobs: list[tuple[str, RunFolder | None, str]]
+    options = context.options
+    words = {key: text for key, text in (("title", options.title), ("message", options.message)) if text}
+
+    def record_of(job: str, branch: str) -> Publication:
+        return context.latest(Publication(job=job, name=name, branch=branch)).model_copy(update=words)
+
     if run:
-        jobs = [(run.receipt().id, run, name)]
-    else:
-        found = deliverable(context.folder, name, allow_unchecked=wishes.allow_unchecked)
-        jobs = [(result.job, result.run, branch) for result, branch in found]
-    words = {key: text for key, text in (("title", wishes.title), ("message", wishes.message)) if text}
-    records = [(context.latest(Publication(job=job, name=name, branch=branch)), folder) for job, folder, branch in jobs]
-    plans = context.each(lambda item: plan(context, item[0].model_copy(update=words), item[1]), records)
-    # Two clones or work trees can have one remote.
-    wanted = Counter(_place(one.record) for one in plans)
-    return [
-        plan(context, one.record.model_copy(update={"branch": branch_of(name, one.record.job)}), one.job_run)
-        if one.record.remote and wanted[_place(one.record)] > 1 and not one.record.commit
-        else one
-        for one in plans
-    ]
+        return [plan(context, record_of(run.receipt().id, name), run)]
+    jobs = deliverable(context.folder, name, allow_unchecked=options.allow_unchecked)
+    plans = context.each(lambda job: plan(context, record_of(job[0].job, job[1]), job[0].run), jobs)
+    # Two clones or work trees can have one remote, which shows only now.
+    sharing = Counter(_destination(one.record) for one in plans)
+    for place, (result, _) in enumerate(jobs):
+        record = plans[place].record
+        if record.remote and not record.commit and sharing[_destination(record)] > 1:
+            plans[place] = plan(context, record.model_copy(update={"branch": branch_of(name, record.job)}), result.run)
+    return plans
 
 
-def _place(record: Publication) -> tuple[str, str]:
+def _destination(record: Publication) -> tuple[str, str]:
+    """The same for every spelling of a remote's address."""
     site = site_of(record.remote)
     path = f"{site.root.partition('://')[2]}/{site.path_of(record.remote)}" if site else record.remote
     return path.lower().rstrip("/").removesuffix(".git"), record.branch
 
 
-def plan(context: Context, record: Publication, run: RunFolder | None) -> Plan:
-    begun = Plan(record, run)
+def plan(context: Context, record: Publication, run: RunFolder | None) -> Plan | Blocked:
+    if not run:
+        return Blocked(record, "Its run's folder is gone. Run the job again, with `loopbox batch --only`.")
     try:
-        if not run:
-            raise InputError("Its run's folder is gone. Run the job again, with `loopbox batch --only`.")
-        work = publishable(run, context.wishes)
-        target = find_target(context, work.ledger, record)
-        if repaired := begun.run_named(context, record.repaired.get(Patch(work.patch).digest)):
-            work = publishable(repaired, context.wishes)
+        original = publishable(run, context.options)
+        target = find_target(context, original.ledger, record)
         record = record.model_copy(update={"remote": without_login(target.url), "base": target.base})
-        return _step(context, begun := replace(begun, record=record, work=work, target=target), target)
+        repaired = context.finished_run(record.repaired.get(Patch(original.patch).digest))
+        work = publishable(repaired, context.options) if repaired else original
+        return _with_step(context, Plan(record, original, work, target))
     except (LoopboxError, OSError) as error:
-        return replace(begun, why=str(error))
+        return Blocked(record, str(error))
 
 
-def _step(context: Context, begun: Plan, target: Target) -> Plan:
-    record, on_forge, deadline = begun.record, target.on_forge, context.deadline
-    assert begun.job_run
-    state = on_forge.pull.state if on_forge and on_forge.pull else None
+def _with_step(context: Context, planned: Plan) -> Plan:
+    record, target = planned.record, planned.target
+    state = target.pull.state if target.pull else None
     if state == "closed":
-        return replace(begun, step="nothing", why="It was closed, and is not opened again.")
-    if state == "merged" and record.patch == Patch(begun.job_run.patch()).digest:
-        return replace(begun, step="nothing", why="It is merged.")
-    is_there = (target.tip, begun.made_of(target.base_tip)) == (record.commit, record.made_of)
-    if is_there and state != "merged" and begun.run_named(context, record.report):
-        return replace(begun, step="describe")
+        return replace(planned, step="nothing", why="It was closed, and is not opened again.")
+    if state == "merged" and record.patch == planned.patch_digest:
+        return replace(planned, step="nothing", why="It is merged.")
+    is_pushed = (target.tip, planned.made_of(target.base_tip)) == (record.commit, record.made_of)
+    if is_pushed and state != "merged" and planned.run_named(context, record.report):
+        return replace(planned, step="describe")
     # A fork may lack the base, and a shallow clone could not give it that.
-    history = bool(on_forge and on_forge.forks)
-    git, commit, tree = holding(target.url, target.base, target.base_tip, target.checkout, deadline, history=history)
-    planned = onto(context, begun, Base(borrower(git, commit, context.new_folder()), commit, tree))
+    git, commit, tree = repository_with(
+        target.url, target.base, target.base_tip, target.checkout, context.deadline, history=target.uses_fork
+    )
+    planned = onto(context, planned, BaseCommit(borrower(git, commit, context.new_folder()), commit, tree))
     if planned.step == "nothing":
         return planned
     if state == "merged":
         raise InputError("Its pull request is merged, without this patch. Give --branch a new name.")
-    if target.push_url and target.tip:
-        return replace(planned, old=own_commit(context, target.push_url, target.tip, record, target.settings))
-    return planned
+    return replace(planned, old_commit=own_commit(context, target, record))
 
 
-def onto(context: Context, begun: Plan, base: Base) -> Plan:
-    work = begun.work
-    assert work
-    assert work.ledger.origin
-    begun, name, folder = replace(begun, base=base), begun.record.base, work.ledger.origin.prefix
+def onto(context: Context, planned: Plan, base: BaseCommit) -> Plan:
+    """With the patch merged onto `base`, and the step that follows from how that went."""
+    planned = replace(planned, base=base)
     try:
-        merged = merged_onto(base, work, context.deadline)
+        merged = merged_onto(base, planned.work, context.deadline)
     except AlreadyApplied:
-        return replace(begun, step="nothing", why=f"{name} has the change already.")
+        return replace(planned, step="nothing", why=f"{planned.record.base} has the change already.")
     except Conflict as conflict:
-        if conflict.kind != "content":
-            what = f"{listed(conflict.paths)} (a {conflict.kind})"
-            raise InputError(f"A commit cannot hold what it does to {what}. Use `loopbox apply`.") from None
-        missing = isinstance(conflict, Missing)
-        why = f"{conflict}." if missing else f"It conflicts with {name} in {listed(conflict.paths)}."
-        if folder and not base.git.line(
-            "rev-parse", "--verify", "-q", f"{base.tree}:{folder}", deadline=context.deadline
-        ):
-            raise InputError(f"{name} has no folder {one_line(folder)}. Run the job on where that is now.") from None
-        if not context.wishes.repair:
-            first = " If that is your own work, push it first." * missing
-            raise InputError(f"{why}{first} To give the job back to its agent, add --repair.") from None
-        return replace(begun, step="repair", why=why)
-    require_allowed(context, merged)
-    unchecked = work.ledger.verdict != "passed"
-    return replace(begun, merged=merged, step="push" if merged.as_checked or unchecked else "check")
+        return replace(planned, step="repair", why=_reason_to_repair(context, planned, base, conflict))
+    require_no_ci_change(context, merged)
+    summary = planned.work.ledger.receipt(None).answer if planned.target.on_forge else None
+    require_no_private_text(context, planned.original, merged, summary or "")
+    needs_check = planned.work.ledger.verdict == "passed" and not merged.as_checked
+    return replace(planned, merged=merged, step="check" if needs_check else "push")
+
+
+def _reason_to_repair(context: Context, planned: Plan, base: BaseCommit, conflict: Conflict) -> str:
+    """Raises InputError if a repair cannot help, or was not asked for."""
+    name, folder, paths = planned.record.base, planned.folder, listed(conflict.paths)
+    if conflict.kind != "content":
+        raise InputError(f"A commit cannot hold what it does to {paths} (a {conflict.kind}). Use `loopbox apply`.")
+    if folder and not base.git.line("rev-parse", "--verify", "-q", f"{base.tree}:{folder}", deadline=context.deadline):
+        raise InputError(f"{name} has no folder {one_line(folder)}. Run the job on where that is now.")
+    why, hint = f"It conflicts with {name} in {paths}.", ""
+    if isinstance(conflict, NotOnRemote):
+        why, hint = str(conflict), " If that is your own work, push it first."
+    if not context.options.repair:
+        raise InputError(f"{why}{hint} To give the job back to its agent, add --repair.")
+    return why

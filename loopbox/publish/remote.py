@@ -15,7 +15,7 @@ from loopbox.workspaces.source.listing import common_directory, locate
 from loopbox.workspaces.source.remote import NOWHERE, ask_server, fetch, fetched
 
 
-class Overtaken(InputError):
+class BranchMoved(InputError):
     """The branch is no longer where it was seen."""
 
 
@@ -29,12 +29,12 @@ def checkout_of(origin: Origin) -> Git | None:
     return locate(origin.root).git if origin.root and os.path.isdir(origin.root) else None
 
 
-def address_of(origin: Origin, settings: dict[str, str], wanted: str | None) -> str:
-    """`settings` are those of the checkout, and `wanted` a remote's name or an address."""
-    named = {key[7:-4]: url for key, url in settings.items() if re.fullmatch(r"remote\..*\.url", key)}
+def address_of(origin: Origin, checkout: Git | None, wanted: str | None, deadline: Deadline) -> str:
+    """`wanted` is a remote's name or an address."""
+    named = _remotes(checkout, deadline) if checkout else {}
     name = wanted or (next(iter(named)) if len(named) == 1 else "origin")
     if name in named:
-        url, start = settings.get(f"remote.{name}.pushurl") or named[name], origin.root or ""
+        url, start = named[name], origin.root or ""
     elif wanted and (is_url(wanted) or os.path.isdir(wanted)):
         url, start = wanted, ""
     elif name == "origin" and origin.root is None and is_url(origin.location):
@@ -44,8 +44,15 @@ def address_of(origin: Origin, settings: dict[str, str], wanted: str | None) -> 
     return url if is_url(url) else Path(os.path.abspath(os.path.join(start, os.path.expanduser(url)))).as_uri()
 
 
+def _remotes(checkout: Git, deadline: Deadline) -> dict[str, str]:
+    """Where each pushes to, as its settings spell it: `git remote get-url` might give an alias that names no forge."""
+    listing = checkout.line("config", "--get-regexp", r"^remote\.", deadline=deadline) or ""
+    urls, push_urls = (dict(re.findall(rf"(?m)^remote\.(\S+)\.{key} (.+)$", listing)) for key in ("url", "pushurl"))
+    return urls | push_urls
+
+
 def branches_at(url: str, names: list[str], deadline: Deadline) -> Branches:
-    """The default branch is among them."""
+    """The tips of those of `names` that exist, and of the default branch."""
     try:
         patterns = ("HEAD", *(f"refs/heads/{name}" for name in names))
         said = os.fsdecode(ask_server(NOWHERE, url, ("ls-remote", "--symref"), *patterns, deadline=deadline))
@@ -58,11 +65,11 @@ def branches_at(url: str, names: list[str], deadline: Deadline) -> Branches:
     return Branches(default and default[1], tips | ({default[1]: head[1]} if default and head else {}))
 
 
-def holding(
-    url: str, branch: str, tip: str, near: Git | None, deadline: Deadline, *, history: bool
+def repository_with(
+    url: str, branch: str, tip: str, checkout: Git | None, deadline: Deadline, *, history: bool
 ) -> tuple[Git, str, str]:
-    """A repository with the commit at the tip of a branch, that commit, and its tree. `near` may save the fetch."""
-    for git in () if history else filter(None, (near, fetched(url))):
+    """A repository with the commit at the tip of a branch, that commit, and its tree. It fetches only if it must."""
+    for git in () if history else filter(None, (checkout, fetched(url))):
         partial = any(common_directory(git).glob("objects/pack/*.promisor"))
         if not partial and git.directory.exists() and (tree := _tree(git, tip, deadline)):
             return git, tip, tree
@@ -89,7 +96,7 @@ def push(git: Git, url: str, commit: str, branch: str, over: str | None, deadlin
                 f"The name {branch} clashes with another branch ({said}). Give --branch another."
             ) from None
         if re.search("stale info|cannot lock ref|already exists|failed to update ref|incorrect old value", said):
-            raise Overtaken(f"The branch {branch} has changed meanwhile ({said}). Publish again.") from None
+            raise BranchMoved(f"The branch {branch} has changed meanwhile ({said}). Publish again.") from None
         protected = re.search("(?i)protected|hook declined|rule violation", said)
         remedy = "It may be protected: give --branch another name." if protected else "Check your right to push there."
         raise InputError(f"{without_login(url)} refused the branch {branch} ({said}). {remedy}") from None

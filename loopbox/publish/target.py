@@ -10,15 +10,19 @@ from loopbox.base.urls import without_login
 from loopbox.record.ledger import Ledger
 from loopbox.record.published import Publication
 from loopbox.workspaces.git import Git
+from loopbox.workspaces.source import Origin
 from loopbox.workspaces.source.remote import fetch
 from loopbox.workspaces.source.sites import site_of
 
 from .commits import is_untouched
-from .context import Context, settings_of
-from .remote import address_of, branches_at, checkout_of
+from .context import Context
+from .remote import Branches, address_of, branches_at, checkout_of
 
 if TYPE_CHECKING:
     from loopbox.forges.base import Forge, Pull, Repository
+
+_LEAD = re.compile("^(refs/heads/|(refs/remotes/)?origin/)")
+"""What a ref has before the name of its branch."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,13 @@ class OnForge:
     pull: "Pull | None"
 
     @property
-    def forks(self) -> bool:
+    def uses_fork(self) -> bool:
         return self.head != self.repository
 
-    def address(self, like: str) -> str:
-        """Of `head`, by the protocol of `like`."""
+    def head_url(self, like: str) -> str:
+        """By the same protocol as the address `like`."""
         assert self.head
-        return self.forge.site.signed(self.head.url) if like.startswith("http") else self.head.ssh_url
+        return self.forge.site.signed(self.head.address(ssh=not like.startswith("http")))
 
 
 @dataclass(frozen=True)
@@ -46,29 +50,67 @@ class Target:
     base: str
     base_tip: str
     push_url: str | None
+    """None until the fork is made."""
     tip: str | None
-    """Of the branch."""
+    """The commit that the branch has there."""
     checkout: Git | None
-    settings: dict[str, str]
     on_forge: OnForge | None
+    """None with --push-only."""
+
+    @property
+    def pull(self) -> "Pull | None":
+        return self.on_forge.pull if self.on_forge else None
+
+    @property
+    def uses_fork(self) -> bool:
+        return bool(self.on_forge and self.on_forge.uses_fork)
 
 
 def find_target(context: Context, ledger: Ledger, record: Publication) -> Target:
-    origin, wishes, deadline, branch = ledger.origin, context.wishes, context.deadline, record.branch
-    assert origin
-    checkout = checkout_of(origin)
-    settings = settings_of(checkout, deadline) if checkout else context.git_settings
-    url = record.remote if record.commit and not wishes.remote else address_of(origin, settings, wishes.remote)
+    assert ledger.origin
+    checkout, branch = checkout_of(ledger.origin), record.branch
+    url = _remote(context, ledger.origin, checkout, record)
+    on_forge = None if context.options.push_only else _on_forge(context, url, record)
+    url = on_forge.forge.site.signed(url) if on_forge else url
+    chosen = context.options.base or (on_forge.pull.base if on_forge and on_forge.pull else record.base)
+    began_on = _LEAD.sub("", str(ledger.started.job.get("ref") or ledger.origin.branch or ""))
+    there = branches_at(url, [branch, "main", "master", *filter(None, [chosen or began_on])], context.deadline)
+    base = _base(url, there, branch, chosen, began_on)
+    target = Target(url, base, there.tips[base], url, there.tips.get(branch), checkout, on_forge)
+    if not (on_forge and on_forge.uses_fork):
+        return target
+    if not on_forge.head:
+        return replace(target, push_url=None, tip=None)
+    fork = on_forge.head_url(like=url)
+    return replace(target, push_url=fork, tip=branches_at(fork, [branch], context.deadline).tips.get(branch))
+
+
+def own_commit(context: Context, target: Target, record: Publication) -> bytes:
+    """The commit object at the tip of the branch, if there is one. Raises InputError if it is somebody else's."""
+    if not (target.push_url and target.tip):
+        return b""
+    git, commit = fetch(target.push_url, f"refs/heads/{record.branch}", context.deadline, flag="--branch")
+    data = git("cat-file", "commit", commit, deadline=context.deadline)
+    if commit != target.tip or not (commit == record.commit or is_untouched(data, target.checkout, context.deadline)):
+        raise InputError(
+            f"The branch {record.branch} has a commit that loopbox did not make for you ({commit[:12]}), and is left "
+            "as it is. Go on there by hand, or give --branch another name."
+        )
+    return data
+
+
+def _remote(context: Context, origin: Origin, checkout: Git | None, record: Publication) -> str:
+    """A branch that was pushed once stays with its remote."""
+    if record.commit and not context.options.remote:
+        return record.remote
+    url = address_of(origin, checkout, context.options.remote, context.deadline)
     if record.commit and without_login(url) != record.remote:
         raise InputError(f"It was published to {record.remote}. For another remote, give --branch another name.")
-    on_forge = None if wishes.push_only else _on_forge(context, url, record)
-    url = on_forge.forge.site.signed(url) if on_forge else url
-    chosen = wishes.base or (on_forge.pull.base if on_forge and on_forge.pull else record.base)
-    named = re.sub(
-        "^(refs/heads/|(refs/remotes/)?origin/)", "", str(ledger.started.job.get("ref") or origin.branch or "")
-    )
-    there = branches_at(url, [branch, "main", "master", *filter(None, [chosen or named])], deadline)
-    likely = (named * (named != branch), there.default, "main", "master")
+    return url
+
+
+def _base(url: str, there: Branches, branch: str, chosen: str, began_on: str) -> str:
+    likely = (None if began_on == branch else began_on, there.default, "main", "master")
     base = chosen or next((name for name in likely if name and name in there.tips), "HEAD")
     if base not in there.tips:
         raise InputError(f"{without_login(url)} has no branch {one_line(base)} to build on. Name one with --base.")
@@ -76,23 +118,7 @@ def find_target(context: Context, ledger: Ledger, record: Publication) -> Target
         raise InputError(
             f"{branch} is the base or the default branch, which loopbox never pushes to. Give --branch another."
         )
-    target = Target(url, base, there.tips[base], url, there.tips.get(branch), checkout, settings, on_forge)
-    if not (on_forge and on_forge.forks):
-        return target
-    fork = on_forge.address(url) if on_forge.head else None
-    return replace(target, push_url=fork, tip=branches_at(fork, [branch], deadline).tips.get(branch) if fork else None)
-
-
-def own_commit(context: Context, url: str, tip: str, record: Publication, settings: dict[str, str]) -> bytes:
-    """The commit at the tip of the branch. Raises InputError if it is somebody else's."""
-    git, commit = fetch(url, f"refs/heads/{record.branch}", context.deadline, flag="--branch")
-    data = git("cat-file", "commit", commit, deadline=context.deadline)
-    if commit != tip or not (tip == record.commit or is_untouched(data, settings)):
-        raise InputError(
-            f"The branch {record.branch} has a commit that loopbox did not make for you ({commit[:12]}), and is left "
-            "as it is. Go on there by hand, or give --branch another name."
-        )
-    return data
+    return base
 
 
 def _on_forge(context: Context, url: str, record: Publication) -> OnForge:

@@ -11,6 +11,7 @@ import re
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -156,6 +157,10 @@ class MockForge:
         """To the next such request. With None, it is carried out and the connection is dropped."""
         self._faults.append((method, pattern, answer))
 
+    def stalled(self):
+        """Within this block, no request is answered."""
+        return self._lock
+
     def writes(self):
         return [(one.method, one.path) for one in self.requests if one.method != "GET" and ".git/" not in one.path]
 
@@ -295,8 +300,9 @@ class _Handler(BaseHTTPRequestHandler):
         kind = "text/html" if raw else "application/json"
         for name, value in {"Content-Type": kind, "Content-Length": len(data), **answer.headers}.items():
             self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
+        with suppress(ConnectionError):  # The client has stopped waiting.
+            self.end_headers()
+            self.wfile.write(data)
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 

@@ -74,7 +74,7 @@ def plan_commit(scratch: Scratch, patch: bytes, folder: Path, branch: str, start
 
 def make_commit(scratch: Scratch, plan: CommitPlan, message: str) -> str:
     """Returns its id. The branch appears whole or not at all."""
-    author, committer = (_identity(plan.git, role, scratch.deadline) for role in ("AUTHOR", "COMMITTER"))
+    author, committer = (identity(plan.git, role, scratch.deadline) for role in ("AUTHOR", "COMMITTER"))
     return _import(scratch, plan, f"author {author}\ncommitter {committer}", message, "get-mark :1")
 
 
@@ -146,7 +146,7 @@ def _as_owner(git: Git, root: Path) -> Git:
     return replace(git, user=(owner.st_uid, owner.st_gid)) if os.geteuid() == 0 else git
 
 
-def _identity(git: Git, role: str, deadline: Deadline) -> str:
+def identity(git: Git, role: str, deadline: Deadline) -> str:
     asked = Git(git.directory, users_environment())
     known = asked.line("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT", deadline=deadline)
     return known or f"loopbox <loopbox@localhost> {int(time.time())} +0000"

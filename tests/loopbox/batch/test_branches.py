@@ -41,7 +41,7 @@ def test_passed_patches_become_branches_after_a_preview(tmp_path):
 
     git(taken, "branch", "-D", "fix")
     with pexpect.spawn(COMMAND[0], [*COMMAND[1:], *map(str, command)], encoding="utf-8", timeout=60) as terminal:
-        terminal.expect("Commit these")
+        terminal.expect("Go ahead")
         terminal.sendline("y")
         terminal.expect("3 of 3")
         terminal.expect(pexpect.EOF)

@@ -1,11 +1,12 @@
 """Each forge's client against its mock."""
 
+import gzip
 from contextlib import closing
 
 import pytest
 
 from loopbox.base.deadline import Deadline
-from loopbox.forges import open_forge
+from loopbox.forges import api, open_forge
 from loopbox.forges.api import ForgeError
 from loopbox.forges.base import Description
 from loopbox.forges.github import GitHub
@@ -85,21 +86,21 @@ def test_labels_and_reviewers_join_those_that_it_has(forge, repo):
     pull = opened(forge)
     [there] = repo.pulls
     there.labels, there.reviewers = ["old"], ["bob"]
-    forge.add_to("team/app", pull, Description("", "", labels=["a b", "c"], reviewers=["ann"]))
+    forge.add_to("team/app", pull, ["a b", "c"], ["ann"])
     assert (there.labels, there.reviewers) == (["a b", "c", "old"], ["ann", "bob"])
 
 
 def test_labels_and_reviewers_that_are_not_taken_are_an_error(forge, repo):
     pull = opened(forge)
-    refusal(forge.add_to, "team/app", pull, Description("", "", reviewers=["nobody"]))
+    refusal(forge.add_to, "team/app", pull, [], ["nobody"])
     repo.may_push = False
-    refusal(forge.add_to, "team/app", pull, Description("", "", labels=["a"]))
-    refusal(forge.add_to, "team/app", pull, Description("", "", reviewers=["ann"]))
+    refusal(forge.add_to, "team/app", pull, ["a"], [])
+    refusal(forge.add_to, "team/app", pull, [], ["ann"])
 
 
 @on_github
 def test_a_team_is_asked_by_its_slug(forge, repo):
-    forge.add_to("team/app", opened(forge), Description("", "", reviewers=["team/core"]))
+    forge.add_to("team/app", opened(forge), [], ["team/core"])
     assert repo.pulls[0].reviewers == ["team/core"]
 
 
@@ -226,3 +227,42 @@ def test_an_error_is_one_line_without_the_token(mock, forge):
 def test_a_forge_of_no_known_kind_is_asked_what_it_is(mock):
     with closing(open_forge(Site(None, mock.url), Deadline(), print)) as forge:
         assert forge.site.kind == mock.kind
+
+
+def test_an_answer_is_limited_by_its_unpacked_size(mock, forge, monkeypatch):
+    monkeypatch.setattr(api, "LARGEST_ANSWER", 1000)
+    for size in (1000, 1001):
+        mock.answer_once("GET", "", Answer(200, gzip.compress(b'{"id": 7}'.ljust(size)), {"Content-Encoding": "gzip"}))
+    assert forge.user == {"id": 7}
+    assert (refusal(forge.repository, "team/app").status, len(mock.requests)) == (200, 2)
+
+
+def test_an_answer_is_limited_in_time(mock, forge, monkeypatch):
+    monkeypatch.setattr(api, "ANSWER_SECONDS", 0.01)
+    with mock.stalled():
+        assert refusal(forge.repository, "team/app").status is None
+
+
+def test_a_list_is_limited_in_pages_and_refused_at_once_if_it_says_how_many(mock, forge, monkeypatch):
+    monkeypatch.setattr(api, "MOST_PAGES", 2)
+    for number in range(4):
+        mock.add(f"team/r{number}")
+    assert len(forge.repositories("team", "")) == 4
+    mock.add("team/more")
+    refusal(forge.repositories, "team", "")
+    assert len(mock.requests) == 3
+    for _ in range(3):
+        mock.answer_once("GET", "", Answer(200, [{"id": 1}], {"Link": '<?page=2>; rel="next"'}))
+    refusal(forge.repositories, "team", "")
+    assert len(mock.requests) == 5
+
+
+@pytest.mark.parametrize("body", [b"", {}, [1], "text", {"topics": [1]}])
+def test_an_answer_of_the_wrong_shape_is_no_closed_pull_request_and_no_address(mock, forge, body):
+    for _ in range(4):
+        mock.answer_once("GET", "", Answer(200, body))
+    refusal(forge.pull, "team/app", 1)
+    assert "id" not in forge.user
+    repository = forge.repository("team/app")
+    assert not repository.topics
+    refusal(lambda: repository.address(ssh=False))

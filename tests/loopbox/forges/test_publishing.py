@@ -7,8 +7,9 @@ import shutil
 
 import pytest
 
-from tests.loopbox.ops.stored import resumed, stored_batch
-from tests.loopbox.report.records import cli
+from loopbox.ops import gc
+from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
+from tests.loopbox.report.records import cli, edit_trace, ok
 from tests.support.cli import loopbox
 from tests.support.forge import Answer
 from tests.support.repos import git
@@ -80,7 +81,8 @@ def test_where_the_token_may_not_push_a_fork_gets_the_branch(mock, seed, tmp_pat
     if taken:
         mock.add("me/app", seed)
     batch = Batch(mock, seed, tmp_path, "app", may_push=False)
-    batch.publish()
+    assert batch.publish("--label", "chore")["app"]["problem"] is None
+    assert ("an outsider may not" in batch.done.stderr, batch.repos["app"].pulls[0].labels) == (True, [])
     resumed(batch.runs["app"], {**FIXED, "newer": b"yes\n"})
     commit, repo = batch.publish()["app"]["commit"], batch.repos["app"]
     [pull] = repo.pulls
@@ -128,6 +130,30 @@ def test_no_token_a_protected_branch_and_a_lost_repository_each_give_one_line(mo
     mock.repos.append(batch.repos["gone"])
     shutil.rmtree(mock.git_dir(batch.repos["guarded"]) / "hooks")
     assert [(row["state"], row["problem"]) for row in batch.publish().values()] == [("open", None)] * 2
+
+
+@pytest.mark.parametrize("mock", ["github"], indirect=True)
+def test_gc_keeps_a_run_while_its_pull_request_is_open(mock, seed, tmp_path):
+    repo = mock.add("team/app", seed)
+    git(shutil.copytree(seed, tmp_path / "app"), "remote", "add", "origin", mock.clone_url(repo))
+    run = stored_run(tmp_path / "app", FIXED, verdict=None, checks=())
+    ok("publish", run.path, "--branch", "fix", "--allow-unchecked", "--yes")
+    assert gc.on_disk(0).unapplied == [run.path.name]
+    repo.pulls[0].state = "merged"
+    ok("status", run.path)
+    assert gc.on_disk(0).unapplied == []
+
+
+@pytest.mark.parametrize("mock", ["github"], indirect=True)
+def test_a_summary_that_quotes_a_private_file_is_held_back(mock, seed, tmp_path):
+    git(shutil.copytree(seed, tmp_path / "app"), "remote", "add", "origin", mock.clone_url(mock.add("team/app", seed)))
+    (tmp_path / "app/notes").write_text(line := "We buy the other company in March")
+    run = stored_run(tmp_path / "app", FIXED)
+    edit_trace(run.path, "stopped", lambda event: event["stop"].update(text=f'Your notes say "{line}".'))
+    statuses = [
+        cli("publish", run.path, "--branch", "fix", "--dry-run", *more).returncode for more in ([], ["--push-only"])
+    ]
+    assert statuses == [1, 0]
 
 
 def test_git_takes_no_token_along_a_redirect(mock, seed, tmp_path):

@@ -68,14 +68,13 @@ def test_no_request_comes_before_the_rate_limit_ends(mock, fleet):
     assert (listed(mock, "ann"), mock.limited <= 1) == ("ann/hers", True)
 
 
-def test_a_failure_is_one_line_and_writes_no_file(mock, fleet, tmp_path):
-    def fails(url, out=tmp_path / "list"):
-        done = cli("repos", url, "--out", out)
-        assert (bool(done.returncode), len(done.stderr.splitlines()), out.exists()) == (True, 1, False), done.stderr
+def test_a_failure_is_one_line_and_lists_nothing(mock, fleet):
+    def fails(url):
+        done = cli("repos", url)
+        assert (bool(done.returncode), len(done.stderr.splitlines()), done.stdout) == (True, 1, ""), done.stderr
 
     fails(f"{mock.url}/nobody")
     fails(mock.url)
     fails("http://127.0.0.1:port/team")
-    fails(f"{mock.url}/team", tmp_path / "no/folder")
     mock.answer_once("GET", "", Answer(200, [{"id": 1, "clone_url": "/etc", "http_url_to_repo": "/etc"}]))
     fails(f"{mock.url}/team")

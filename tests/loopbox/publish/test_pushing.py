@@ -234,3 +234,12 @@ def test_a_job_that_cannot_go_gets_one_line_and_the_others_go_on(tmp_path):
     assert [row["status"] for row in receipt_of(*words, status=0)] == ["pushed"] * 3
     assert "3 pushed" in loopbox("status", "--batch", out).stdout
     assert "pushed" in (out / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_repair_is_held_to_the_private_files_of_the_first_run(project):
+    """Its agent is shown the first patch."""
+    write_files(project.clone, {"notes": (line := "We buy the other company in March")})
+    project.run(FIX, sh(f"echo {line} >news")).colleague({"state.txt": "broken in another way\n"})
+    said = project.publish("--repair", status=1)
+    assert ("goes back to the agent" in said, "text from notes" in said, project.tip()) == (True, True, "")

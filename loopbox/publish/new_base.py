@@ -10,16 +10,14 @@ from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.runner.hidden import copy_kept
 from loopbox.runner.inputs import reread_inputs
-from loopbox.runner.lifecycle import carry_out, work_on
+from loopbox.runner.lifecycle import work_on
 from loopbox.runner.mounts import copy_mounts
 from loopbox.runner.run import Caller, Run, new_run
 from loopbox.runner.secrets import secret_values
 from loopbox.runner.shell import Original
-from loopbox.runner.stage import Stage
-from loopbox.runner.verify import judged_as_it_is
+from loopbox.runner.verify import judge_diff
 from loopbox.settings.config import layered
 from loopbox.settings.job import Job
-from loopbox.workspaces.patch import Patch
 
 from .context import Context
 
@@ -38,15 +36,9 @@ class NewBase:
     def check(self, patch: bytes, base: str) -> Receipt:
         original, job = self._job("checked again")
         secret_values(job.secret)
-
-        def judge(run: Run) -> Receipt:
-            def adopted(stage: Stage) -> Patch:
-                return stage.baseline.adopt(patch, exact=True, max_bytes=job.max_patch_size, deadline=stage.deadline)
-
-            return carry_out(run, lambda stage: judged_as_it_is(run, stage, adopted(stage)))
-
+        inputs = Inputs(original.ledger.started.inputs.checks)
         judged = f"the patch of run {self.run.path.name}, merged onto {base}"
-        return self._in_new_run(job, "verify", Inputs(original.ledger.started.inputs.checks), judge, judged)
+        return self._in_new_run(job, "verify", inputs, lambda run: judge_diff(run, patch, exact=True), judged)
 
     def repair(self, why: str) -> Receipt:
         original, job = self._job("repaired")
@@ -60,8 +52,8 @@ class NewBase:
         return self._in_new_run(job, "run", inputs, work_on, None)
 
     def _job(self, to_be: str) -> tuple[Original, Job]:
-        wishes = self.context.wishes
-        original = Original.of(self.run, {}, layered({}, wishes.config), trust=wishes.trust, to=to_be)
+        options = self.context.options
+        original = Original.of(self.run, {}, layered({}, options.config), trust=options.trust, to=to_be)
         assert original.ledger.origin
         source = {"repo": self.url, "ref": self.commit, "folder": original.ledger.origin.prefix, "include": ()}
         return original, original.job.model_copy(update={**source, "on_green": None, "skip_if_passing": False})
