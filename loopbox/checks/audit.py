@@ -9,8 +9,8 @@ from loopbox.base.errors import SandboxError
 from loopbox.base.text import count, encodable
 from loopbox.images.ecosystems.base import words
 
-from .changed import ChangedFile, hunks
-from .edits import language_of
+from .changed_files import ChangedFile, hunks
+from .filetypes import language_of
 from .globs import Globs
 from .notes import Review
 from .results import Cases, CheckResult, Mask

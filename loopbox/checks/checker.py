@@ -1,4 +1,7 @@
-"""The finish line: it runs the checks in `boxes`, has `rules` judge the results, and has `wording` explain them."""
+"""Start here. A `Checker` runs the checks in `boxes`, has `rules` judge the results, and has `wording` explain them.
+
+A patch that touches a judge, such as a test, is checked up to four ways: old and new code, under old and new judges.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,23 +18,24 @@ from loopbox.workspaces.patch import Patch
 from . import reruns, rules
 from .audit import Undoing, audit, undoings
 from .boxes import CheckBoxes, OpenBox, Version
-from .changed import ChangedFile, changed_files
-from .edits import language_of, read_edits
+from .changed_files import ChangedFile, changed_files
+from .edits import read_edits
+from .filetypes import language_of
 from .globs import users_globs
 from .judges import INLINE, PROGRAM, Judge, Judges, seen_by_runners
 from .notes import Review
 from .programs import is_one_command
-from .results import CheckResult, Judgement, Mask
+from .results import CheckResult, Judgement, Mask, seen_judges
 from .runners.base import Asked
 from .spec import Check
 from .support import only_support
 from .targets import failed_at, targets_of
-from .trials import Trials
+from .trials import Trials, run_within
 from .unrun import unrun_lines
 from .wording import Wording, as_it_ran
 
 _FRESH_TRIES = 3
-_LEAST_PATIENCE = 5
+_SPARE_SECONDS = 5
 
 
 class Dependencies(Protocol):
@@ -76,7 +80,7 @@ class Checker:
         """The checks on the baseline."""
         results = self._boxes.run(Version(), reruns.failing, deadline, Asked(self._keep_going))
         ruling = rules.judge_baseline(results)
-        # Said before any token is spent: with `python app.py`, the script may be the very code to fix.
+        # With `python app.py`, the script may be the very code to fix. The user should hear that before any work.
         in_doubt = ruling.verdict == "failed" and not any(result.tests for result in results)
         doubtful = self._judges.doubtful_programs() if in_doubt else []
         programs = [path for path in doubtful if path not in self._unprotect]
@@ -92,7 +96,7 @@ class Checker:
             return self._wording.of_empty_patch(before, ruling)
         changed = self._changed(patch)
         asked = Asked(self._keep_going, changed=changed, lines=True)
-        watched = self._steady(Version(patch), reruns.unlike(earlier), earlier, deadline, asked)
+        watched = self._run_past_flakes(Version(patch), reruns.unlike(earlier), earlier, deadline, asked)
         patched = [result.model_copy(update={"ran": None}) for result in watched]
         results = [*earlier, *patched]
         inline = {file for result in results if result.tests for file in result.tests.inline}
@@ -116,17 +120,12 @@ class Checker:
         """The hunks of a passing patch that no check misses, and those that were not tried."""
         kept = judgement.results
         code = self._code(self._changed(patch), self._judges.touched(patch, seen_by_runners(kept, patch)))
-        # Without a hunk the code may hang, and that should not take a check's whole time each time.
-        brief = [
-            check.model_copy(update={"timeout": min(check.timeout, 5 * result.seconds + 10)})
-            for check, result in zip(self._checks, kept, strict=True)
-        ]
-        boxes = replace(self._boxes, checks=brief)
+        seconds = [5 * result.seconds + 10 for result in kept]
 
         def run(undoing: Undoing) -> list[CheckResult]:
             path, _, content = undoing
             version = Version(patch, [path]) if content is None else Version(patch, files={path: content})
-            return boxes.run(version, lambda number, tests: (), deadline, Asked(self._keep_going))
+            return run_within(seconds, self._boxes, version, deadline, Asked(self._keep_going))
 
         return audit(undoings(code), kept, run, self._mask)
 
@@ -136,19 +135,19 @@ class Checker:
 
     def may_change(self, path: str, judgement: Judgement) -> bool:
         """Whether a file is the project's code, and neither a judge nor protected."""
-        seen = {file for result in judgement.results if result.tests for file in result.tests.judges}
+        seen = seen_judges(judgement.results)
         free = path in self._unprotect or not self._judges.is_test_or_program(path, seen)
         return free and self._baseline.in_source(path) and path not in self.protect
 
     def special_cases(self, path: str, content: bytes, patch: Patch, judgement: Judgement) -> bool:
-        """Whether new content for a file takes an interest in the tests that fail."""
+        """Whether new content for a file looks written for the failing tests, and not for the fault."""
         language, results = language_of(path), judgement.results
         targets = targets_of(patch, self._baseline, self._judges, results, ())
         old = self._baseline.read(path, patch) or b""
         return bool(language and language.signs(old, content, targets, failed_at(path, results)))
 
     def _code(self, changed: Sequence[ChangedFile], touched: Sequence[Judge]) -> list[ChangedFile]:
-        """A check's own program is code too, once the user has said so."""
+        """The changed files that are no judges. A check's own program is among them if the user has unprotected it."""
         freed = {judge.path for judge in touched if judge.what == PROGRAM and judge.path in self._unprotect}
         judges = {judge.path for judge in touched if judge.what != INLINE} - freed
         return [file for file in changed if file.path not in judges]
@@ -166,24 +165,25 @@ class Checker:
         self, runs: rules.Runs, patch: Patch, touched: Sequence[Judge], judges: Sequence[Judge], deadline: Deadline
     ) -> rules.Runs:
         """The new code under the old judges, and the old code under the patch's."""
+        doubted = reruns.unlike(runs.before, runs.patched)
         if judges:
             whole = [judge.path for judge in judges if judge.restored is None]
             parts = {judge.path: judge.restored for judge in judges if judge.restored is not None}
-            doubted = reruns.unlike(runs.before, runs.patched)
-            results = self._steady(Version(patch, whole, parts), doubted, runs.before, deadline, Asked(keep_going=True))
+            results = self._run_past_flakes(
+                Version(patch, whole, parts), doubted, runs.before, deadline, Asked(keep_going=True)
+            )
             runs = replace(runs, old_judges=results)
         if any(judge.holds_tests for judge in touched) and any(result.tests for result in runs.patched):
             whole = [judge.path for judge in touched if judge.brought is None and judge.what != PROGRAM]
             parts = {judge.path: judge.brought for judge in touched if judge.brought is not None}
             version = Version(patch, set(patch.paths).difference(whole), parts)
-            doubted = reruns.unlike(runs.before, runs.patched)
             # A test for a hang that the patch mends must not take all of the check's time.
-            patience = _LEAST_PATIENCE + 2 * max(result.seconds for result in runs.patched)
-            results = self._boxes.run(version, doubted, deadline, Asked(keep_going=True, patience=patience))
+            hang_after = _SPARE_SECONDS + 2 * max(result.seconds for result in runs.patched)
+            results = self._boxes.run(version, doubted, deadline, Asked(keep_going=True, hang_after=hang_after))
             runs = replace(runs, old_code=results)
         return runs
 
-    def _steady(
+    def _run_past_flakes(
         self,
         version: Version,
         doubted: reruns.Doubted,
@@ -213,5 +213,5 @@ class Checker:
             hidden=tuple(file.target for check in self._checks for file in check.files),
             edits=read_edits(patch, self._baseline, tests, [*runs.before, *runs.old_judges], runs.patched),
             inline=frozenset(judge.path for judge in judges if judge.what == INLINE),
-            only_support=not freed and only_support(code, patch, self._baseline, self._judges.usage),
+            only_support=not freed and only_support(code, patch, self._baseline, self._judges.references),
         )

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import zip_longest
 
-from .results import ANY_MODULE, OUTCOME, Cases, FaultKind, Outcome, State, Tests
+from .results import ANY_MODULE, OUTCOME, Cases, FaultKind, Outcome, State, Tests, file_of
 
 UNREACHED: tuple[FaultKind, ...] = ("left_early", "cut_short")
 _OWN_FAULT: dict[State | None, FaultKind] = {
@@ -24,7 +25,7 @@ class Fault:
 
     @property
     def file(self) -> str:
-        return self.test.partition("::")[0]
+        return file_of(self.test)
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,23 @@ class Pair:
 
 
 def pairs(earlier: Tests, later: Tests) -> Iterator[Pair]:
-    """By id. A case's id may change with its parameters, so what is left is paired by number, but never a failure."""
+    """Cases are paired by id. An id may change with its parameters, so those that are left over are paired in order."""
     for function in {**earlier.functions, **later.functions}:
         old_cases, new_cases = (tests.functions.get(function, Cases()) for tests in (earlier, later))
         old, new = old_cases.states, new_cases.states
-        if old and new and (_nameless(old_cases) or _nameless(new_cases)):
+        if old and new and (_only_counted(old_cases) or _only_counted(new_cases)):
             old, new = old_cases.numbered, new_cases.numbered
         yield from (Pair(function, function + rest, old[rest], new[rest]) for rest in new if rest in old)
         gone = sorted(old.keys() - new.keys(), key=lambda rest: (old[rest] != "passed", rest))
         come = sorted(new.keys() - old.keys(), key=lambda rest: (new[rest] != "passed", rest))
-        # Had a failing case another id now, a patch could swap it for one that passes.
+        # But not a failing case, or a patch could swap it for one that passes.
         failed = {rest: None for rest in gone if OUTCOME[old[rest]] == "failed" and old_cases.by_id}
         yield from (Pair(function, function + rest, old[rest], None) for rest in failed)
         for was, now in zip_longest((rest for rest in gone if rest not in failed), come):
             yield Pair(function, function + (was if now is None else now), old.get(was), new.get(now))
 
 
-def _nameless(cases: Cases) -> bool:
+def _only_counted(cases: Cases) -> bool:
     return not cases.by_id and len(cases.states) > 1
 
 
@@ -118,7 +119,13 @@ def not_loaded(function: str, tests: Tests) -> bool:
     """Whether the run lacks the function because its module could not be loaded."""
     if function in tests.functions:
         return False
-    return any(_is_nameless(module) or _dotted(module) in _dotted(function) for module in tests.uncollected)
+    return any(map(_dotted(function).__contains__, _dotted_modules(tests.uncollected)))
+
+
+@lru_cache(maxsize=8)
+def _dotted_modules(modules: tuple[str, ...]) -> tuple[str, ...]:
+    """A module without a name becomes the empty text, which every id contains."""
+    return tuple("" if _is_nameless(module) else _dotted(module) for module in modules)
 
 
 def _is_nameless(module: str) -> bool:

@@ -7,7 +7,7 @@ from typing import get_args
 
 from loopbox.base.text import cut, visible
 
-from .results import Cases, Mask, State, Tests, Trace
+from .results import Cases, Mask, State, Tests, Trace, file_of
 from .runners.base import Case, Report
 
 _RANK = {outcome: rank for rank, outcome in enumerate((*get_args(State), "not_loaded"))}
@@ -60,7 +60,7 @@ def count_tests(reports: Mapping[str, Report], mask: Mask) -> Tests | None:
         functions=functions,
         uncollected=in_order(broken),
         cut_short=in_order(name for report in started.values() for name in report.cut_short),
-        empty=in_order(loaded - broken - {name.partition("::")[0] for name in records}),
+        empty=in_order(loaded - broken - {file_of(name) for name in records}),
         judges=in_order(file for report in started.values() for file in report.judges),
         inline=in_order(file for report in started.values() for file in report.inline),
         stacks=stacks,

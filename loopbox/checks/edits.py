@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from loopbox.images.ecosystems import all_ecosystems
-from loopbox.images.ecosystems.base import Ecosystem, Outline, TestCode
+from loopbox.images.ecosystems.base import Outline, TestCode
 from loopbox.workspaces.baseline import Baseline
-from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Patch
 
-from .results import CheckResult
+from .filetypes import language_of
+from .results import CheckResult, file_of
 
 _ALIKE = 0.4
 _MOST_COMPARISONS = 20_000
@@ -30,7 +29,7 @@ class Sources:
         """The file and the source of a test, by the id that a runner gave it."""
         function = self.written_at.get(function, function)
         key = function if function in self.tests else self._key(function)
-        return (key.partition("::")[0], self.tests[key]) if key else None
+        return (file_of(key), self.tests[key]) if key else None
 
     def get(self, function: str) -> TestCode | None:
         return found[1] if (found := self.find(function)) else None
@@ -45,13 +44,13 @@ class Sources:
 
     @cached_property
     def _doctests(self) -> dict[str, str]:
-        """How each one's dotted name ends."""
+        """For the id of each doctest, how the dotted name ends that a runner gives it."""
         parts = {key: key.partition("::.") for key in self.tests if "::." in key}
         return {key: f".{_module(file)}.{name}".rstrip(".") for key, (file, _, name) in parts.items()}
 
     @cached_property
     def _doctest_files(self) -> set[str]:
-        return {key.partition("::")[0] for key in self._doctests}
+        return {file_of(key) for key in self._doctests}
 
 
 def _module(file: str) -> str:
@@ -66,7 +65,7 @@ class Edits:
     """Names that the patch adds to the code."""
     removed: frozenset[str] = frozenset()
     removed_parameters: frozenset[str] = frozenset()
-    """Apart, since a test may well mention such a word for another reason."""
+    """Not among `removed`, since a test may well use a parameter's name for something else."""
 
     def removes_any(self, names: Collection[str]) -> bool:
         return not (self.removed.isdisjoint(names) and self.removed_parameters.isdisjoint(names))
@@ -113,10 +112,6 @@ class Edits:
 
 def _last(function: str) -> str:
     return function.rpartition("::")[2]
-
-
-def language_of(path: str) -> Ecosystem | None:
-    return next((one for one in all_ecosystems() if match("\n".join(one.sources), path, False)), None)
 
 
 def read_edits(

@@ -20,12 +20,12 @@ from loopbox.workspaces.patch import Change, Patch
 from loopbox.workspaces.store.objects import folders_of
 
 from . import sections
-from .edits import language_of
+from .filetypes import is_code, is_prose, language_of
 from .globs import Globs
 from .programs import named_like_a_check, reach
-from .results import CheckResult
+from .references import References
+from .results import CheckResult, seen_judges
 from .spec import Check
-from .usage import Usage, is_code, is_prose
 
 TESTS = words(
     """test/ tests/ Test/ Tests/ unittests/ *_tests/ *-tests/ spec/ e2e/ /testing/ /features/steps/
@@ -68,12 +68,12 @@ class Judge:
 
 
 def seen_by_runners(results: Sequence[CheckResult], patch: Patch) -> set[str]:
-    """The files that a runner was seen to take tests or plugins from."""
+    """The `seen_judges`, and the patch's new modules that a runner imported because they are named like tests."""
     added = {change.path for change in patch.changes if change.status == "added"}
     counted = [result.tests for result in results if result.tests]
-    # A new module that the runner imports for its name alone can change the other tests, with none of its own.
+    # Such a module can change the other tests, even if it has none of its own.
     imported = {file for tests in counted for file in tests.empty if file in added and _TEST_WORD.search(file)}
-    return imported | {file for tests in counted for file in tests.judges}
+    return imported | seen_judges(results)
 
 
 class Judges:
@@ -95,12 +95,12 @@ class Judges:
         return reach(self._checks, self.read, self._workdir)
 
     @cached_property
-    def usage(self) -> Usage:
+    def references(self) -> References:
         rules = "\n".join(gathered(lambda ecosystem: ecosystem.installed))
         # Installed packages are neither product nor tests, and can be most of a tree.
         installed = {folder for folder in self._folders if match(rules, folder, True)}
         own = [path for path in self.paths if installed.isdisjoint(parents(path))] if installed else self.paths
-        return Usage(own, self.read, lambda path: self._named_like_a_test(path) or path in self.reach.scripts)
+        return References(own, self.read, lambda path: self._named_like_a_test(path) or path in self.reach.scripts)
 
     def in_test_folder(self, path: str) -> bool:
         return path in self._test_folders
@@ -180,20 +180,21 @@ class Judges:
         if change.status != "modified" or not is_code(path):
             return True
         source, language = self._baseline.read(path) or b"", language_of(path)
-        # With `seen`, a runner has said where its tests are.
-        if (seen or not _A_TEST.search(source)) and language and self.usage.product_imports(path):
+        # If a runner has said where its tests are, and this file is not among them, its text need not be searched.
+        if (seen or not _A_TEST.search(source)) and language and self.references.product_imports(path):
             return False
         doubts = gathered(lambda ecosystem: ecosystem.tests_only_with.items())
         if all(re.search(sign, source) for glob, sign in doubts if match(glob, path, False)):
             return True
-        return bool(language and language.assertion_helpers("", source, source))  # Its name is what is in doubt.
+        # The path is left out, so that the name does not answer the question.
+        return bool(language and language.assertion_helpers("", source, source))
 
     def _checks_name(self, path: str) -> bool:
         """Whether a check, one of its scripts or a test may read this file."""
         texts = [check.command.encode() for check in self._checks] + [self.read(one) for one in self.reach.scripts]
         names = (posixpath.basename(path), f"*{posixpath.splitext(path)[1]}", f"{posixpath.dirname(path) or path}/")
         named = any(name.encode(errors="replace") in text for text in texts if text for name in names)
-        return named or self.usage.tests_name(path)
+        return named or self.references.tests_name(path)
 
     def _in_product_folder(self, path: str, seen: Collection[str]) -> bool:
         """As `app/spec/` may be: it holds code and no test, and no other folder of the path is named for tests."""
@@ -208,9 +209,10 @@ class Judges:
             return False
         if any(file in self._test_files for file in inside) or any(_A_TEST.search(self.read(f) or b"") for f in code):
             return False
+        nested_spec = name == "spec" and folder != "spec"
         if not is_code(path):
-            return self.usage.product_names(path) or (not self._checks_name(path) and name == "spec" != folder)
-        return name == "spec" != folder or self.usage.product_imports(path, name)
+            return self.references.product_names(path) or (nested_spec and not self._checks_name(path))
+        return nested_spec or self.references.product_imports(path, name)
 
     def _shadows(self, path: str, *, link: bool) -> bool:
         if any(place in self.reach.targets and place not in self._folders for place in (path, *parents(path))):

@@ -68,9 +68,8 @@ def _compare(results: Sequence[CheckResult]) -> ProbedCheck:
     failing: dict[str, None] = {}
     for tests in counted:
         failing |= dict.fromkeys(module.removeprefix(ANY_MODULE) for module in tests.uncollected)
+        failing |= dict.fromkeys(tests.failing)
         for name, cases in tests.functions.items():
-            if cases.failed:
-                failing[name] = None
             if not cases.unrun:
                 outcomes.setdefault(name, set()).add((cases.passed, cases.failed, cases.skipped))
     flipping = {name for name, seen in outcomes.items() if len(seen) > 1}

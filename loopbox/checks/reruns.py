@@ -20,9 +20,14 @@ _MOST_CHARACTERS = 40_000
 """Of the names, which travel in a command line."""
 
 
+def nothing(number: int, tests: Tests) -> list[str]:
+    """For a run that gives no verdict."""
+    return []
+
+
 def failing(number: int, tests: Tests) -> list[str]:
     """On the baseline, those that a patch could be credited with."""
-    return [name for name, cases in tests.functions.items() if cases.failed]
+    return list(tests.failing)
 
 
 def unlike(*others: Sequence[CheckResult]) -> Doubted:
@@ -43,17 +48,15 @@ def _alike(known: Cases | None, cases: Cases) -> bool:
 
 def fails_only_by_chance(before: Sequence[CheckResult], results: Sequence[CheckResult], *, old_failures: bool) -> bool:
     """Whether some test fails that may not, and every such test is flaky."""
-    flaky = []
+    found = False
     for old, new in zip(before, results, strict=True):
         was, now = old.tests or Tests(), new.tests or Tests()
-        failed = [name for name, cases in now.functions.items() if cases.failed]
-        flaky += [
-            name in (*was.flaky, *now.flaky)
-            for name in failed
-            if not (old_failures and _alike(was.functions.get(name), now.functions[name]))
-        ]
-        flaky += [False] if not (new.passed or failed) else []
-    return bool(flaky) and all(flaky)
+        failed = now.failing
+        blamed = {name for name in failed if not (old_failures and _alike(was.functions.get(name), failed[name]))}
+        if not (new.passed or failed) or blamed.difference(was.flaky, now.flaky):
+            return False
+        found |= bool(blamed)
+    return found
 
 
 def with_flaky_of(earlier: Sequence[CheckResult], results: Sequence[CheckResult]) -> list[CheckResult]:

@@ -1,7 +1,7 @@
 """What checking yields. All of it goes into the trace, so it is bounded and holds no secret."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,8 +18,8 @@ Outcome = Literal["passed", "failed", "skipped", "unrun"]
 State = Literal["unrun", "crashed", "skipped", "xfailed", "xpassed", "passed", "xpassed_strict", "failed", "hung"]
 """How one case ended. Of two records of one case, the later in this list counts.
 
-A case is `crashed` if it began and never ended. The x's are of a case that is expected to fail, and `xpassed_strict`
-is one that the runner fails for passing.
+A case is `crashed` if it began and never ended. `xfailed` and `xpassed` are of a case that is expected to fail,
+and `xpassed_strict` is one that the runner fails for passing.
 """
 OUTCOME: dict[State | None, Outcome | None] = {
     None: None,
@@ -53,9 +53,16 @@ Cause = (
 )
 
 ANY_MODULE = "*"
-"""Starts the name of an uncollected module whose tests cannot be told by their names."""
+"""Prefixes a module that did not load, if the ids of its tests would not name it. Any test may then be one of them."""
+MOST_CASES = 1_000_000
+"""In one check."""
 _MOST_IDS = 5_000
-_MOST_CASES = 1_000_000
+"""A function with more cases is compared by its counts."""
+
+
+def file_of(test: str) -> str:
+    """What stands before the first `::` of an id. That is a file if the runner names one."""
+    return test.partition("::")[0]
 
 
 class _Value(BaseModel):
@@ -95,7 +102,7 @@ class Cases(_Value):
     @property
     def numbered(self) -> dict[str, State]:
         """From the counts alone, so that two runs can be compared whatever their ids."""
-        states = (outcome for outcome in get_args(Outcome) for _ in range(min(getattr(self, outcome), _MOST_CASES)))
+        states = (outcome for outcome in get_args(Outcome) for _ in range(min(getattr(self, outcome), MOST_CASES)))
         return {f" #{number}" if number > 1 else "": state for number, state in enumerate(states, 1)}
 
 
@@ -148,6 +155,11 @@ class Tests(_Value):
         """False if a runner started and got no further."""
         return bool(self.functions or self.uncollected or self.cut_short)
 
+    @property
+    def failing(self) -> dict[str, Cases]:
+        """The functions with a case that failed."""
+        return {name: cases for name, cases in self.functions.items() if cases.failed}
+
     def total(self, outcome: Outcome) -> int:
         return sum(getattr(cases, outcome) for cases in self.functions.values())
 
@@ -156,7 +168,7 @@ class CheckResult(_Value):
     id: str
     passed: bool
     exit_code: int | None
-    """None if the check did not run, because the build failed."""
+    """None if the check did not run, as when the build failed."""
     output: str = ""
     """For the user. The model never gets it if the check is `hidden`."""
     seconds: float = 0
@@ -174,6 +186,11 @@ class CheckResult(_Value):
     """The lines of changed files that ran, or None where that was not seen. A judgement does not keep them."""
     built: str = Field(default="", exclude=True)
     """The output of the build before it, which may have left an optional part out. For repair, and not kept."""
+
+
+def seen_judges(results: Iterable[CheckResult]) -> set[str]:
+    """The files that a runner was seen to take tests or plugins from."""
+    return {file for result in results if result.tests for file in result.tests.judges}
 
 
 class Judgement(_Value):

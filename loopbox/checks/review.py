@@ -16,15 +16,14 @@ from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.ignore import match
 from loopbox.workspaces.patch import Change, Patch
 
-from .edits import language_of
+from .filetypes import is_code, is_prose, language_of
 from .globs import Globs
 from .judges import INLINE, TEST, Judges
 from .notes import GRAVITY, Review, ReviewKind
-from .results import Judgement
+from .results import Judgement, seen_judges
 from .spec import Check
 from .support import support_in
 from .targets import failed_at, targets_of
-from .usage import is_code, is_prose
 
 _Reason = tuple[ReviewKind, str]
 _OnLine = tuple[ReviewKind, int | None, str]
@@ -80,10 +79,10 @@ def review(
     if not patch.changes:
         return ()
     results = before.results if before else ()
-    seen = {file for result in results if result.tests for file in result.tests.judges}
     known = Judges(checks, baseline, workdir)
-    judges = {judge.path: judge.what for judge in known.touched(patch, seen) if judge.what != INLINE}
-    support = support_in([path for path in patch.paths if path not in judges], patch, baseline, known.usage)
+    touched = known.touched(patch, seen_judges(results))
+    judges = {judge.path: judge.what for judge in touched if judge.what != INLINE}
+    support = support_in([path for path in patch.paths if path not in judges], patch, baseline, known.references)
     targets = targets_of(patch, baseline, known, results, [path for path in judges if judges[path] == TEST])
     dependencies = ("*.lock", *gathered(lambda ecosystem: ecosystem.dependency_files))
     not_rebuilt = gathered(lambda one: one.compiled if known.reach.programs.isdisjoint(one.builders) else ())

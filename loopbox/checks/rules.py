@@ -15,11 +15,12 @@ from . import compare
 from .classes import Classes, classify
 from .compare import UNREACHED, Fault
 from .edits import Edits
+from .matrix import RunMatrix
 from .results import Cases, CheckResult, Proof, Tests, Verdict
-from .square import Square
 
 _KINDS: tuple[Acceptable, ...] = get_args(OfTests)
 _FAILING = ("test_failed", "hung", "crashed", "not_loaded")
+_FAILING_OR_EDITED = (*_FAILING, "loosened", "fitted")
 _SIGNALLED = 126
 """From this exit code up, the runner did not end by itself."""
 
@@ -94,25 +95,31 @@ class Ruling:
 
 
 def judge_baseline(results: Sequence[CheckResult]) -> Ruling:
-    checks = tuple(Graded(result, _telling(result, compare.own_faults(result.tests))) for result in results)
+    checks = tuple(Graded(result, _worth_naming(result, compare.own_faults(result.tests))) for result in results)
     return Ruling("unchecked" if not checks else "unchanged" if _all_pass(checks) else "failed", checks)
 
 
 def judge(runs: Runs, paths: Paths, accept: Collection[Acceptable] = (), *, require_proof: bool = False) -> Ruling:
     """With no results in `runs`, only the protected paths are judged."""
-    ruling = _Judge(runs, paths, accept).ruling()
+    ruling = _Rules(runs, paths, accept).ruling()
     if ruling.verdict == "passed" and require_proof and ruling.proof == "none":
         return replace(ruling, verdict="failed", lacks_proof=True)
     if ruling.verdict != "failed":
         return ruling
-    if "old-failures" not in accept and any(map(_stopped_short, runs.patched)):
-        paths = replace(paths, judges=frozenset())  # Only a run that gets past the failures can tell more.
+    return replace(ruling, to_accept=_to_accept(runs, paths, accept, require_proof) if runs.patched else ())
+
+
+def _to_accept(runs: Runs, paths: Paths, accept: Collection[Acceptable], require_proof: bool) -> tuple[Acceptable, ...]:
+    """The fewest kinds of `--accept` under which a failed patch would pass, as far as its runs can tell."""
+    optimistic = "old-failures" not in accept
+    if optimistic and any(map(_stopped_short, runs.patched)):
+        paths = replace(paths, judges=frozenset())  # The run with the old judges was not made, so it cannot object.
     wider = (kinds for size in (1, 2) for kinds in combinations(_KINDS, size) if set(kinds) > set(_KINDS) & set(accept))
-    for kinds in wider if runs.patched else ():
-        hoped = _Judge(runs, paths, kinds, hoping="old-failures" not in accept).ruling()
-        if hoped.verdict == "passed" and not (require_proof and hoped.proof == "none"):
-            return replace(ruling, to_accept=kinds)
-    return ruling
+    for kinds in wider:
+        eased = _Rules(runs, paths, kinds, optimistic=optimistic).ruling()
+        if eased.verdict == "passed" and not (require_proof and eased.proof == "none"):
+            return kinds
+    return ()
 
 
 def may_pass(before: Sequence[CheckResult], patched: Sequence[CheckResult]) -> bool:
@@ -136,18 +143,18 @@ def _all_pass(checks: Collection[Graded]) -> bool:
     return all(check.passed for check in checks)
 
 
-def _telling(result: CheckResult, faults: Sequence[Fault], excused_exit: bool = False) -> tuple[Fault, ...]:
+def _worth_naming(result: CheckResult, faults: Sequence[Fault], excused_exit: bool = False) -> tuple[Fault, ...]:
     """When a check fails by itself, tests that were lost or not reached are no news."""
-    failing = tuple(fault for fault in faults if fault.kind in (*_FAILING, "loosened", "fitted"))
+    failing = tuple(fault for fault in faults if fault.kind in _FAILING_OR_EDITED)
     if failing or not (result.passed or excused_exit):
         return failing
     return tuple(fault for fault in faults if fault.kind in UNREACHED) or tuple(faults)
 
 
-class _Judge:
-    def __init__(self, runs: Runs, paths: Paths, accept: Collection[Acceptable], *, hoping: bool = False) -> None:
-        """With `hoping`, it is taken that a runner which stopped at old failures would have found nothing more."""
-        self._runs, self._paths, self._accept, self._hoping = runs, paths, accept, hoping
+class _Rules:
+    def __init__(self, runs: Runs, paths: Paths, accept: Collection[Acceptable], *, optimistic: bool = False) -> None:
+        """`optimistic` assumes that a runner which stopped at old failures would find no more. Only for advice."""
+        self._runs, self._paths, self._accept, self._optimistic = runs, paths, accept, optimistic
         self._freed = {path for path in paths.changed if path in paths.unprotect}
         self._code = (paths.changed - self._freed - paths.judges) | paths.inline
         self._to_unprotect: set[str] = set()
@@ -155,8 +162,8 @@ class _Judge:
 
     def ruling(self) -> Ruling:
         runs, paths = self._runs, self._paths
-        squares = [self._square(number) for number in range(len(runs.patched))]
-        classes = [classify(square, self._accept, self._code, self._freed) for square in squares]
+        matrices = [self._matrix(number) for number in range(len(runs.patched))]
+        classes = [classify(matrix, self._accept, self._code, self._freed) for matrix in matrices]
         patched = [self._grade(now, c.faults, n) for n, (now, c) in enumerate(zip(runs.patched, classes, strict=True))]
         old = [self._grade(now, classes[n].old_faults, n) for n, now in enumerate(runs.old_judges)]
         fails_itself = any(
@@ -166,7 +173,7 @@ class _Judge:
         checks = old if under_old_judges else patched
         unjudged = bool(paths.judges and not runs.old_judges)
         skips = any(fault.kind == "skipped" for one in classes for fault in (*one.faults, *one.old_faults))
-        if unjudged or skips or paths.only_support:  # What passes may pass only by the patch's word.
+        if unjudged or skips or paths.only_support:  # A test may then pass with nothing fixed, so none is credited.
             classes = [replace(one, fixed=[], proving=[], proving_a_name=[]) for one in classes]
 
         protected = tuple(sorted(path for path in paths.changed if path in paths.protect))
@@ -177,20 +184,20 @@ class _Judge:
             checks=tuple(checks),
             classes=tuple(classes),
             proof=self._proof(classes, passes),
-            own_tests_ran=_own_tests_ran(squares),
+            own_tests_ran=_own_tests_ran(matrices),
             under_old_judges=under_old_judges,
             protected=protected,
             to_unprotect=frozenset(self._to_unprotect | (paths.judges if under_old_judges else set())),
             excused=frozenset(self._excused),
         )
 
-    def _square(self, number: int) -> Square:
+    def _matrix(self, number: int) -> RunMatrix:
         runs = self._runs
         old_tests, old_code = (
             run[number].tests or Tests() if run else None for run in (runs.old_judges, runs.old_code)
         )
         before, patched = (run[number].tests or Tests() for run in (runs.before, runs.patched))
-        return Square(before, patched, old_tests, old_code, self._paths.edits)
+        return RunMatrix(before, patched, old_tests, old_code, self._paths.edits)
 
     def _grade(self, result: CheckResult, faults: Sequence[Fault], number: int) -> Graded:
         before = self._runs.before[number]
@@ -198,22 +205,21 @@ class _Judge:
         faults = [*faults, *compare.whole_losses(before.tests, result.tests, complete)]
         failures = [fault for fault in compare.own_faults(result.tests) if fault.kind in _FAILING]
         stopped_by_them = bool(failures) and result.causes == ("exit_code",) and not result.kept_going
-        if hoping := self._hoping and stopped_by_them:
+        if optimistic := self._optimistic and stopped_by_them:
             faults = [fault for fault in faults if fault.kind != "left_early"]
-        excused_exit = stopped_by_them and (hoping or result.lone) and 0 < (result.exit_code or 0) < _SIGNALLED
-        faults = _telling(result, faults, excused_exit)
-        if faults and faults[0].kind in (*_FAILING, "loosened", "fitted", *UNREACHED):
+        excused_exit = stopped_by_them and (optimistic or result.lone) and 0 < (result.exit_code or 0) < _SIGNALLED
+        faults = _worth_naming(result, faults, excused_exit)
+        if faults and faults[0].kind in (*_FAILING_OR_EDITED, *UNREACHED):
             return Graded(result, faults)
-        return Graded(result, tuple(fault for fault in faults if not self._is_freed(fault, result)), excused_exit)
+        functions = (result.tests or Tests()).functions
+        skipped_by_code = tuple(name for name, cases in functions.items() if self._code.intersection(cases.skipped_by))
+        kept = (fault for fault in faults if fault.test.startswith(skipped_by_code) or not self._excuse(fault, result))
+        return Graded(result, tuple(kept), excused_exit)
 
-    def _is_freed(self, fault: Fault, result: CheckResult) -> bool:
-        """Whether `--unprotect` excuses a lost test. If it would, the path is noted."""
-        paths, functions = self._paths, result.tests.functions if result.tests else {}
-        skipped_by = (
-            cases.skipped_by for name, cases in functions.items() if cases.skipped_by and fault.test.startswith(name)
-        )
-        by_code = any(not self._code.isdisjoint(files) for files in skipped_by)
-        if not fault.test or by_code or any(f"{fault.file}/".startswith(f"{place}/") for place in paths.hidden):
+    def _excuse(self, fault: Fault, result: CheckResult) -> bool:
+        """Whether `--unprotect` excuses a lost test. The ruling lists the test if so, and else the path to free."""
+        paths = self._paths
+        if not fault.test or any(f"{fault.file}/".startswith(f"{place}/") for place in paths.hidden):
             return False
         if fault.file in paths.baseline or fault.file in paths.changed:
             files, excused = frozenset([fault.file]), fault.file in paths.unprotect
@@ -234,7 +240,7 @@ class _Judge:
             return "new_test"
         if any(one.proving_a_name for one in classes):
             return "new_name"
-        # A check that failed for its tests is judged by them: they may be flaky, or have been made easier.
+        # A check that failed for its tests proves nothing by passing: they may be flaky, or have been made easier.
         turned = (
             not before.passed and (before.kept_going or not (before.tests and before.tests.total("failed")))
             for before, now in zip(self._runs.before, self._runs.patched, strict=False)
@@ -243,17 +249,17 @@ class _Judge:
         return "check" if passes and any(turned) and not self._paths.only_support else "none"
 
 
-def _own_tests_ran(squares: Sequence[Square]) -> bool | None:
+def _own_tests_ran(matrices: Sequence[RunMatrix]) -> bool | None:
     """None if the patch brings no test, or no run has results by test."""
-    counted = [square for square in squares if square.old_code and square.patched.counted]
+    counted = [matrix for matrix in matrices if matrix.old_code and matrix.patched.counted]
     if not counted:
         return None
     edits = counted[0].edits
     own = [
         cases
-        for square in counted
-        for name, cases in square.patched.functions.items()
-        if edits.rewritten(name) or cases.states.keys() - square.known.get(name, Cases()).states.keys()
+        for matrix in counted
+        for name, cases in matrix.patched.functions.items()
+        if edits.rewritten(name) or cases.states.keys() - matrix.known.get(name, Cases()).states.keys()
     ]
     if not own and not any(map(edits.rewritten, edits.new.tests)):
         return None

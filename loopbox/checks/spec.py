@@ -52,6 +52,10 @@ class Check(BaseModel):
         """As one would type it."""
         return self.cmd if isinstance(self.cmd, str) else shlex.join(self.cmd)
 
+    def within(self, seconds: float) -> "Check":
+        """The same check, with at most that much time."""
+        return self.model_copy(update={"timeout": min(self.timeout, seconds)})
+
     @field_validator("id", "cmd", "cwd", "junit", "stdout_contains")
     @classmethod
     def _is_text(cls, value: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loopbox.images.ecosystems import gathered
 
-from .changed import ChangedFile
+from .changed_files import ChangedFile
 from .globs import Globs
 from .runners.base import Load
 
@@ -48,7 +48,7 @@ def _texts_of(file: ChangedFile, loads: Sequence[Load], is_own: Callable[[str], 
         elif file.new is None and load.foreign and not _in_a_kept_package(file, is_own):
             continue  # The patch drops its own copy of a package, for the installed one.
         elif _named_alike(file, load):
-            if load.content in (file.old, file.new) or _mostly_in(file.old, load.content) or _kin(file, load):
+            if load.content in (file.old, file.new) or _mostly_in(file.old, load.content) or _is_a_version(file, load):
                 yield load
         elif not load.foreign and load.content.strip() and load.content in (file.old, file.new):
             yield load  # as a package that is installed under another name than its folder's
@@ -67,8 +67,8 @@ def _named_alike(file: ChangedFile, load: Load) -> bool:
     return load.kind == "data" or load.module == "__main__" or stem.endswith("/" + load.module.replace(".", "/"))
 
 
-def _kin(file: ChangedFile, load: Load) -> bool:
-    """A module deep in a package of the project's own name is a version of the file, however far they have parted."""
+def _is_a_version(file: ChangedFile, load: Load) -> bool:
+    """Inside a package of the project's own name, it is enough that the file still has most of the loaded lines."""
     return "/" in file.imported_as and not file.path.endswith("__init__.py") and _mostly_in(load.content, file.old)
 
 

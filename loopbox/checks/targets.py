@@ -7,9 +7,10 @@ from loopbox.images.ecosystems.base import Targets
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
-from .edits import language_of, read_edits
+from .edits import read_edits
+from .filetypes import language_of
 from .judges import Judges
-from .results import CheckResult
+from .results import CheckResult, file_of
 
 _MOST_FILES = 50
 
@@ -23,8 +24,8 @@ def targets_of(
             failing |= dict.fromkeys(sorted(judges.reach.scripts) if not result.passed else ())
             continue
         failing |= dict.fromkeys(result.tests.uncollected)
-        for function in (name for name, cases in result.tests.functions.items() if cases.failed):
-            file = function.partition("::")[0]
+        for function in result.tests.failing:
+            file = file_of(function)
             for path in [file] if file in judges.paths else (*result.tests.judges, *result.tests.inline):
                 if (names := failing.setdefault(path, set())) is not None:
                     names.add(_last_name(function))
@@ -32,7 +33,7 @@ def targets_of(
     if changed_tests:
         edits = read_edits(patch, baseline, changed_tests, (), ())
         for function in filter(edits.rewritten, edits.new.tests):
-            brought.setdefault(function.partition("::")[0], set()).add(_last_name(function))
+            brought.setdefault(file_of(function), set()).add(_last_name(function))
     readable = [path for path in failing if path in judges.paths and language_of(path)]
     return Targets(
         [(baseline.read(path) or b"", failing[path]) for path in readable[:_MOST_FILES]],

@@ -12,21 +12,30 @@ from itertools import chain
 from loopbox.base.deadline import Deadline
 from loopbox.workspaces.patch import Patch
 
+from . import reruns
 from .boxes import CheckBoxes, Version
-from .changed import changed_file
-from .results import Cases, CheckResult, Place, Tests, Trace
+from .changed_files import changed_file
+from .results import Cases, CheckResult, Place, Tests, Trace, file_of
 from .runners.base import Asked
 from .unrun import unrun_lines
 
 _MOST_FAILING, _MOST_PASSING = 30, 60
-_GUESS = 30
-"""Seconds for a check whose time on good code is not known."""
+_UNKNOWN_SECONDS = 30
+"""For a check whose time on good code is not known."""
 _PLACE = re.compile(r"""(?<![\w./-])([\w./-]{1,300}\.\w{1,6})(?::|", line |\()(\d{1,9})""")
 _ERROR = re.compile(r"(?i)error|assert|expect|actual|got\b|want|left:|right:|panic|fail")
 
 
+def run_within(
+    seconds: Sequence[float], boxes: CheckBoxes, version: Version, deadline: Deadline, asked: Asked
+) -> list[CheckResult]:
+    """One run, with no reruns and a shorter time for each check: code that is only being tried may well hang."""
+    checks = [check.within(limit) for check, limit in zip(boxes.checks, seconds, strict=True)]
+    return replace(boxes, checks=checks).run(version, reruns.nothing, deadline, asked)
+
+
 @dataclass(frozen=True)
-class Findings:
+class Traces:
     failing: Sequence[Trace]
     passing: Sequence[Trace]
 
@@ -40,16 +49,14 @@ class Trials:
         self._boxes = replace(boxes, checks=[boxes.checks[n] for n in visible], lone=[boxes.lone[n] for n in visible])
         self._patch, self._known, self._paths = patch, [known[number] for number in visible], paths
         if any(result.tests and result.tests.total("unrun") for result in self._known):  # As after `pytest -x`.
-            self._known = self._boxes.run(Version(patch), lambda *_: (), deadline, Asked(keep_going=True))
+            self._known = self._boxes.run(Version(patch), reruns.nothing, deadline, Asked(keep_going=True))
         self._functions = {name: cases for result in self._known for name, cases in _functions(result).items()}
         self._failing = tuple(name for name, cases in self._functions.items() if cases.failed)[:_MOST_FAILING]
 
-    def findings(self, deadline: Deadline) -> Findings:
+    def findings(self, deadline: Deadline) -> Traces:
         """What the failing tests do, and some that pass beside them. Of a runner that cannot say, what it printed."""
-        files = {name.partition("::")[0] for name in self._failing}
-        near = sorted(
-            self._functions.keys() - self._failing, key=lambda name: (name.partition("::")[0] not in files, name)
-        )
+        files = {file_of(name) for name in self._failing}
+        near = sorted(self._functions.keys() - self._failing, key=lambda name: (file_of(name) not in files, name))
         asked = Asked(keep_going=True, only=(*self._failing, *near[:_MOST_PASSING]), traces=True)
         failing, passing = [], []
         for result in self._run({}, asked, deadline) if self._failing else ():
@@ -61,7 +68,7 @@ class Trials:
                     failing.append(trace)
                 else:
                     passing.append(trace)
-        return Findings(failing or [self._printed(result) for result in self._known if fails(result)], passing)
+        return Traces(failing or [self._printed(result) for result in self._known if fails(result)], passing)
 
     def objection(self, path: str, old: bytes, new: bytes, deadline: Deadline) -> str | None:
         """None if, with the file's new content, something passes that failed and nothing fails that passed.
@@ -79,12 +86,8 @@ class Trials:
         return "it has lines that no test runs" if unrun_lines([file], results, str)[0] else None
 
     def _run(self, files: Mapping[str, bytes], asked: Asked, deadline: Deadline) -> list[CheckResult]:
-        """The code may hang, and that must not take a check's whole time."""
-        brief = [
-            check.model_copy(update={"timeout": min(check.timeout, _seconds(known, asked))})
-            for check, known in zip(self._boxes.checks, self._known, strict=True)
-        ]
-        return replace(self._boxes, checks=brief).run(Version(self._patch, (), files), lambda *_: (), deadline, asked)
+        seconds = [_seconds(known, asked) for known in self._known]
+        return run_within(seconds, self._boxes, Version(self._patch, (), files), deadline, asked)
 
     def _printed(self, result: CheckResult) -> Trace:
         lines = [line.strip()[:200] for line in result.output.split("\n") if line.strip()]
@@ -110,12 +113,12 @@ def _unloaded(result: CheckResult) -> set[str]:
 
 
 def fails(result: CheckResult) -> bool:
-    """Whatever its exit code, which a runner that is made to keep going no longer gives for its tests."""
-    return bool(not result.passed or _unloaded(result) or any(cases.failed for cases in _functions(result).values()))
+    """Whether the check or any of its tests fails. A runner that is made to keep going exits with 0 either way."""
+    return bool(not result.passed or _unloaded(result) or (result.tests or Tests()).failing)
 
 
 def _mends(old: CheckResult, new: CheckResult) -> bool:
-    now, failed = _functions(new), {name: cases for name, cases in _functions(old).items() if cases.failed}
+    now, failed = _functions(new), (old.tests or Tests()).failing
     if any(now.get(name, Cases()).passed >= cases.passed + cases.failed for name, cases in failed.items()):
         return True
     return not failed and fails(old) and not fails(new)
@@ -133,6 +136,6 @@ def _seconds(known: CheckResult, asked: Asked) -> float:
     """A few times what the check took, if that was a whole run."""
     tests = known.tests or Tests()
     if "timed_out" in known.causes or tests.stacks:
-        return _GUESS if asked.only or not tests.counted else known.seconds
+        return _UNKNOWN_SECONDS if asked.only or not tests.counted else known.seconds
     whole = tests.functions and not (tests.uncollected or tests.total("unrun")) and known.lone
-    return max((6 if asked.traces else 3) * (known.seconds + 2), 0 if whole else _GUESS)
+    return max((6 if asked.traces else 3) * (known.seconds + 2), 0 if whole else _UNKNOWN_SECONDS)

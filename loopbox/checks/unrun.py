@@ -5,8 +5,8 @@ from itertools import groupby, islice
 
 from loopbox.base.text import count, encodable
 
-from .changed import ChangedFile
-from .edits import language_of
+from .changed_files import ChangedFile
+from .filetypes import language_of
 from .notes import Review
 from .results import CheckResult, Mask
 

@@ -17,7 +17,7 @@ from .edits import Edits
 from .globs import unprotect_flags
 from .judges import Judge
 from .notes import Review, ReviewKind
-from .results import CheckResult, FaultKind, Judgement, Mask
+from .results import CheckResult, FaultKind, Judgement, Mask, file_of
 from .rules import Graded, Ruling
 from .spec import Check
 
@@ -198,7 +198,7 @@ class Wording:
         why = f"changes what {name} expects" + (f", and calls it {new_name}" if new_name != name else "")
         before, after = (found and encodable(cut(self.mask(found[1].text), 4000)) for found in (old, new))
         return Review(
-            path=encodable(self.mask(found[0])) if (found := new or old) else (new_id or old_id).partition("::")[0],
+            path=encodable(self.mask(found[0])) if (found := new or old) else file_of(new_id or old_id),
             line=new[1].line if new else None,
             kind="expectation",
             why=why if new_id else f"removes {name} with what it tested",

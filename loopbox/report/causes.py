@@ -27,7 +27,7 @@ _PARTICULAR = re.compile(r"\S*[/\d]\S*|`[^`]*`|'[^']*'|\([^()]*\)")
 
 
 @dataclass
-class Cause:
+class CauseGroup:
     what: str
     """In loopbox's words. The three below may be a user's, a model's or a box's."""
     job: str
@@ -37,13 +37,13 @@ class Cause:
     jobs: int = 0
 
 
-def causes_of(results: Iterable[JobResult]) -> list[Cause]:
+def causes_of(results: Iterable[JobResult]) -> list[CauseGroup]:
     """The commonest first."""
-    found: dict[tuple[str, str], Cause] = {}
+    found: dict[tuple[str, str], CauseGroup] = {}
     for result in results:
         if result.receipt.exit_status:
             key, what, detail, remedy = _cause(result)
-            first = Cause(what, result.job, one_line(detail, 300), remedy, result.run is not None)
+            first = CauseGroup(what, result.job, one_line(detail, 300), remedy, result.run is not None)
             found.setdefault((what, key), first).jobs += 1
     return sorted(found.values(), key=lambda cause: -cause.jobs)
 
@@ -72,7 +72,7 @@ def _cause(result: JobResult) -> tuple[str, str, str, str]:
 
 
 def _failed_command(result: JobResult) -> ToolResult | None:
-    """A receipt tells of it only if no check fails."""
+    """It is read from the trace, since a receipt with a failing check does not mention it."""
     with suppress(InputError, OSError):
         if result.run:
             ledger = result.run.ledger()

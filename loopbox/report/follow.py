@@ -7,7 +7,7 @@ from loopbox.base.deadline import Deadline
 from loopbox.record.events import Entry, from_line
 from loopbox.record.store import RunFolder
 
-_GLANCE = 0.1
+_POLL_SECONDS = 0.1
 
 
 def follow(folder: RunFolder, deadline: Deadline) -> Iterator[Entry]:
@@ -22,4 +22,4 @@ def follow(folder: RunFolder, deadline: Deadline) -> Iterator[Entry]:
             file.seek(-len(line), 1)
             if not live:
                 return
-            deadline.sleep(_GLANCE)
+            deadline.sleep(_POLL_SECONDS)

@@ -26,6 +26,8 @@ RunState = Literal["ended", "running", "killed"]
 
 @dataclass
 class Stretch:
+    """A conversation, from one rewrite of its history to the next."""
+
     began: Entry
     opened: Opened
     carried: int

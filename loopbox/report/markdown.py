@@ -34,8 +34,9 @@ def run_markdown(history: History, made_in: History | None = None) -> str:
         blocks += ["### Changed expectations", *_expectations(changed, 12_000)]
     if history.task.strip():
         blocks += ["### Task", _fenced(history.task, 3000, wrap=True)]
-    if (answer := (made_in or history).receipt.answer) and (made_in or history).turns:
-        blocks += ["### What the model says", _fenced(answer, 3000, wrap=True)]
+    author = made_in or history
+    if author.turns and author.receipt.answer:
+        blocks += ["### What the model says", _fenced(author.receipt.answer, 3000, wrap=True)]
     if pairs:
         blocks += ["### Checks", _bullets(map(_check, pairs), 8000), *_failing_output(pairs)]
     if history.patch:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopbox.checks.notes import Review
-from loopbox.checks.results import ANY_MODULE
+from loopbox.checks.results import ANY_MODULE, file_of
 
 from .history import History
 
@@ -14,9 +14,9 @@ def shareable_ids(history: History) -> set[str]:
 
 
 def shareable_notes(history: History) -> list[Review]:
-    """A note that lists tests of a file is left out if a hidden check has tests of its own in that file."""
+    """All but the checks' notes on a file that holds hidden tests, since those may name the tests."""
     hidden = set(_ids(history, hidden=True))
-    files = {name.partition("::")[0] for name in hidden - shareable_ids(history)} if hidden else set()
+    files = {file_of(name) for name in hidden - shareable_ids(history)} if hidden else set()
     of_checks = set(history.ledger.after.notes if history.ledger.after else ())
     # A test's old and new source are the baseline's and the patch's, which hold no hidden test.
     return [

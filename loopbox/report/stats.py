@@ -14,7 +14,7 @@ from loopbox.agent.messages import Call
 from loopbox.base.errors import InputError
 from loopbox.base.text import one_line
 from loopbox.checks.results import Proof
-from loopbox.record.events import Started
+from loopbox.record.events import Entry, Started
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder, all_runs, runs_folder
 
@@ -143,16 +143,11 @@ def _results(folder: Path, warn: Callable[[str], None]) -> Iterator[JobResult]:
         return
     for run in [RunFolder(folder)] if RunFolder(folder).trace.is_file() else all_runs(folder):
         try:
-            first = next(run.entries(), None) if run.finished else None
-            # A run that only verified a patch says nothing about a model.
-            if (
-                first
-                and isinstance(first.event, Started)
-                and first.event.kind in ("run", "chat")
-                and not first.event.ancestors
-            ):
-                receipt = run.receipt()
-                yield JobResult(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
+            match next(run.entries(), None) if run.finished else None:
+                # A patch that was only verified, or was finished by hand, says nothing about a model.
+                case Entry(event=Started(kind="run" | "chat", ancestors=ancestors)) if not ancestors:
+                    receipt = run.receipt()
+                    yield JobResult(receipt.id, receipt, run, 1, receipt.usage.cost_usd)
         except InputError as error:
             warn(str(error))
 

@@ -8,8 +8,8 @@ from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SetupError
 from loopbox.base.text import some
 from loopbox.checks.boxes import OpenBox
+from loopbox.checks.filetypes import is_code, is_prose
 from loopbox.checks.globs import Globs
-from loopbox.checks.usage import is_code, is_prose
 from loopbox.images.auto import new_needs
 from loopbox.images.ecosystems import gathered
 from loopbox.images.ecosystems.project import Project

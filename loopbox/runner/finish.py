@@ -45,7 +45,7 @@ class FinishLine:
         return self.begin_with(self.try_baseline(deadline))
 
     def try_baseline(self, deadline: Deadline) -> Judgement:
-        """The same, but not recorded."""
+        """The checks on the baseline, without recording them: the set-up may yet be repaired."""
         self._announce("running the checks on the baseline")
         return self.checker.before(deadline)
 
@@ -56,7 +56,7 @@ class FinishLine:
         return judgement
 
     def judge(self, patch: Patch, deadline: Deadline) -> Judgement:
-        """The same patch is not checked twice running, so asking again cannot get past a flaky check."""
+        """The same patch is not checked twice in a row, so asking again cannot get past a flaky check."""
         if known := self._ledger.judgement_of(patch.digest):
             return known
         before = self.before(deadline)
@@ -69,7 +69,7 @@ class FinishLine:
         return judgement
 
     def audit(self, patch: Patch, deadline: Deadline) -> None:
-        """Once, of a patch that has passed."""
+        """Audit the patch, if it has passed and is not yet audited."""
         known = self._ledger.judgement_of(patch.digest)
         if known and known.verdict == "passed" and not known.audited:
             self._announce("undoing each hunk in turn")
@@ -114,7 +114,7 @@ class FinishLine:
         return Objection("\n".join(cut(text, share) for text in texts), of_checks.stop if of_checks else None)
 
     def forget_failures(self) -> None:
-        """Those so far no longer count towards a stall."""
+        """The failures so far no longer count towards a stall."""
         self._streak = (None, 0)
 
     def _objection_of_checks(self, patch: Patch, deadline: Deadline) -> Objection | None:
@@ -135,7 +135,7 @@ class FinishLine:
         return Objection(text, Stop("stalled", f"{failing} failed the same way {times} running. {remedy}"))
 
     def _stalls(self, signature: str) -> bool:
-        """Count one more refusal, of this kind."""
+        """Count one more refusal with this signature, and say whether that reaches --stall-limit."""
         self._streak = (signature, self._streak[1] + 1 if self._streak[0] == signature else 1)
         return self._streak[1] >= self._stall_limit
 

@@ -8,7 +8,7 @@ program=$1 verbose=-test.v stops=
 shift
 for word; do
     case $word in
-        -test.list* | -test.fuzz=*) exec "$program" "$@" ;;
+        -test.list* | -test.fuzz=*) : >"$loopbox_folder/reports/go-$$"; exec "$program" "$@" ;;
         -test.v | -test.v=true | -test.v=test2json) verbose= ;;
         -test.failfast | -test.failfast=true) stops=failfast ;;
     esac

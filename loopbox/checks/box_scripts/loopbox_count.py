@@ -11,6 +11,27 @@ import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 FOLDER = os.path.dirname(HERE)
+# Held here, out of reach of tests that replace `os` or fake the file system.
+CALLS = (os.open, os.write, os.close)
+APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+
+def append(name, line):
+    """The report is opened each time, because a test may close every descriptor."""
+    open_file, write, close = CALLS
+    try:
+        descriptor = open_file(FOLDER + "/reports/" + name, APPEND, 0o644)
+        try:
+            write(descriptor, (line + "\n").encode())
+        finally:
+            close(descriptor)
+    except OSError:
+        pass
+
+
+def note_nested(runner):
+    """A run that a test starts is not counted, but its summary in the output must not pass for an unwatched run's."""
+    append(runner + "-nested", '["nested"]')
 
 
 class Report:
@@ -18,16 +39,15 @@ class Report:
         import json
         import time
 
-        # Held here, out of reach of tests that replace `os` or fake the file system.
-        self._calls = (os.open, os.write, os.close, json.JSONEncoder().encode)
-        self._path = os.path.join(FOLDER, "reports", f"{runner}-{os.getpid()}-{int(time.time() * 1e6)}")
+        self._encode = json.JSONEncoder().encode
+        self._name = f"{runner}-{os.getpid()}-{int(time.time() * 1e6)}"
         with open(os.path.join(FOLDER, "workspace"), "rb") as file:
             self._workspace = os.fsdecode(file.read()[:-1]).rstrip("/") + "/"
             began = os.fstat(file.fileno()).st_mtime
         with open(os.path.join(FOLDER, "asked.json")) as file:
             asked = json.load(file)
         self.keep_going, self.seconds = asked["keep_going"], asked["seconds"]
-        self.patience = asked["patience"] or self.seconds
+        self.hang_after = asked["hang_after"] or self.seconds
         self.traces = asked["traces"]
         self._complaints = set()
         self.only = asked["only"] and set(asked["only"])
@@ -38,16 +58,7 @@ class Report:
         return not self.only or file + separator + rest.partition("[")[0] in self.only
 
     def write(self, *record):
-        open_file, write, close, encode = self._calls
-        try:
-            # Opened each time, because a test may close every descriptor.
-            descriptor = open_file(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-            try:
-                write(descriptor, (encode(record) + "\n").encode())
-            finally:
-                close(descriptor)
-        except OSError:
-            pass
+        append(self._name, self._encode(record))
 
     def safely(self, function):
         """A fault of the counter's, in a runner that it does not know, must not fail the check."""
@@ -59,6 +70,7 @@ class Report:
             try:
                 return function(*args, **options)
             except Exception:
+                self.keep_going = False  # Its failures will not be counted, so they must keep their exit code.
                 self.write("uncounted")
 
         guarded.__signature__ = inspect.signature(function)  # old versions of pluggy do not look through `wraps`
@@ -206,7 +218,7 @@ class Running:
     def stop_if_hung(self, frame):
         """A test hangs once it has had four fifths of the time that the check had left for it, or as asked."""
         ran, report = now() - self.began, self.report
-        if ran < min(report.patience, max(0.8 * (report.ends - self.began), report.seconds / 20)):
+        if ran < min(report.hang_after, max(0.8 * (report.ends - self.began), report.seconds / 20)):
             return
         stack = []
         while frame:

@@ -46,6 +46,13 @@ def report(*fields):
         pass
 
 
+def abridged(content):
+    """As in `changed_files.py`, whose text this is compared with."""
+    from binascii import crc32
+
+    return content if len(content) <= 2**21 else b"%b\n%d" % (content[: 2**21], crc32(content))
+
+
 def first_time(*key):
     """In the whole check, so that a thousand processes do not report the same thing."""
     from binascii import crc32
@@ -99,7 +106,7 @@ def identify(module, path):
     place, source = shown(real), read(real)
     checksum = crc32(source)
     if first_time(module, place, checksum):
-        report("source", module, place, int(from_an_index(real)), source[: 2**21])
+        report("source", module, place, int(from_an_index(real)), abridged(source))
     tail = "/" + module.replace(".", "/") + ("/__init__.py" if place.endswith("/__init__.py") else ".py")
     copied = [name for name in BY_ENDING.get(ending(place), ()) if ("/" + name).endswith(tail)]
     for name in [place] if place in CHANGED else copied:
@@ -125,7 +132,7 @@ def package(module, path):
     for name in DATA.get(module, ()):
         real = os.path.realpath(os.path.dirname(path) + "/" + ("/" + name).rpartition(f"/{module}/")[2])
         if os.path.isfile(real) and first_time(real, os.stat(real).st_ctime):
-            report("data", module, shown(real), int(from_an_index(real)), read(real, 2**21))
+            report("data", module, shown(real), int(from_an_index(real)), abridged(read(real)))
 
 
 @quietly

@@ -16,7 +16,9 @@ def watch(config_module):
 
     def __init__(self, *args, **options):
         create(self, *args, **options)
-        if not count.running_here():
+        if count.running_here():
+            count.note_nested("pytest")
+        else:
             self.register(Starter(), "loopbox-starter")
 
     manager.__init__ = __init__
@@ -41,6 +43,8 @@ class Starter:
         worker = getattr(config, "workerinput", None)
         if worker and self.above == 1:
             self.report = count.Report("pytest")
+        elif self.above:
+            count.note_nested("pytest")
         if self.report:
             counter = Counter(config, self.report, worker)
             config.pluginmanager.register(counter, "loopbox-counter")

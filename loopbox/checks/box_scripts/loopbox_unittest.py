@@ -30,6 +30,7 @@ def watch(unittest):
     @functools.wraps(run)
     def counted_run(runner, test):
         if not counting():
+            count.note_nested("unittest")
             return run(runner, test)
         leave = count.enter()
         try:
@@ -216,6 +217,6 @@ class Counter:
     def forgive(self, result):
         """The failures are printed and reported by now. Without them the runner exits with 0."""
         self.report.write("kept_going")
-        if not self.unexplained:
+        if self.report.keep_going and not self.unexplained:
             for failures in (result.failures, result.errors, result.unexpectedSuccesses):
                 del failures[:]

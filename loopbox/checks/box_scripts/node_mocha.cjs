@@ -25,6 +25,7 @@ function watch(Mocha) {
   Mocha.Runner.prototype.emit = function (event, test, ...rest) {
     if (event === "start") {
       begin();
+      if (loaded) report.write("open", "mocha"); // a further run in this process
       loaded = true;
     } else if (event === "end") {
       if (whole && !(this.failures && this.suite.bail())) report.write("close", "mocha");

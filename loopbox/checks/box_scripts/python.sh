@@ -21,7 +21,7 @@
     done
 
     # No runner is disturbed before a test could count as hanging. The next check removes the folder, which ends this.
-    read -r first again <"$folder/patience" && : >"$folder/watched-$$" || exit 0
+    read -r first again <"$folder/hang_after" && : >"$folder/watched-$$" || exit 0
     (
         sleep "$first"
         while [ -e "$folder/watched-$$" ]; do

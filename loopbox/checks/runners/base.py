@@ -1,14 +1,15 @@
 """What a test runner's file says: how to watch the runner, and how to read what it left into cases."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from typing import Literal
 
-from loopbox.checks.changed import ChangedFile
-from loopbox.checks.results import ANY_MODULE, State, Trace
+from loopbox.checks.changed_files import ChangedFile
+from loopbox.checks.results import ANY_MODULE, MOST_CASES, State, Trace
 from loopbox.checks.spec import Check
 
 FOLDER = "/tmp/.loopbox-check"
@@ -23,7 +24,7 @@ class Asked:
     """Run every test whichever fail, and exit with 0 if nothing else is wrong."""
     only: tuple[str, ...] = ()
     """Run just these functions."""
-    patience: float | None = None
+    hang_after: float | None = None
     """Stop a test as hung after so many seconds, however much time the check has left."""
     changed: tuple[ChangedFile, ...] = ()
     """Report what is loaded of these files, or in their place."""
@@ -54,14 +55,14 @@ class Case:
     """`not_loaded` is a module's, in place of its cases."""
     skipped_by: frozenset[str] = frozenset()
     """Files of the project that raised a skip while it ran."""
-    written_by: str = ""
-    """In a format that many runners write: the name of this one, whose own report is preferred."""
     lacks: frozenset[str] = frozenset()
     """Names that it failed for want of."""
     stack: tuple[str, ...] = ()
     """Where it hung, the innermost call first."""
     written_at: str = ""
     """`FILE::CLASS::NAME` of its source, if that is not its function: it may be inherited or imported."""
+    written_by: str = ""
+    """In a format that many runners write: the name of this one, whose own report is preferred."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class Report:
     """What one runner did in one check. Paths are relative to the workspace."""
 
     started: bool = False
+    runs: int | None = None
+    """How many of its summaries in the check's output are accounted for. None if no run can escape its watcher."""
     cases: list[Case] = field(default_factory=list)
     loaded: set[str] = field(default_factory=set)
     """The modules that it looked for tests in."""
@@ -116,6 +119,15 @@ class Report:
         self.cases += [Case(ANY_MODULE + name, ANY_MODULE + name, "not_loaded") for name in set(names)]
 
 
+class BadReport(Exception):
+    """The message says why the check fails. It quotes nothing from the report."""
+
+
+class TooManyCases(BadReport):
+    def __init__(self) -> None:
+        super().__init__(f"it reports over {MOST_CASES:,} test cases. Split it into several checks")
+
+
 @dataclass(frozen=True)
 class TestRunner:
     __test__ = False
@@ -125,13 +137,31 @@ class TestRunner:
     watch: Callable[[Check, Asked], Watch | None]
     """None leaves it out of this check."""
     read: Callable[[Check, Sequence[bytes]], Report]
-    """A box wrote the reports, so any bytes may come."""
+    """A box wrote the reports, so any bytes may come. It may raise BadReport."""
     summary: re.Pattern[str] | None = None
-    """Finds its last line in a check's output. If it ran unwatched, the check cannot pass."""
+    """Finds the line with which it ends a run. If any run was not watched, the check cannot pass."""
     unbuilt: re.Pattern[str] | None = None
     """Finds, as its group, what the output says could not be compiled."""
     counts: bool = True
     """False for a watcher of the changed files, which reports no tests."""
+
+
+def turns_counting_off(check: Check) -> bool:
+    return bool(re.search(r"""\bLOOPBOX_COUNT_TESTS=['"]?0""", check.command))
+
+
+def summaries(pattern: re.Pattern[str], output: str) -> set[str]:
+    """The lines that hold one. A line that is printed twice, as by `tee` and then `tail`, is one run's."""
+    return {found[0] for found in re.finditer(f"{pattern.pattern}.*", output, pattern.flags)}
+
+
+def numbered(cases: Iterable[Case]) -> Iterator[Case]:
+    """For a runner that lets two cases have one id: the second gets ` #2`, and so on."""
+    times = Counter[str]()
+    for case in cases:
+        times[case.id] += 1
+        again = times[case.id] > 1 and case.outcome != "not_loaded"
+        yield replace(case, id=f"{case.id} #{times[case.id]}") if again else case
 
 
 def standing_in(check: Check, program: str, script: str, files: Mapping[str, str] | None = None) -> Watch | None:

@@ -1,17 +1,18 @@
 """`cargo test`, read from what it prints, since its JSON needs a nightly compiler."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from loopbox.base.text import readable
 from loopbox.checks.results import State
 from loopbox.checks.spec import Check
 
-from .base import Asked, Case, Report, TestRunner, Watch, box_script, standing_in
+from .base import Asked, Case, Report, TestRunner, Watch, box_script, numbered, standing_in, summaries
 
 _SUITE = re.compile(
-    r"(?m)^ +(?:Running (?:unittests )?(\S+)(?: \((\S+)\))?|Running `.*?(\S+-[0-9a-f]{16}).*`|Doc-tests (\S+))$"
+    r"(?m)^ +(?:Running (?:unittests )?(\S+)(?: \((\S+)\))?"
+    r"|Running `(?=.*`$)(?:\S+ +)*?(\S+-[0-9a-f]{16}).*"  # under --verbose
+    r"|Doc-tests (\S+))$"
 )
 _TEST = re.compile(
     r"\btest (\S+|\S+ - .{0,500}?\(line \d+\))(?: - (?:should panic|compile fail|compile))? \.\.\. (ignored|FAILED)?"
@@ -27,9 +28,10 @@ def watch(check: Check, asked: Asked) -> Watch | None:
 
 
 def _read(check: Check, reports: Sequence[bytes]) -> Report:
-    report = Report()
-    for data in reports:
-        parts, times = _SUITE.split(readable(data)), Counter[str]()
+    outputs = list(map(readable, reports))
+    report = Report(runs=len(summaries(_TOTALS, "\n".join(outputs))))
+    for output in outputs:
+        parts, cases = _SUITE.split(output), list[Case]()
         report.note_unbuilt(_UNBUILT.findall(parts[0]))
         for file, program, verbose, crate, text in zip(*(parts[start::5] for start in range(1, 6)), strict=True):
             suite = _suite(file or "", program or verbose or file or crate)
@@ -38,20 +40,17 @@ def _read(check: Check, reports: Sequence[bytes]) -> Report:
                 report.started = True
                 states, whole = _states(run)
                 report.cut_short |= set() if whole else {suite}
-                for function, state in _named(suite, states):
-                    times[function] += 1
-                    report.cases.append(
-                        Case(function + f" #{times[function]}" * (times[function] > 1), function, state)
-                    )
+                cases += [Case(function, function, state) for function, state in _named(suite, states)]
+        report.cases += numbered(cases)
     return report
 
 
 def _suite(file: str, program: str) -> str:
     """A library goes by its crate, as every member of a workspace has a `src/lib.rs`."""
     crate = re.sub(r"-[0-9a-f]{16}$", "", program.rpartition("/")[2])
-    return (
-        crate if not file.endswith(".rs") or file.endswith("lib.rs") else f"{crate} (bin)" if "src/" in file else file
-    )
+    if not file.endswith(".rs") or file.endswith("lib.rs"):
+        return crate
+    return f"{crate} (bin)" if "src/" in file else file
 
 
 def _states(run: str) -> tuple[dict[str, State], bool]:
@@ -79,9 +78,4 @@ def _named(suite: str, states: dict[str, State]) -> Iterator[tuple[str, State]]:
         yield f"{found[1]}::{re.sub('<.*>', '', found[2]) or 'crate'} (doc)", states[name]
 
 
-RUNNER = TestRunner(
-    name="cargo",
-    watch=watch,
-    read=_read,
-    summary=_TOTALS,
-)
+RUNNER = TestRunner(name="cargo", watch=watch, read=_read, summary=_TOTALS)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from loopbox.checks.results import State
 from loopbox.checks.spec import Check
 
-from .base import Asked, Case, Report, TestRunner, Watch, box_script, standing_in
+from .base import Asked, Case, Report, TestRunner, Watch, box_script, standing_in, summaries
 
 _EVENT = re.compile(r"(?m)=== RUN +(\S+)$|--- (PASS|FAIL|SKIP): (\S+) \(-?[\d.]+s\)$")
 _END = re.compile(r"(?m)(PASS|FAIL)$")
+_SUMMARY = re.compile(r"(?m)^(ok  |FAIL)\t\S+\t([\d.]+s|\(cached\))")
 _STATES: dict[str, State] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 
@@ -20,9 +21,11 @@ def _watch(check: Check, asked: Asked) -> Watch | None:
 
 
 def _read(check: Check, reports: Sequence[bytes]) -> Report:
-    report = Report(started=bool(reports))
-    for data in reports:
-        package, stops, text = [*data.decode(errors="replace").replace("\x16", "").split("\n", 2), "", ""][:3]
+    """One report for each test program. That of one which only lists or fuzzes is empty."""
+    outputs = [data.decode(errors="replace").replace("\x16", "") for data in reports if data]
+    report = Report(started=bool(outputs), runs=len(reports) + len(summaries(_SUMMARY, "\n".join(outputs))))
+    for output in outputs:
+        package, stops, text = [*output.split("\n", 2), "", ""][:3]
         states: dict[str, State] = {}
         last = 0
         for event in _EVENT.finditer(text):
@@ -46,7 +49,7 @@ RUNNER = TestRunner(
     name="go",
     watch=_watch,
     read=_read,
-    summary=re.compile(r"(?m)^(ok  |FAIL)\t\S+\t([\d.]+s|\(cached\))"),
+    summary=_SUMMARY,
     # Of a package with no tests, an older Go gives only the compiler's errors.
     unbuilt=re.compile(r"(?m)^(?:FAIL\t(?=\S+ \[(?:build|setup) failed\])|# (?=.*\n\S+\.go:[\d:]+ (?!warning)))(\S+)"),
 )

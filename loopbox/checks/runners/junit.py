@@ -1,15 +1,14 @@
 """Any runner that writes JUnit XML where the check's `junit` says. No entity in a report is expanded."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.parsers import expat
 
-from loopbox.checks.results import ANY_MODULE, Outcome
+from loopbox.checks.results import ANY_MODULE, MOST_CASES, Outcome
 from loopbox.checks.spec import Check
 
-from .base import Asked, Case, Report, TestRunner, Watch
+from .base import Asked, Case, Report, TestRunner, TooManyCases, Watch, numbered
 
 _DEEPEST = 100
 # Runners copy colour codes into their reports, though XML forbids them.
@@ -34,34 +33,33 @@ def _watch(check: Check, asked: Asked) -> Watch | None:
 
 
 def read(check: Check, reports: Sequence[bytes]) -> Report:
-    report, entries = Report(), []
+    report, entries = Report(), list[_Entry]()
     if not reports:
         report.problem = "it wrote no JUnit report" + ("" if check.hidden else f" at {check.junit}")
     for data in reports:
         try:
-            entries += _parse(data)
+            entries += _parse(data, MOST_CASES - len(entries))
             report.started = True
-        except _BadReport as error:
+        except _Unusable as error:
             report.problem = f"its JUnit report is not usable: {error}"
-    times = Counter[str]()
-    for entry in sorted(entries, key=lambda entry: entry.outcome != "passed"):  # Their own order may vary.
-        if entry.did_not_load:
-            module = ANY_MODULE + entry.name
-            report.cases.append(Case(module, module, "not_loaded", written_by=entry.suite))
-        else:
-            name = _DURATION.sub("…", entry.name[:500])
-            function = "::".join([entry.group] * bool(entry.group) + [_PARAMETERS.sub("", name)])
-            case = function + "".join(found[0] for found in _PARAMETERS.finditer(name))
-            times[case] += 1  # JUnit lets two cases have one name.
-            case += f" #{times[case]}" if times[case] > 1 else ""
-            report.cases.append(Case(case, function, entry.outcome, written_by=entry.suite))
+    # Cases of one name are numbered by their outcome, since their own order may vary.
+    report.cases += numbered(map(_case, sorted(entries, key=lambda entry: entry.outcome != "passed")))
     return report
+
+
+def _case(entry: "_Entry") -> Case:
+    if entry.did_not_load:
+        return Case(ANY_MODULE + entry.name, ANY_MODULE + entry.name, "not_loaded", written_by=entry.suite)
+    name = _DURATION.sub("…", entry.name[:500])
+    function = (f"{entry.group}::" if entry.group else "") + _PARAMETERS.sub("", name)
+    parameters = "".join(found[0] for found in _PARAMETERS.finditer(name))
+    return Case(function + parameters, function, entry.outcome, written_by=entry.suite)
 
 
 RUNNER = TestRunner(name="junit", watch=_watch, read=read)
 
 
-class _BadReport(Exception):
+class _Unusable(Exception):
     """The message says what is wrong with it."""
 
 
@@ -81,8 +79,8 @@ class _Entry:
         )
 
 
-def _parse(data: bytes) -> list[_Entry]:
-    reader, parser = _Reader(), expat.ParserCreate()
+def _parse(data: bytes, most: int) -> list[_Entry]:
+    reader, parser = _Reader(most), expat.ParserCreate()
     parser.StartElementHandler = reader.start
     parser.EndElementHandler = reader.end
     parser.StartDoctypeDeclHandler = _refuse_doctype
@@ -90,21 +88,22 @@ def _parse(data: bytes) -> list[_Entry]:
     try:
         parser.Parse(data if wide else _FORBIDDEN.sub(b"", data).lstrip(), True)
     except expat.ExpatError as error:
-        raise _BadReport(str(error)) from None
+        raise _Unusable(str(error)) from None
     except (ValueError, LookupError):  # its message quotes the report, which a hidden check's must not
-        raise _BadReport("its encoding is not supported") from None
+        raise _Unusable("its encoding is not supported") from None
     return reader.cases
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most = most
         self.cases: list[_Entry] = []
         self._open_tags: list[str] = []
         self._suites = [""]
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if len(self._open_tags) > _DEEPEST:
-            raise _BadReport("it is nested too deeply")
+            raise _Unusable("it is nested too deeply")
         if tag == "testsuite":
             self._suites.append(attributes.get("name", ""))
         elif tag == "testcase":
@@ -113,6 +112,8 @@ class _Reader:
             if attributes.get("status") in ("notrun", "disabled", "skipped"):
                 case.outcome = "skipped"
             self.cases.append(case)
+            if len(self.cases) > self._most:
+                raise TooManyCases
         elif self._open_tags[-1:] == ["testcase"] and tag in ("failure", "error", "skipped"):
             _note_outcome(self.cases[-1], tag, attributes)
         self._open_tags.append(tag)
@@ -132,4 +133,4 @@ def _note_outcome(case: _Entry, tag: str, attributes: dict[str, str]) -> None:
 
 
 def _refuse_doctype(*_: object) -> None:
-    raise _BadReport("it declares a document type")
+    raise _Unusable("it declares a document type")

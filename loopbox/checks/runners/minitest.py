@@ -4,7 +4,7 @@ import re
 
 from . import records
 from .base import TestRunner
-from .ruby_counter import on_class
+from .ruby_watcher import on_class
 
 RUNNER = TestRunner(
     name="minitest",

@@ -4,7 +4,7 @@ import re
 
 from . import records
 from .base import TestRunner
-from .node_counter import in_every_node
+from .node_watcher import in_every_node
 
 RUNNER = TestRunner(
     name="mocha",

@@ -14,7 +14,7 @@ _STATES: dict[str, State] = {"started": "crashed", "ok": "passed", "failed": "fa
 
 
 def _read(check: Check, reports: Sequence[bytes]) -> Report:
-    report = Report()
+    report = Report(runs=len(reports))
     for data in reports:
         states: dict[str, State] = {}
         unended = 0

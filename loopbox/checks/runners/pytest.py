@@ -2,12 +2,12 @@
 
 import re
 
-from . import python_counter, records
+from . import python_watcher, records
 from .base import TestRunner
 
 RUNNER = TestRunner(
     name="pytest",
-    watch=lambda check, asked: python_counter.on_import("_pytest.config", "loopbox_pytest.py", check, asked),
+    watch=lambda check, asked: python_watcher.on_import("_pytest.config", "loopbox_pytest.py", check, asked),
     read=records.read,
     summary=re.compile(r"(?m)^(=+ )?\d+ (passed|failed)\b.* in [\d.]+ ?s"),
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from loopbox.checks.spec import Check
 
-from . import python_counter
+from . import python_watcher
 from .base import Asked, Load, Report, TestRunner, Watch, box_script
 
 _MOST_CHARACTERS = 100_000
@@ -28,7 +28,7 @@ def _watch(check: Check, asked: Asked) -> Watch | None:
         return None
     changed = f"CHANGED = {{{''.join(entries)}}}\n"
     files = {"python/loopbox_changed.py": changed, "python/loopbox_lines.py": box_script("loopbox_lines.py")}
-    return Watch(python_counter.in_every_python() | files | ({"reports/python_lines-cut": "cut"} if left_out else {}))
+    return Watch(python_watcher.in_every_python() | files | ({"reports/python_lines-cut": "cut"} if left_out else {}))
 
 
 def _read(check: Check, reports: Sequence[bytes]) -> Report:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, get_args
 
-from loopbox.checks.results import OUTCOME, State, Trace
+from loopbox.checks.results import MOST_CASES, OUTCOME, State, Trace
 from loopbox.checks.spec import Check
 
-from .base import Case, Report
+from .base import Case, Report, TooManyCases
 
 _STATES: tuple[State, ...] = get_args(State)
 _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
@@ -19,7 +19,7 @@ _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
 def read(check: Check, reports: Sequence[bytes]) -> Report:
     reader = _Reader()
     for data in reports:
-        if b'["uncounted"]' not in data.split(b"\n"):  # the counter did not understand this runner
+        if b'["uncounted"]' not in data.split(b"\n"):  # the watcher did not understand this runner
             reader.add(data)
     return reader.finish()
 
@@ -27,6 +27,7 @@ def read(check: Check, reports: Sequence[bytes]) -> Report:
 class _Reader:
     def __init__(self) -> None:
         self._report = Report()
+        self._runs = 0
         self._states: dict[str, State] = {}
         self._broken: dict[str, None] = {}
         self._subtests: dict[str, dict[str, State]] = {}
@@ -44,14 +45,14 @@ class _Reader:
             match record:
                 case ["begin", bool(again)]:  # whether it only runs what failed the last time
                     self._report.started = True
+                    self._runs += 1
                 case ["loading", str(loading)]:
                     self._report.loaded.add(loading)
                 case ["broken", str(module)]:
                     self._broken[module], loading = None, ""
                 case ["plan", list(names)]:
                     loading = ""
-                    for name in _texts(names):
-                        self._states.setdefault(name, "unrun")
+                    self._plan(names)
                 case ["start", str(name)]:
                     self._note(name, "crashed")
                     subtests.pop(name, None)  # If the runner tries a test again, the last try counts.
@@ -79,12 +80,19 @@ class _Reader:
                 expected = OUTCOME[own] == "skipped" and state == "failed"
                 stack = self._stacks.get(name, ())
                 state = own if expected else state
-                cases.append(Case(name, _function(test), state, skipped_by, "", lacks, stack, written_at))
-        self._report.cases = cases
+                cases.append(Case(name, _function(test), state, skipped_by, lacks, stack, written_at))
+        self._report.cases, self._report.runs = cases, self._runs
         for name, fields in self._traces.items():
             with suppress(ValueError):
                 self._report.traces[name] = Trace.model_validate(fields)
         return self._report
+
+    def _plan(self, names: list[object]) -> None:
+        """The one record that holds many cases, so the limit on lines does not bound it."""
+        if max(len(names), len(self._states)) > MOST_CASES:
+            raise TooManyCases
+        for name in _texts(names):
+            self._states.setdefault(name, "unrun")
 
     def _add_fact(self, record: object) -> None:
         match record:
@@ -105,9 +113,12 @@ class _Reader:
                 self._traces[name] = {"error": error, "stack": stack, "values": values} | self._traces[name]
             case ["open", str(name)]:  # a run whose tests are not known beforehand
                 self._report.started = True
+                self._runs += 1
                 self._opened.add(name)
             case ["close", str(name)]:  # and none of them was left out
                 self._opened.discard(name)
+            case ["nested"]:  # a run that a test started, which may print a summary too
+                self._runs += 1
             case ["kept_going"]:
                 self._report.kept_going = True
 

@@ -2,12 +2,12 @@
 
 import re
 
-from . import python_counter, records
+from . import python_watcher, records
 from .base import TestRunner
 
 RUNNER = TestRunner(
     name="unittest",
-    watch=lambda check, asked: python_counter.on_import("unittest", "loopbox_unittest.py", check, asked),
+    watch=lambda check, asked: python_watcher.on_import("unittest", "loopbox_unittest.py", check, asked),
     read=records.read,
     summary=re.compile(r"^Ran \d+ tests? in", re.MULTILINE),
 )

@@ -8,23 +8,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from loopbox.checks.results import State
+from loopbox.checks.results import State, file_of
 from loopbox.checks.spec import Check
 
 from .base import Case, Report, TestRunner
-from .node_counter import in_every_node
+from .node_watcher import in_every_node
 
 _STATES: dict[str, State] = {"passed": "passed", "failed": "failed"}
 
 
 def _read(check: Check, reports: Sequence[bytes]) -> Report:
-    report = Report()
+    report = Report(runs=sum(data.startswith(b"{") for data in reports))
     workspace = next((os.fsdecode(data).strip() for data in reports if data.startswith(b"/")), "")
     for data in reports:
         with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
             report.cases += [case for file in json.loads(data)["testResults"] for case in _cases(file, workspace)]
             report.started = True
-    report.judges.update(case.function.partition("::")[0] for case in report.cases)
+    report.judges.update(file_of(case.function) for case in report.cases)
     return report
 
 

@@ -19,9 +19,9 @@ from loopbox.agent.tools.rewriting import as_shown
 from loopbox.agent.tools.tool import CannotRun
 from loopbox.base.deadline import Deadline
 from loopbox.base.text import count, encodable, one_line, some
+from loopbox.checks.filetypes import is_code
 from loopbox.checks.results import Judgement
 from loopbox.checks.trials import Trials, fails
-from loopbox.checks.usage import is_code
 from loopbox.record.events import Busy
 from loopbox.runner.harness import Harness
 from loopbox.workspaces.patch import Patch

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from loopbox.checks.results import Place, Trace
-from loopbox.checks.trials import Findings
+from loopbox.checks.trials import Traces
 
 from .definitions import Definition, around, definitions
 
@@ -63,7 +63,7 @@ class Sources:
         return "\n".join(taken)
 
 
-def suspects(findings: Findings, task: str, sources: Sources) -> list[Suspect]:
+def suspects(findings: Traces, task: str, sources: Sources) -> list[Suspect]:
     """A function ranks high if the tests that run it fail, the error arose in it, or the task or the test names it."""
     failing = sorted(findings.failing, key=lambda trace: len(trace.calls))[:50]
     reached = [_reached(trace, task, sources) for trace in failing]

@@ -4,7 +4,7 @@ import pytest
 
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.checks.audit import MOST_HUNKS, Undoing, audit, undoings
-from loopbox.checks.changed import ChangedFile
+from loopbox.checks.changed_files import ChangedFile
 from loopbox.checks.results import CheckResult
 from tests.support.cli import call, write_plan
 from tests.support.repos import make_repo

@@ -10,7 +10,8 @@ from loopbox.checks import feedback
 from loopbox.checks.counting import count_tests
 from loopbox.checks.results import Cases, CheckResult, Tests
 from loopbox.checks.rules import Paths, Runs, judge
-from loopbox.checks.runners import all_runners
+from loopbox.checks.runners import all_runners, junit
+from loopbox.checks.runners.base import TooManyCases
 from loopbox.checks.spec import Check
 
 CHECK = Check(id="c", cmd="true", junit="report.xml")
@@ -108,6 +109,14 @@ def test_a_junit_file_that_did_not_load_must_yield_tests():
 def test_a_hostile_junit_report_is_refused(data):
     report = RUNNERS["junit"].read(CHECK, [data])
     assert (report.started, "canary" in report.problem) == (False, False)
+
+
+def test_junit_reports_are_refused_at_the_first_case_too_many(monkeypatch):
+    monkeypatch.setattr(junit, "MOST_CASES", 3)
+    two = b"<testsuite><testcase/><testcase/>"
+    assert len(junit.read(CHECK, [two + b"<testcase/></testsuite>"]).cases) == 3
+    with pytest.raises(TooManyCases):
+        junit.read(CHECK, [two + b"</testsuite>", two + b"<never closed"])
 
 
 WORDS = st.sampled_from(

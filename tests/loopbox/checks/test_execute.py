@@ -9,6 +9,7 @@ import pytest
 
 from loopbox.base.deadline import Deadline
 from loopbox.checks.execute import OUTPUT_LIMIT, run_check
+from loopbox.checks.runners.base import FOLDER, Asked
 from loopbox.checks.spec import Check
 from loopbox.sandbox.policy import Policy
 from tests.loopbox.checks.bench import PROJECT, PYTEST, UNITTESTS, edit
@@ -49,6 +50,7 @@ FILES = PROJECT | {
     "test_stats.py": UNITTESTS,
     "other/nested.py": NESTED,
     "other/fixtures.py": FIXTURES,
+    "other/in_process.py": "import pytest\ndef test_it(): assert pytest.main(['tests', '-k', 'odd']) == 0\n",
     "other/flaky.py": "import os\ndef test_once():\n"
     "    assert os.path.exists('/tmp/once') or open('/tmp/once', 'w').close()\n",
     "other/test_own_runner.py": OWN_RUNNER,
@@ -74,9 +76,9 @@ VENV = (
 def runner(engine, folder, policy):
     with engine.open(folder, policy, Deadline()) as box:
 
-        def run(cmd, **options):
+        def run(cmd, asked=None, **options):
             check = Check(id="c", cmd=cmd, **options)
-            return run_check(box, check, lambda text: text.replace(SECRET, "***"), Deadline())
+            return run_check(box, check, lambda text: text.replace(SECRET, "***"), Deadline(), asked=asked)
 
         yield run
 
@@ -88,7 +90,7 @@ def run(engine, image, tmp_path_factory):
     # The image's pytest is an old one, without xdist.
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "xdist", "execnet"):
         shutil.copytree(Path(importlib.util.find_spec(name).origin).parent, folder / ".newer" / name)
-    policy = Policy(image, "checks-test", env={"S": SECRET}, shell_init="PATH=/tmp/first/bin:$PATH")
+    policy = Policy(image, "checks-test", env={"S": SECRET, "JAVA_HOME": "/"}, shell_init="PATH=/tmp/first/bin:$PATH")
     with runner(engine, folder, policy) as run:
         assert run(VENV).passed
         yield run
@@ -178,6 +180,72 @@ def test_a_projects_own_runner_keeps_its_outcome(run):
 def test_a_known_runner_that_breaks_the_counter_runs_on_but_does_not_pass(run):
     result = run(f"{NO_PLUGINS} {PYTEST} other/odd")
     assert (result.exit_code, result.causes, result.tests) == (0, ("uncounted",), None), result.output
+
+
+def test_failures_that_are_not_counted_keep_their_exit_code(run):
+    result = run(f"{NO_PLUGINS} {PYTEST} -qq other/odd tests", asked=Asked(keep_going=True))
+    assert (result.exit_code, result.tests) == (1, None), result.output
+
+
+UNWATCHED = "python -I -m"
+LONG = "seq 50000"
+
+
+@pytest.mark.parametrize(
+    "cmd",
+    [
+        f"{PYTEST} tests -k odd && {UNWATCHED} pytest other/odd/test_a.py --noconftest",
+        f"python -m unittest -k odd test_stats && {UNWATCHED} unittest discover -s other -p fixtures.py -k Partly",
+        f"{LONG}; {UNWATCHED} pytest other/odd/test_a.py --noconftest; {LONG}",
+        f"LOOPBOX_COUNT_TESTS=1 {UNWATCHED} pytest other/odd/test_a.py --noconftest",
+    ],
+    ids=["pytest twice", "unittest twice", "amid long output", "counting left on"],
+)
+def test_one_unwatched_run_fails_the_check(run, cmd):
+    result = run(cmd)
+    assert (result.exit_code, result.causes) == (0, ("uncounted",)), result.output
+
+
+@pytest.mark.parametrize(
+    "cmd",
+    [
+        f"{PYTEST} tests -k odd | tee /tmp/log; tail -1 /tmp/log",
+        "python -m unittest -k odd test_stats && python -m unittest other.fixtures.Partly",
+        pytest.param(f"python -m unittest -k odd test_stats && {PYTEST} -s other/nested.py", marks=pytest.mark.slow),
+        pytest.param(f"{PYTEST} -s other/in_process.py", marks=pytest.mark.slow),
+    ],
+)
+def test_a_summary_that_is_accounted_for_fails_nothing(run, cmd):
+    result = run(cmd)
+    assert result.passed, result.output
+
+
+def test_failing_tests_hide_no_other_cause(run):
+    """`--accept old-failures` may excuse their exit code."""
+    result = run("python -m unittest test_stats", stdout_contains="needle", junit="/tmp/none.xml")
+    assert result.causes == ("exit_code", "wrong_output", "bad_report")
+
+
+@pytest.mark.parametrize(
+    ("write", "limit"),
+    [
+        ("truncate -s 100G $r", "64 MB"),
+        ("yes '' | head -n 3000001 >$r", "3,000,000 lines"),
+        ("""python -c 'import json; print(json.dumps(["plan", [""] * 1000001]))' >$r""", "1,000,000 test cases"),
+    ],
+    ids=["bytes", "lines", "cases"],
+)
+def test_reports_past_a_limit_fail_the_check(run, write, limit):
+    result = run(f"r={FOLDER}/reports/pytest-1; {write}")
+    assert (result.causes, limit in result.why) == (("bad_report",), True), result
+
+
+def test_maven_ignores_failures_only_where_they_are_counted(run):
+    counted, uncounted = (
+        run(f"{prefix} echo $MAVEN_OPTS", asked=Asked(keep_going=True)).output
+        for prefix in ("", "export LOOPBOX_COUNT_TESTS=0;")
+    )
+    assert ("failure.ignore" in counted, uncounted) == (True, "")
 
 
 def test_the_counter_does_not_show(run):

@@ -80,6 +80,17 @@ def test_a_counted_runner_does_not_vouch_for_another(project):
     assert (after.verdict, after.results[0].causes) == ("failed", ("uncounted",))
 
 
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("cargo", "cargo test --doc && /opt/loopbox/rust/bin/cargo test"),
+        ("mocha", "mocha -g no-such-test && env -u NODE_OPTIONS /usr/bin/node /usr/bin/mocha"),
+    ],
+)
+def test_a_watched_run_does_not_vouch_for_another_of_the_same_runner(project, name, check):
+    assert "uncounted" in project(name, check=check).after(LANGUAGES[name].fix).results[0].causes
+
+
 def test_a_fix_of_what_did_not_compile_names_its_tests(project):
     after = project("go", {"stats.go": "package stats\n"}).after(LANGUAGES["go"].fix)
     assert (after.verdict, "stats::TestMedian/even" in after.tests_fixed) == ("passed", True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from loopbox.checks.changed_files import changed_file
 from loopbox.checks.spec import Check
 from loopbox.images.ecosystems.python.judging.statements import statements
 from tests.loopbox.checks.bench import slow_except
@@ -112,6 +113,11 @@ def test_a_test_that_trips_over_a_probe_does_not_fail_the_patch(bench):
     test = "import calc, marshal\n\ndef test_code():\n    marshal.dumps(calc.sign.__code__)\n"
     project = bench({"calc.py": OLD, "test_calc.py": test}, "python -m pytest")
     assert unrun(project.after({"calc.py": OLD.replace("1", "2")})) == UNKNOWN
+
+
+def test_nothing_is_claimed_of_a_file_that_is_too_large_to_compare():
+    old = b"#" * 2**21 + b"\n"
+    assert changed_file("a.py", old, old + b"x = 1\n", bool).unreadable
 
 
 def test_statements_are_what_can_run():

@@ -70,6 +70,21 @@ def test_cargo():
     assert read("cargo", "error: could not compile `stats` (lib test)") == ({"*stats": "not_loaded"}, {"stats"})
 
 
+def test_cargo_with_verbose_names_the_program_among_its_variables():
+    text = CARGO.replace(
+        "unittests src/lib.rs (target/debug/deps/stats-0123456789abcdef)", "`A=b /t/stats-0123456789abcdef`"
+    )
+    assert read("cargo", text, "  Running `" + "a" * 1_000_000) == read("cargo", CARGO)
+
+
+@pytest.mark.parametrize(
+    ("name", "reports", "runs"),
+    [("cargo", [CARGO], 2), ("go", [GO, ""], 2), ("jest", ['["open", "jest"]'] * 2, 2), ("surefire", [], None)],
+)
+def test_how_many_summaries_a_runners_reports_account_for(name, reports, runs):
+    assert RUNNERS[name].read(Check(id="c", cmd="true"), [text.encode() for text in reports]).runs == runs
+
+
 def test_go():
     states = {"pkg::TestA": "failed", "pkg::TestA/one_case": "failed", "pkg::TestB": "skipped", "pkg::TestC": "crashed"}
     assert read("go", GO) == (states, {"pkg"})

@@ -3,7 +3,7 @@
 import pytest
 
 from loopbox.base.deadline import Deadline
-from loopbox.checks.changed import ChangedFile
+from loopbox.checks.changed_files import ChangedFile
 from loopbox.checks.programs import reach
 from loopbox.checks.runners.base import Load
 from loopbox.checks.stale import stale_loads
@@ -71,6 +71,16 @@ def test_no_flag_lets_a_copy_pass(bench, check, files, causes):
     judgement = bench(BUILT, check, accept=("old-failures", "test-changes"), unprotect=["*"]).after(files)
     assert (judgement.verdict, judgement.results[0].causes) == ("failed" if causes else "passed", causes)
     assert not causes or "--build" in judgement.advice
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("first", "causes"), [("true", ("stale_copy",)), ("cp -r src/pkg build/lib", ())])
+def test_a_change_at_the_end_of_a_large_file_is_seen(bench, first, causes):
+    large = "0123456\n" * 300_000
+    project = bench(
+        BUILT | dict.fromkeys(("src/pkg/rates.json", "build/lib/pkg/rates.json"), large), f"{first}; {IMPORT}"
+    )
+    assert project.after({"src/pkg/rates.json": large + "7"}).results[0].causes == causes
 
 
 def verify(repo, files, *flags, status):

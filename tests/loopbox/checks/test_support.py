@@ -76,7 +76,7 @@ def test_support_is_told_from_product(project, files, named, alone):
     patch, checks = project.patch(files), as_checks([PYTEST])
     notes = review(patch, project.baseline, checks)
     assert [(note.path, note.kind) for note in notes] == [(named, "support")] * bool(named)
-    assert only_support(patch.paths, patch, project.baseline, Judges(checks, project.baseline).usage) == alone
+    assert only_support(patch.paths, patch, project.baseline, Judges(checks, project.baseline).references) == alone
 
 
 def test_emptied_cases_prove_nothing(tmp_path):
@@ -95,6 +95,6 @@ def test_emptied_cases_prove_nothing(tmp_path):
 def test_installed_packages_are_neither_tests_nor_product(tmp_path):
     package = {"web/node_modules/a/index.js": "import stats from 'stats'\nread('state.txt')\n"}
     project = Project(tmp_path, FILES | package)
-    usage = Judges(as_checks([PYTEST]), project.baseline).usage
+    references = Judges(as_checks([PYTEST]), project.baseline).references
     assert package.keys() <= set(project.baseline.paths())
-    assert (usage.is_case_data("state.txt"), usage.product_names("state.txt")) == (False, False)
+    assert (references.is_case_data("state.txt"), references.product_names("state.txt")) == (False, False)

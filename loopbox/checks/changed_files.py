@@ -1,16 +1,17 @@
 """The files that a patch changes, as the watchers of a check need to know them."""
 
 import posixpath
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from loopbox.base.tree import LINK
+from loopbox.base.tree import LINK, parents
 from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch
 
-from .edits import language_of
+from .filetypes import language_of
 
 _LARGEST = 2 * 1024**2
 _MOST_COMPARISONS = 4_000_000
@@ -36,7 +37,7 @@ class ChangedFile:
     imported_as: str = ""
     """The end of its path that starts at its outermost package."""
     cut: bool = False
-    """It is so large that `old` and `new` hold only its start."""
+    """It is so large that `old` and `new` hold only its start, and then a checksum of the whole."""
 
 
 def hunks(old: bytes, new: bytes) -> list[Hunk]:
@@ -57,20 +58,19 @@ def changed_files(patch: Patch, baseline: Baseline, exists: Callable[[str], bool
 
 
 def changed_file(path: str, old: bytes | None, new: bytes | None, exists: Callable[[str], bool]) -> ChangedFile:
-    roots = [folder for folder in _upwards(posixpath.dirname(path)) if exists(f"{folder}/__init__.py")]
-    imported_as = path.removeprefix(posixpath.dirname(roots[-1] if roots else path)).lstrip("/")
+    outermost = min((folder for folder in parents(path) if exists(f"{folder}/__init__.py")), key=len, default=path)
+    imported_as = path.removeprefix(posixpath.dirname(outermost)).lstrip("/")
     language = language_of(path)
-    spans = language.statements(new) if language and new else {}
     cut = max(len(old or b""), len(new or b"")) > _LARGEST
-    old, new = (content and content[:_LARGEST] for content in (old, new))
+    spans = {} if not (language and new) else None if cut else language.statements(new)
+    old, new = (content and _abridged(content) for content in (old, new))
     statements = _changed(spans or {}, old or b"", new or b"")
     return ChangedFile(path, old, new, statements, spans is None, imported_as, cut)
 
 
-def _upwards(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = posixpath.dirname(folder)
+def _abridged(content: bytes) -> bytes:
+    """`box_scripts/loopbox_lines.py` reports what it loads in the same form."""
+    return content if len(content) <= _LARGEST else b"%b\n%d" % (content[:_LARGEST], zlib.crc32(content))
 
 
 def _changed(spans: Mapping[int, range], old: bytes, new: bytes) -> dict[int, tuple[int, range]]:

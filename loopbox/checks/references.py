@@ -3,29 +3,11 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
-from loopbox.images.ecosystems import gathered
-from loopbox.workspaces.ignore import match
-
-from .edits import language_of
+from .filetypes import is_code, language_of
 
 _IMPORT = re.compile(rb"(?m)^[ \t]*(?:from|import|use|using|#include)\b.*|\b(?:require\w*|import|from)[ (]+['\"].*")
-
-
-@cache
-def _code() -> tuple[str, ...]:
-    """The endings of its names."""
-    globs = gathered(lambda ecosystem: (*ecosystem.compiled, *ecosystem.interpreted))
-    return tuple(glob.removeprefix("*") for glob in globs)
-
-
-def is_code(path: str) -> bool:
-    return path.endswith(_code())
-
-
-def is_prose(path: str) -> bool:
-    return bool(match("*.md\n*.rst\n*.adoc", path, False))
 
 
 def module_of(path: str) -> str:
@@ -38,7 +20,7 @@ def _imported(source: bytes) -> set[str]:
     return set(re.findall(r"[\w-]+", b" ".join(_IMPORT.findall(source)).decode(errors="replace")))
 
 
-class Usage:
+class References:
     def __init__(
         self, paths: Collection[str], read: Callable[[str], bytes | None], tests: Callable[[str], bool]
     ) -> None:

@@ -9,7 +9,7 @@ from .results import Cases, Tests
 
 
 @dataclass(frozen=True)
-class Square:
+class RunMatrix:
     before: Tests
     """The old code under the old tests."""
     patched: Tests
@@ -57,11 +57,11 @@ class Square:
         return self.old_code.functions.get(self.new_id(function)) if self.old_code else None
 
     def lacks_removed_name(self, function: str) -> bool:
-        """Whether an old test never got as far as saying anything about the new code."""
+        """Whether an old test fails on the new code only for a name that is gone, and so says nothing of behaviour."""
         lacks = self.unedited.functions.get(function, Cases()).lacks
         return not_loaded(function, self.unedited) or self.edits.removes_any(lacks)
 
     def lacks_added_name(self, function: str) -> bool:
-        """Whether a test of the patch's never got as far as saying anything about the old code."""
+        """Whether a patch's test fails on the old code only for a new name, and so says nothing of behaviour."""
         cases = self.new_form_on_old_code(function)
         return cases is None or not self.edits.added.isdisjoint(cases.lacks)

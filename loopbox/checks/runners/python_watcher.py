@@ -25,9 +25,14 @@ def in_every_python() -> dict[str, str]:
 def on_import(module: str, script: str, check: Check, asked: Asked) -> Watch:
     """Every Python of the check calls the script's `watch` once it has imported `module`."""
     files = in_every_python()
-    wishes = {"keep_going": asked.keep_going, "only": asked.only, "patience": asked.patience, "traces": asked.traces}
+    wishes = {
+        "keep_going": asked.keep_going,
+        "only": asked.only,
+        "hang_after": asked.hang_after,
+        "traces": asked.traces,
+    }
     files["asked.json"] = json.dumps({**wishes, "seconds": check.timeout})
     if not asked.only:
-        first = min(asked.patience or check.timeout, 0.8 * check.timeout)
-        files["patience"] = f"{first:.2f} {max(0.05, first / 50):.2f}\n"
+        first = min(asked.hang_after or check.timeout, 0.8 * check.timeout)
+        files["hang_after"] = f"{first:.2f} {max(0.05, first / 50):.2f}\n"
     return Watch(files | {f"on_import/{module}": box_script(script)})
