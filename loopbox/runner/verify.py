@@ -69,8 +69,8 @@ def verify_patch(
             )
         return judged_as_it_is(run, stage, patch)
 
-    judged = UNCOMMITTED if own_work else name or f"branch {ref}" if ref else f"patch {name}" if name else None
-    with new_run(job, caller, "verify", judged=judged) as run:
+    given = (name or f"branch {ref}") if ref else name and f"patch {name}"
+    with new_run(job, caller, "verify", judged=UNCOMMITTED if own_work else given) as run:
         begun(run.folder)
         return carry_out(run, work)
 
