@@ -59,11 +59,11 @@ class Container(AbstractContextManager["Container"]):
     def __exit__(self, *error: object) -> None:
         self.remove()
 
-    def start(self, deadline: Deadline) -> Hijacked:
+    def start(self, deadline: Deadline, what: str = "a container") -> Hijacked:
         """Returns the lifeline, which also has its output."""
-        with engine_errors("attach to a container"):
+        with engine_errors(f"attach to {what}"):
             self._lifeline = Hijacked(self._api, f"/containers/{self.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
-        ask("start a container", lambda: self._api.start(self.id), deadline)
+        ask(f"start {what}", lambda: self._api.start(self.id), deadline)
         return self._lifeline
 
     def start_unheld(self, deadline: Deadline) -> Hijacked:

@@ -56,6 +56,13 @@ class Hijacked:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
 
+    @property
+    def backlog(self) -> int:
+        return len(self._outgoing)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def send(self, data: bytes) -> None:
         self._outgoing += data
         self._flush()
@@ -131,13 +138,6 @@ class AttachedExec(Exec):
         super().__init__(api, container, user, ATTACHED, tty=bool(terminal))
         if terminal:
             self.resize(terminal)
-
-    @property
-    def backlog(self) -> int:
-        return len(self._outgoing)
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
 
     def end_input(self) -> None:
         with suppress(OSError):  # Not the socket's own method, which for TLS would also end the decrypting.

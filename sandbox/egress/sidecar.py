@@ -18,7 +18,6 @@ from loopbox.base.deadline import POLL, Deadline, in_background
 from loopbox.base.errors import SandboxError
 from loopbox.base.text import one_line
 from loopbox.sandbox.docker.container import Config, Container, bare_config
-from loopbox.sandbox.docker.errors import engine_errors
 from loopbox.sandbox.docker.stream import Hijacked, ask
 from loopbox.sandbox.policy import Egress, Handler, Policy, Serve
 from loopbox.sandbox.shell.channel import PATIENCE
@@ -38,10 +37,8 @@ def attach(api: docker.APIClient, container_id: str, policy: Policy, deadline: D
         handlers, image = _of_proxy(policy.network) | handlers, policy.network.relay_image or image
     box = ask("describe the box", lambda: api.inspect_container(container_id), deadline)
     with Container(api, _config(box, policy.run_id, image, list(handlers))) as sidecar:
-        with engine_errors("attach to the proxy's sidecar"):
-            pipes = _Pipes(api, f"/containers/{sidecar.id}/attach?stream=1&stdin=1&stdout=1&stderr=1")
-        with closing(pipes), _Server(handlers, pipes).running() as server:
-            ask("start the proxy's sidecar", lambda: api.start(sidecar.id), deadline)
+        pipes = sidecar.start(deadline, "the proxy's sidecar")
+        with _Server(handlers, pipes).running() as server:
             patience = Deadline(PATIENCE)
             while not server.ready.wait(POLL):
                 deadline.check()
@@ -74,19 +71,8 @@ def _config(box: Config, run_id: str, image: str, ports: list[int]) -> Config:
     return config
 
 
-class _Pipes(Hijacked):
-    """What an event loop needs to know of the sidecar's streams."""
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
-    @property
-    def unsent(self) -> bool:
-        return bool(self._outgoing)
-
-
 class _Server:
-    def __init__(self, handlers: Mapping[int, Handler], pipes: _Pipes) -> None:
+    def __init__(self, handlers: Mapping[int, Handler], pipes: Hijacked) -> None:
         self.ready = threading.Event()
         self.complaint = b""
         self._handlers, self._pipes = handlers, pipes
@@ -120,7 +106,7 @@ class _Server:
 
     def _send(self, data: bytes = b"") -> None:
         self._pipes.send(data)
-        if self._pipes.unsent:
+        if self._pipes.backlog:
             self._loop.add_writer(self._pipes, self._send)
         else:
             self._loop.remove_writer(self._pipes)
