@@ -20,6 +20,8 @@ _PREFACE = "Earlier turns were folded into these notes to save space. The worksp
 
 @dataclass(frozen=True)
 class Cut:
+    """How many of the last messages stay, and the characters to which each of their texts is cut."""
+
     kept: int
     clip: int | None = None
 
@@ -74,9 +76,9 @@ def fold(messages: Sequence[Message]) -> str:
     return "\n".join(lines)
 
 
-def notes(gist: str, touched: Sequence[str], last_check: str, instructions: Sequence[str], room: int) -> Prompt:
+def notes(gist: str, changed: Sequence[str], last_check: str, instructions: Sequence[str], room: int) -> Prompt:
     """The gist, with the facts that loopbox knows better than any model. At most `room` tokens."""
-    facts = [f"## Files touched\n{fitted(', '.join(touched), room // 8) or 'None by the file tools.'}"]
+    facts = [f"## Files changed\n{fitted(', '.join(changed), room // 8)}"] if changed else []
     if last_check:
         facts.append(f"## Last check result\n{fitted(last_check, room // 5)}")
     if instructions:

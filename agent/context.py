@@ -1,6 +1,6 @@
 """Asking the model with a page that fits its window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from loopbox.base.deadline import Deadline
@@ -14,7 +14,9 @@ from .transcript import Transcript, compacted
 
 MAX_RESULT = 8000
 _LEAST_ROOM = 600
-"""Tokens beside the pinned part that a budget is stretched to allow: with fewer, every turn would compact."""
+"""Tokens that history always gets, even past the budget. With fewer, every turn would compact."""
+_SHARE_KEPT = 0.55
+"""Of the room beside the pinned part. The rest is free for the turns before the next compaction."""
 _LONGEST_NOTES = 2000
 
 
@@ -42,6 +44,7 @@ class Context:
     emit: Emit
     deadline: Deadline
     last_check: Callable[[], str] = lambda: ""
+    changed_files: Callable[[], Sequence[str]] = tuple
     summarise: bool = True
     """Off for a scripted model, whose next step is no summary."""
 
@@ -56,14 +59,13 @@ class Context:
             except Overflow as overflow:
                 self._shrink(overflow)
 
-    def compact(self, focus: str = "", *, share: float = 0.55, most: int | None = None) -> bool:
-        """Fold the middle so that history takes `share` of the room left. False if that would not make it smaller."""
+    def compact(self, focus: str = "") -> bool:
+        """Fold the middle of the conversation into notes. False if that would not make it smaller."""
         messages, estimate = self.transcript.messages, tokens.of_page(self.transcript.page())
         history = estimate - self._pinned()
-        scale = max(1.0, min(4.0, self._size() / estimate))
+        scale = max(1.0, min(4.0, self._size() / estimate))  # The server's tokens for each estimated one.
         budget = int(self.budget.tokens / scale)
-        room = int(max(_LEAST_ROOM, budget - self._pinned()) * share)
-        room = min(room, int(history * 0.7) if most is None else most)
+        room = int(min(max(_LEAST_ROOM, budget - self._pinned()) * _SHARE_KEPT, history * 0.7))
         notes_room = min(_LONGEST_NOTES, int(room * 0.35))
         cut = compaction.choose_cut(messages, room - notes_room)
         notes, usage = self._summary(len(messages) - cut.kept, focus, notes_room, budget)
@@ -100,7 +102,7 @@ class Context:
                 text, usage = "" if reply.ending == "refused" else reply.text.strip(), reply.usage
             except ModelError as error:
                 self.emit(Remark(f"The request for a summary failed, so history is folded without one. {error}"))
-        facts = list(transcript.touched), self.last_check(), transcript.instructions
+        facts = self.changed_files(), self.last_check(), transcript.instructions
         return compaction.notes(text or compaction.fold(middle), *facts, room), usage
 
     def _remarks_only(self, event: object) -> None:
@@ -108,6 +110,7 @@ class Context:
             self.emit(event)
 
     def _pinned(self) -> int:
+        """The tokens that no compaction frees: the system prompt, the tools and the task."""
         page = self.transcript.page()
         return tokens.of_page(Page(page.system, page.tools, page.messages[:1]))
 

@@ -25,8 +25,9 @@ class Loop:
     emit: Emit
     may_finish: Callable[[], Objection | None] = lambda: None
     news: Callable[[], Stop | Prompted | None] = lambda: None
-    may_be_half_done: Callable[[], bool] = lambda: False
-    """Whether the run so far leaves it open if a reply without a call is the answer, or announces a step."""
+    """What has happened beside the calls of a turn, such as the end of a background job."""
+    may_be_announcement: Callable[[], bool] = lambda: False
+    """Whether the reply without a call that just came might only announce a step, and not be the answer."""
 
     def run(self) -> Stop:
         while not (stop := self.turn()):
@@ -54,8 +55,9 @@ class Loop:
         if reply.ending != "complete" or not reply.text.strip() or reply.phase == "commentary":
             return self._tell(self.rules.on_unusable(reply))
         objection = self.may_finish()
-        nudge = self.rules.doubt(reply.text) if reply.phase != "final_answer" and self.may_be_half_done() else None
-        if objection:  # What may only be an announcement is not the last straw.
+        in_doubt = reply.phase != "final_answer" and self.may_be_announcement()
+        nudge = self.rules.doubt(reply.text) if in_doubt else None
+        if objection:  # A reply that may not have been meant to finish does not end the run as stalled.
             return self._tell(objection.text) or (None if nudge else objection.stop)
         return self._tell(nudge) if nudge else Stop("answered", reply.text.strip())
 

@@ -1,6 +1,8 @@
 """The record of a conversation. It is the same on every wire, and is converted only when a request is made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from loopbox.sandbox.box import Background
@@ -84,6 +86,12 @@ class ToolResult:
 
 
 Message = Prompt | Reply | ToolResult
+
+
+def latest_results(messages: Sequence[Message]) -> list[ToolResult]:
+    """Those after the last reply, in order."""
+    since = takewhile(lambda message: not isinstance(message, Reply), reversed(messages))
+    return [message for message in since if isinstance(message, ToolResult)][::-1]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ The system prompt holds nothing that changes during a run, such as a date: that 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from loopbox.base.text import count, cut, one_line, some
 
@@ -53,6 +53,7 @@ _WORK = """\
 5. Delete your scratch files (or keep them in /tmp), then call done. Say honestly what you changed and what is left.
 If the task cannot be done honestly, call give_up and say why."""
 
+_UNATTENDED = "Nobody can answer questions: decide yourself."
 _LOOK = "The workspace is read-only. Search and read, then answer, or propose a plan that names files and changes."
 
 _CHECKS = """\
@@ -78,7 +79,7 @@ class Situation:
 
 
 def system(situation: Situation) -> str:
-    company = "A person reads your replies." if situation.attended else "Nobody can answer questions: decide yourself."
+    company = "A person reads your replies." if situation.attended else _UNATTENDED
     parts = [
         f"You are a software engineer working on the repository in {situation.workdir}, through tools. {company}",
         _LOOK if situation.read_only else _WORK,
@@ -91,11 +92,9 @@ def system(situation: Situation) -> str:
 
 
 def conditions(situation: Situation) -> str:
-    """For another agent, which has a prompt of its own, and reads the repository's rules by itself."""
-    place = f"You are in a throwaway container with {situation.network}. Nobody can answer questions: decide yourself."
-    return "\n\n".join(
-        [place, *([_LOOK] if situation.read_only else []), *_rules(replace(situation, repository_notes=""), "finish")]
-    )
+    """For another agent, which has a prompt of its own. It gets the repository's rules too: not all look for them."""
+    place = f"You are in a throwaway container with {situation.network}. {_UNATTENDED}"
+    return "\n\n".join([place, *([_LOOK] if situation.read_only else []), *_rules(situation, "finish")])
 
 
 def another_round(assignment: str, objection: str) -> str:

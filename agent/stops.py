@@ -83,10 +83,11 @@ class Rules:
         self._limits, self._transcript = limits, transcript
         self._steps: deque[int] = deque(maxlen=LONGEST_CYCLE * (limits.max_repeats + 2))
         self._last: tuple[Call, ToolResult] | None = None
-        self._spelling = ""
+        self._signature = ""
         self._errors = self._nudges = 0
         self._warned = False
         self._doubted = ""
+        """The text of a reply without a call, for which the model was nudged."""
         self._turn: list[bool] = []
         """Whether each call of this turn could run."""
 
@@ -112,15 +113,15 @@ class Rules:
         if most is not None and self._transcript.calls >= most:
             spent = f"The budget of {count(most, 'tool call')} is spent, so {one_line(call.tool)} did not run."
             return Stop("budget", f"{spent} Raise it (--max-tool-calls) to go on.")
-        previous, self._spelling = self._spelling, _spelling(call)  # Taken now: a tool may change its arguments.
-        if self._limits.max_repeats == 0 and previous == self._spelling:
+        previous, self._signature = self._signature, _signature(call)  # Taken now: a tool may change its arguments.
+        if self._limits.max_repeats == 0 and previous == self._signature:
             return Stop("repeated_call", f"{_named(call)} repeats the call before it, so it did not run. Remove it.")
         return self._overspent()
 
     def after_call(self, call: Call, result: ToolResult) -> None:
         self._last, self._nudges, self._doubted = (call, result), 0, ""
         self._turn.append(result.ok)
-        self._steps.append(hash((self._spelling, result.text)))
+        self._steps.append(hash((self._signature, result.text)))
 
     def after_turn(self) -> Stop | str | None:
         """A stop, or a warning for the model. A streak of nothing but errors is left to `max_tool_errors`."""
@@ -148,7 +149,7 @@ class Rules:
         return None if doubted or self._transcript.turns >= self._limits.max_turns else prompts.NO_CALL
 
     def with_answer(self, stop: Stop) -> Stop:
-        """A reply that was doubted may have been the answer, and what followed it only says so."""
+        """Put a doubted reply in front of a shorter answer: it was probably the real one, and "Done." followed."""
         said = self._doubted.strip()
         if stop.reason in FINISHED and len(said) > len(stop.text) and not said.endswith(COLONS):
             return replace(stop, text=f"{said}\n\n{stop.text}".strip())
@@ -188,7 +189,7 @@ class Rules:
         return None
 
 
-def _spelling(call: Call) -> str:
+def _signature(call: Call) -> str:
     """The same for equal calls, in whatever order their keys were written."""
     try:
         return json.dumps([call.tool, call.args], sort_keys=True, default=repr)

@@ -1,16 +1,16 @@
 """The conversation so far. Only events change it, so a resumed run sees exactly what the first one saw."""
 
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from loopbox.base.text import cut
 
 from .events import Called, Compacted, Opened, Prompted, Relayed, Replied, Returned, Undone
 from .excerpts import shortened
-from .messages import Call, Message, Page, Prompt, Reply, ToolResult, Usage
+from .messages import Call, Message, Page, Prompt, Reply, ToolResult, Usage, latest_results
 
-_REMEMBERED = 24
+_RELAYED_PAGES = 24
+"""Another agent's request is recorded as a change to one of this many earlier pages."""
 
 
 class Transcript:
@@ -32,12 +32,12 @@ class Transcript:
         self.usage = Usage(cost_usd=0)
         self.priced_cost = 0.0
         """Of the requests that had a price. `usage` has no cost once one of them had none."""
-        self.touched: dict[str, None] = {}
         self.counted: tuple[int, Usage] | None = None
         """The last reply's place in `messages`, with the server's count of what came before it."""
         self.relayed: dict[int, Page] = {}
         """Another agent's conversations as they stood after its last few turns."""
-        self._marks: list[tuple[Opened | None, list[Message], list[str]]] = []
+        self._undo_points: list[tuple[Opened | None, list[Message], list[str]]] = []
+        """What `Undone` goes back to: the conversation and the instructions before each of the user's."""
 
     def page(self) -> Page:
         assert self.opened, "no conversation is open"
@@ -53,20 +53,23 @@ class Transcript:
     @property
     def results(self) -> list[ToolResult]:
         """Those that the model has not yet replied to."""
-        since = takewhile(lambda message: not isinstance(message, Reply), reversed(self.messages))
-        return [message for message in since if isinstance(message, ToolResult)]
+        return latest_results(self.messages)
+
+    def with_instructions(self, task: str) -> str:
+        """All that the user has asked for, as the task of a fresh conversation."""
+        return "\n\n".join([task, *self.instructions])
 
     def apply(self, event: object) -> None:
         match event:
             case Opened():
-                self._marks = [(None, [], [])]
+                self._undo_points = [(None, [], [])]
                 self.opened, self.messages, self.unanswered = event, [Prompt(event.task)], []
                 self.counted, self.running = None, None
                 self.turns = self.turns if event.same_attempt else 0
                 self.conversations += not event.same_attempt
             case Prompted(text, by):
                 if by == "user":
-                    self._marks.append((self.opened, list(self.messages), list(self.instructions)))
+                    self._undo_points.append((self.opened, list(self.messages), list(self.instructions)))
                     self.instructions.append(text)
                 self.messages.append(Prompt(text))
             case Replied(turn, reply):
@@ -75,7 +78,7 @@ class Transcript:
                 self.unanswered = list(reply.calls)
                 self.turns, self.total_turns = self.turns + 1, turn
                 self._spend(reply.usage)
-                self._remember(turn)
+                self._keep_relayed(turn)
             case Relayed() if self.opened:
                 self._relay(event, self.opened)
             case Called(_, call, changes):
@@ -83,18 +86,15 @@ class Transcript:
                 self.calls += 1
                 self.changing_calls += changes
             case Returned(_, result):
-                call = self.running or self.unanswered[0]
                 del self.unanswered[0]
-                if result.ok and call.tool in ("write_file", "edit_file", "insert_lines"):
-                    self.touched[str(call.args.get("path"))] = None
                 self.messages.append(result)
                 self.running = None
             case Compacted():
                 self.messages, self.counted = compacted(self.messages, event), None
                 self.compactions += 1
                 self._spend(event.usage or Usage(cost_usd=0))
-            case Undone() if self._marks:
-                self.opened, self.messages, self.instructions = self._marks.pop()
+            case Undone() if self._undo_points:
+                self.opened, self.messages, self.instructions = self._undo_points.pop()
                 self.unanswered, self.counted, self.running = [], None, None
 
     @property
@@ -107,10 +107,10 @@ class Transcript:
         self.opened = replace(opened, system=system, tools=base.tools if event.tools is None else event.tools)
         self.messages = [*base.messages[: event.kept], *(said.message for said in event.added)]
 
-    def _remember(self, turn: int) -> None:
+    def _keep_relayed(self, turn: int) -> None:
         if self.other_agent:
             self.relayed[turn], self.unanswered = self.page(), []
-            self.relayed.pop(turn - _REMEMBERED, None)
+            self.relayed.pop(turn - _RELAYED_PAGES, None)
 
     def _spend(self, more: Usage) -> None:
         spent = self.usage

@@ -1,7 +1,8 @@
 """The model, as another agent in the box reaches it: with no key, within the run's limits, and as no way out.
 
-`server` takes a request, `screen` keeps what `shapes` knows of it, `meter` lets it begin, and `upstream` adds the key.
-The reply is passed back as it comes, while `replies` keeps enough of it for the record.
+`server` takes a request. `requests` keeps only what `shapes` lists, and masks the secrets. `relay` sends it once
+`meter` allows, with the key and settings of `upstream`, and passes the reply back as it comes. `pages` and `replies`
+read both for the record.
 """
 
 PORT = 43129

@@ -8,10 +8,9 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from itertools import takewhile
 
 from loopbox.agent.events import Dropped, Emit, Replied, Reported
-from loopbox.agent.messages import Call, Page, Reply, ToolResult, Usage
+from loopbox.agent.messages import Call, Page, Reply, Usage, latest_results
 from loopbox.agent.model import Remark
 from loopbox.agent.models.retry import ATTEMPTS
 from loopbox.agent.stops import Rules, Stop
@@ -32,41 +31,44 @@ class Closed(Exception):
 
 
 class Meter:
-    """`spell` is for the run's thread, and the rest for the gateway's."""
+    """The run's thread enters `serving`. The gateway's thread calls the rest."""
 
     def __init__(self, transcript: Transcript, emit: Emit) -> None:
         self._transcript, self._emit = transcript, emit
-        self._spell: tuple[Rules, Deadline] | None = None
+        self._rules: Rules | None = None
+        """None outside `serving`."""
+        self._working = Deadline()
         self._under_way: list[Usage] = []
         self._changed = threading.Condition()
         self._open_calls: dict[str, tuple[int, Call]] = {}
         self._told: set[Dropped | Remark] = set()
         self._refusals = 0
         self.ending: Stop | Exception | None = None
-        """Why the gateway has interrupted the spell."""
+        """Why the gateway has stopped the agent."""
         self.failure: ModelError | None = None
-        """That of the last request."""
+        """Why the last request failed, if it did."""
 
     @contextmanager
-    def spell(self, rules: Rules, deadline: Deadline) -> Iterator[Deadline]:
+    def serving(self, rules: Rules, deadline: Deadline) -> Iterator[Deadline]:
         """Requests are taken only in here. On leaving, those under way are cut off, and are in the record."""
         self.ending = self.failure = None
-        self._spell = rules, (working := Deadline(parent=deadline))
+        self._working = Deadline(parent=deadline)
+        self._rules = rules
         try:
-            yield working
+            yield self._working
         finally:
             with self._changed:
-                self._spell = None
+                self._rules = None
                 self._changed.wait_for(lambda: not self._under_way, 30)
 
     @property
     def is_open(self) -> bool:
-        return bool((spell := self._spell) and not spell[1].over)
+        return bool(self._rules and not self._working.over)
 
     def end(self, why: Stop | Exception) -> None:
-        if (spell := self._spell) and not self.ending:
+        if self._rules and not self.ending:
             self.ending = why
-            spell[1].interrupt()
+            self._working.interrupt()
 
     @asynccontextmanager
     async def turn(self, at_most: Usage) -> AsyncIterator[None]:
@@ -81,9 +83,8 @@ class Meter:
 
     def _admit(self, at_most: Usage) -> bool:
         with self._changed:
-            if not (self._spell and self.is_open):
+            if not ((rules := self._rules) and self.is_open):
                 raise Closed("the agent's time is over")
-            rules = self._spell[0]
             if rules.leaves_room(self._under_way):
                 self._under_way.append(at_most)
                 return True
@@ -94,10 +95,9 @@ class Meter:
 
     def note_results(self, page: Page) -> None:
         """Only those after the page's last reply: some servers give every call the same id."""
-        latest = list(takewhile(lambda message: not isinstance(message, Reply), reversed(page.messages)))
-        for message in reversed(latest):
-            if isinstance(message, ToolResult) and (opened := self._open_calls.pop(message.call_id, None)):
-                self._emit(Reported(*opened, message))
+        for result in latest_results(page.messages):
+            if opened := self._open_calls.pop(result.call_id, None):
+                self._emit(Reported(*opened, result))
 
     def note_turn(self, page: Page, reply: Reply) -> None:
         turn = self._transcript.total_turns + 1

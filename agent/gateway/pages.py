@@ -44,7 +44,7 @@ def call_of(call_id: str, name: str, arguments: Any) -> Call:
 
 
 def as_change(page: Page, earlier: Mapping[int, Page]) -> Relayed:
-    """Of the earlier conversation that it has most in common with."""
+    """The page as a change to the earlier one with which it has most in common."""
     kept, turn = max(((_shared(old, page), turn) for turn, old in earlier.items()), default=(0, None))
     base = earlier[turn] if turn else Page("", (), ())
     added = tuple(map(Said.of, page.messages[kept:]))

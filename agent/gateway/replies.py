@@ -34,7 +34,7 @@ _WIRES: dict[WireName, tuple[_Read, Json]] = {
 """Each one's reader, and an event with which to end a stream that broke off."""
 
 
-class Tap:
+class ReplyTap:
     def __init__(self, wire: WireName, keys: Iterable[str], *, hide_usage: bool = False) -> None:
         """With `hide_usage`, the agent does not get the last chunk of a chat stream, which it did not ask for."""
         self._wire, self._hide_usage = wire, hide_usage
@@ -63,7 +63,7 @@ class Tap:
         read, ending = _WIRES[self._wire]
         said: list[str] = []
         raw, whole = RawReply("", "", [], "cut_off", TokenCounts(), []), False
-        for more in ([], [ending]):
+        for more in ([], [ending]):  # A stream that broke off is read again with a made-up end, for what it had.
             try:
                 said.clear()
                 raw, whole = read(chain(self._events(said), more), lambda text: None), not more

@@ -6,7 +6,7 @@ and caches that last longer.
 
 from loopbox.agent.models.endpoint import WireName
 
-from .screen import Kinds, Shape, data, fields, inline, plain, schema
+from .filtering import Kinds, Shape, data, fields, inline, plain, schema
 
 
 def _written_out(value: object) -> bool:

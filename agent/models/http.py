@@ -24,6 +24,7 @@ from loopbox.base.text import one_line
 
 from .endpoint import Route, private_parameters
 from .errors import RequestFailure, classify
+from .inflating import inflate
 from .loose_json import Json, mapping
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class Connection:
         self._worker = threading.local()
         try:
             self.http = httpx2.Client(
-                **client_options(route), event_hooks={"request": [self._prepare], "response": [_cap]}
+                **client_options(route), event_hooks={"request": [self._prepare], "response": [inflate, _cap]}
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
             raise InputError(

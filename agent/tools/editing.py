@@ -7,7 +7,7 @@ from typing import Literal
 
 from loopbox.base.text import cut, visible
 
-from .rewriting import LINE, is_binary
+from .rewriting import LINE, require_text
 from .tool import CannotRun
 
 _SEARCHED = 20_000
@@ -50,8 +50,7 @@ def edit(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, lis
 
 
 def _decode(data: bytes, new: str) -> str:
-    if is_binary(data):
-        raise CannotRun("The file is binary or UTF-16, so it was not changed. Edit it with a command.")
+    require_text(data)
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -99,9 +98,9 @@ def _nearest(text: str, old: str) -> str:
     known = {line.strip()[:200] for line in wanted}
     starts = [max(0, place - anchor) for place, line in enumerate(stripped) if line == close[0]][:50]
     start = max(starts, key=lambda at: sum(line in known for line in stripped[at : at + len(wanted)]))
-    excerpt = cut(visible("\n".join(lines[start : start + len(wanted)])), 2000)
-    unlike = _odd_characters("\n".join(lines[start : start + len(wanted)]), old)
-    return f"{unlike}The nearest match starts at line {start + 1}; copy it exactly:\n{excerpt}"
+    nearest = "\n".join(lines[start : start + len(wanted)])
+    advice = f"The nearest match starts at line {start + 1}; copy it exactly:\n{cut(visible(nearest), 2000)}"
+    return _odd_characters(nearest, old) + advice
 
 
 def _odd_characters(actual: str, old: str) -> str:

@@ -36,14 +36,15 @@ def parse(patch: str) -> list[FilePatch]:
             continue
         if header := _HEADER.fullmatch(line):
             files.append(FilePatch(header[1], header[2]))
-        elif not (files and _take(files[-1], line)):
+        elif not (files and _add_line(files[-1], line)):
             raise CannotRun(f"Nothing was changed: this line of the patch cannot be read: {line[:200]}")
     if not files:
         raise CannotRun("The patch names no file.")
     return files
 
 
-def _take(file: FilePatch, line: str) -> bool:
+def _add_line(file: FilePatch, line: str) -> bool:
+    """False if it is no line of a patch."""
     if line.startswith("@@"):
         file.hunks += [Hunk()] if file.hunks[-1].lines else []
         file.hunks[-1].anchors += filter(None, [re.sub(r"^@@( -[\d,]+ \+[\d,]+ @@.*)?", "", line).strip()])
@@ -60,6 +61,7 @@ def _take(file: FilePatch, line: str) -> bool:
 
 def patched(data: bytes, file: FilePatch) -> bytes:
     """Lines that the patch does not change keep their bytes."""
+    data = b"" if file.action == "Add" else data
     text = as_shown(data)
     lines, place = text.removesuffix("\n").split("\n") if text else [], 0
     for hunk in (hunk for hunk in file.hunks if hunk.lines):
@@ -80,10 +82,11 @@ def patched(data: bytes, file: FilePatch) -> bytes:
 
 
 def _place_of(wanted: list[str], lines: list[str], start: int, path: str) -> int:
+    """An exact match counts first, then one apart from trailing space, then one apart from indentation too."""
     for plain in (str, str.rstrip, str.strip):
-        these, those = list(map(plain, wanted)), list(map(plain, lines))
+        these = list(map(plain, wanted))
         for place in range(start, len(lines) - len(wanted) + 1):
-            if those[place] == these[0] and those[place : place + len(these)] == these:
+            if plain(lines[place]) == these[0] and list(map(plain, lines[place : place + len(these)])) == these:
                 return place
     missing = "\n".join(wanted[:10])
     raise CannotRun(f"Nothing was changed: {path} does not have these lines where the patch expects them:\n{missing}")

@@ -23,7 +23,7 @@ def rewrite(data: bytes, content: str, mask: Callable[[str], str] = str) -> byte
 
     A line that it gives back as it was shown keeps its bytes, and a new line ends like those around it.
     """
-    if not data or is_binary(data) or ("\r\n" in content and b"\r\n" not in data):
+    if not data or _is_binary(data) or ("\r\n" in content and b"\r\n" not in data):
         return content.encode()
     content = content.replace("\r\n", "\n")
     bom = _BOM if data.startswith(_BOM) and content else b""
@@ -46,7 +46,12 @@ def rewrite(data: bytes, content: str, mask: Callable[[str], str] = str) -> byte
     return b"".join([bom, *raw[:head], *written, *raw[len(raw) - tail :]])
 
 
-def is_binary(data: bytes) -> bool:
+def require_text(data: bytes) -> None:
+    if _is_binary(data):
+        raise CannotRun("The file is binary or UTF-16, so it was not changed. Edit it with a command.")
+
+
+def _is_binary(data: bytes) -> bool:
     return data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data
 
 

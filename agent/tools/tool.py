@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from loopbox.agent.messages import ResultKind, ToolSpec
+from loopbox.agent.messages import ResultKind, ToolResult, ToolSpec
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import encodable
@@ -44,6 +44,9 @@ class Outcome:
     exit_code: int | None = None
     job: Background | None = None
 
+    def as_result(self, call_id: str) -> ToolResult:
+        return ToolResult(call_id, self.text, self.kind, self.exit_code, self.job)
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -58,7 +61,7 @@ class Tool:
     """Calling it asks to end the run, for this reason."""
     offered: bool = True
     """False for one that the model is not told of, and may know from another harness."""
-    of_box: bool = False
+    built_in: bool = False
     """One of loopbox's own, into which the calls of other harnesses are translated."""
     takes_deadline: bool = False
     """`function` is given the deadline that it must obey, before the model's arguments."""

@@ -45,8 +45,8 @@ class Toolbox:
 
     def understood(self, call: Call) -> Call:
         """The call in the tools' own terms, which is how guards, the trace and a replay see it."""
-        if call.tool not in self._tools or self._tools[call.tool].of_box:
-            call = translated(call, [name for name, tool in self._tools.items() if tool.of_box])
+        if call.tool not in self._tools or self._tools[call.tool].built_in:
+            call = translated(call, [name for name, tool in self._tools.items() if tool.built_in])
         tool = self._tools.get(call.tool)
         return replace(call, args=tool.in_own_names(call.args)) if tool else call
 
@@ -68,7 +68,7 @@ class Toolbox:
             return ToolResult(call.id, self._shown(text), "error")
         outcome = value if isinstance(value, Outcome) else Outcome(_as_text(value))
         text = encodable(self._mask(outcome.text)) if tool.ends else self._shown(outcome.text)
-        result = ToolResult(call.id, text, outcome.kind, outcome.exit_code, outcome.job)
+        result = replace(outcome, text=text).as_result(call.id)
         if remark := self._after(tool, call, result):
             remark = cut(remark, self._limit() // 4)
             return replace(result, text=self._shown(f"{shortened(text, self._limit() - len(remark) - 2)}\n\n{remark}"))

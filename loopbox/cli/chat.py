@@ -25,7 +25,7 @@ def command(
 
     Example: loopbox chat --repo . --check "pytest -q"
     """
-    from loopbox.chat.holding import hold_chat, reopen_chat
+    from loopbox.chat.lifecycle import reopen_chat, start_chat
     from loopbox.record.store import find_run
     from loopbox.settings.config import layered, load_job, resume_changes
 
@@ -33,10 +33,12 @@ def command(
 
     if resume is None:
         job = load_job({**flags, "task": task}, config)
-        raise typer.Exit(chat_at_terminal(partial(hold_chat, job), job.task, as_json=as_json))
+        raise typer.Exit(chat_at_terminal(partial(start_chat, job), job.task, as_json=as_json))
     if fixed := [f"--{name.replace('_', '-')}" for name in flags if name not in having(Trait.RESUMABLE)]:
         raise InputError(
             f"A run keeps the {', '.join(fixed)} that it started with. Leave that out, or start a new chat."
         )
-    hold = partial(reopen_chat, find_run(resume), resume_changes(flags, config), users=layered({}, config), trust=trust)
-    raise typer.Exit(chat_at_terminal(hold, task or "", as_json=as_json))
+    reopen = partial(
+        reopen_chat, find_run(resume), resume_changes(flags, config), users=layered({}, config), trust=trust
+    )
+    raise typer.Exit(chat_at_terminal(reopen, task or "", as_json=as_json))

@@ -1,14 +1,13 @@
 """The slash commands of a chat."""
 
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from loopbox.agent import tokens
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.base.text import count, cut, one_line, some
-from loopbox.chat.conversation import Chat
+from loopbox.chat.chat import Chat
 from loopbox.report.proof import case_classes, proof_line
 
 from .apply_view import show_delivered
@@ -36,20 +35,23 @@ class Commands:
     deadline: Deadline
 
     def __call__(self, name: str, rest: str) -> None:
-        with_words: dict[str, Callable[[str], None]] = {"/apply": self._apply, "/compact": self._compact}
-        plain = {"/diff": self._diff, "/check": self._check, "/undo": self._undo, "/cost": self._cost}
-        plain["/sync"] = self._sync
-        if name == "!":
-            self._run(rest)
-            return
-        if name not in NAMES:
-            raise InputError(f"There is no command {one_line(name)}. See /help. To send it, put a space in front.")
+        with_words = {"!": self._run, "/apply": self._apply, "/compact": self._compact}
+        plain = {
+            "/diff": self._diff,
+            "/check": self._check,
+            "/sync": self._sync,
+            "/undo": self._undo,
+            "/cost": self._cost,
+            "/help": self._help,
+        }
         if name in with_words:
             with_words[name](rest)
+        elif name not in NAMES:
+            raise InputError(f"There is no command {one_line(name)}. See /help. To send it, put a space in front.")
         elif rest:
             raise InputError(f"{name} takes nothing after it.")
         else:
-            plain.get(name, self._help)()
+            plain[name]()
 
     def _diff(self) -> None:
         patch = self.chat.patch(self.deadline)
@@ -85,13 +87,11 @@ class Commands:
             self.screen.line("There is nothing new to apply.")
 
     def _run(self, command: str) -> None:
-        result = self.chat.run_command(command, self.deadline)
-        notes, _, streams = result.text.partition("\n--- stdout ---\n")
-        for text in streams.rsplit("\n--- stderr ---\n", 1):
-            if text.strip():
-                self.screen.line(text.removesuffix("\n"))
-        if notes != "exit code: 0":
-            self.screen.line((notes, "red"))
+        output = self.chat.run_command(command, self.deadline)
+        for text in filter(str.strip, (output.stdout, output.stderr)):
+            self.screen.line(text)
+        if output.exit_code or output.status[1:]:
+            self.screen.line(("\n".join(output.status), "red"))
 
     def _sync(self) -> None:
         if paths := self.chat.sync(self.deadline):

@@ -87,7 +87,7 @@ class _Lines:
             deadline.check()
             if select.select([0], [], [], POLL)[0]:
                 data = os.read(0, 65536)
-                # What is kept of a line without end is enough to have it refused as too long.
+                # Of an endless line, only enough is kept to have it refused as too long.
                 self._pending, self._ended = self._pending[: self._longest + 8] + data, not data
             elif has_news():
                 return None

@@ -16,8 +16,8 @@ from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError, ModelError
 from loopbox.base.signals import interruptible
 from loopbox.base.text import count, one_line
-from loopbox.chat.conversation import Chat
-from loopbox.chat.holding import Talk
+from loopbox.chat.chat import Chat
+from loopbox.chat.lifecycle import Talk
 from loopbox.ops.handover import HeldBack
 from loopbox.record.receipt import Receipt, to_json
 from loopbox.runner.run import Caller
@@ -33,7 +33,7 @@ _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _PARTLY_APPLIED = "Your checkout has the patch as it was at the last /apply. `loopbox apply` brings what is new since."
 
 
-def chat_at_terminal(hold: Callable[[Caller, Talk], Receipt], first: str, *, as_json: bool) -> int:
+def chat_at_terminal(run_chat: Callable[[Caller, Talk], Receipt], first: str, *, as_json: bool) -> int:
     """The exit status. `first` is an instruction, or empty."""
     progress = Screen(sys.stderr)
     view = ChatView(progress, progress if as_json else Screen(sys.stdout))
@@ -51,7 +51,7 @@ def chat_at_terminal(hold: Callable[[Caller, Talk], Receipt], first: str, *, as_
             return stop
 
         outside.enter_context(view.working())
-        receipt = hold(Caller(deadline, view, view.confirm if attended else None), talk)
+        receipt = run_chat(Caller(deadline, view, view.confirm if attended else None), talk)
     with suppress(OSError):  # After a hang-up, the receipt on disk is all there is.
         summarise(view.words, receipt)
         if applied and receipt.dir and receipt.patch and (receipt.dir / receipt.patch).read_bytes() != applied:
@@ -72,6 +72,7 @@ class _Talk:
         self._current = Deadline()
         """That of the work in progress, or of the wait at the prompt."""
         self._stop: Stop | None = None
+        """Why the last instruction stopped short, if it did."""
 
     def until_the_end(self, chat: Chat) -> Stop | None:
         """None if the talk is to go on in another chat."""
@@ -110,7 +111,8 @@ class _Talk:
         self._current = Deadline(parent=self._stopper)
         try:
             with self._view.prompting():
-                line = self._read(self._current, lambda: self._chat.hear_of_jobs(self._stopper))
+                line = self._read(self._current, lambda: self._chat.report_ended_jobs(self._stopper))
+            self._chat.require_short(line or "")
         except Cancelled:
             self._stopper.check()
             self._view.screen.line(("Ctrl-D or /quit leaves.", "dim"))
@@ -119,7 +121,7 @@ class _Talk:
             self._view.screen.line(("error: ", "bold red"), str(error))
             return True
         if line is None:
-            if self._chat.wakeful:
+            if self._chat.may_wake:
                 self._converse(self._chat.work)
         elif command := _COMMAND.fullmatch(line.rstrip()):
             if command[0].lower() in ("/quit", "/exit"):
@@ -142,12 +144,10 @@ class _Talk:
                 self._stop = self._stopped(stop)
 
     def _command(self, name: str, rest: str) -> None:
-        before = self._stop
-        with self._attempt() as deadline, self._view.working():
-            if not self._view.words.is_terminal or not self._view.screen.is_terminal:
-                screen = self._view.words
-            else:  # Only what shares the spinner's console can be printed above it.
-                screen = self._view.screen
+        view, before = self._view, self._stop
+        # Only what shares the spinner's console can be printed above it.
+        screen = view.screen if view.words.is_terminal and view.screen.is_terminal else view.words
+        with self._attempt() as deadline, view.working():
             Commands(self._chat, screen, deadline)(name, rest)
         self._stop = before
 

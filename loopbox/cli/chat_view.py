@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from loopbox.agent.events import Prompted, Replied
 from loopbox.agent.model import Delta
-from loopbox.agent.tools.box import job_ending
+from loopbox.agent.tools.commands import job_ending
 from loopbox.base.text import one_line
 from loopbox.record.events import Entry
 

@@ -28,10 +28,10 @@ class Scope:
     def job(self, repo: str | None, task: str = "", checks: Sequence[str] = ()) -> Job:
         """`checks` are added to the server's own, and take none of those away."""
         flags = {**self.flags, "repo": self._folder(repo or "."), "task": task}
-        if not task:
+        if not task:  # No agent works on a command or a patch.
             flags["agent"] = OWN
         elif layered(flags, self.config).get("agent") not in (None, OWN):
-            flags["command_timeout"] = None  # It is for `run_command` alone then.
+            flags["command_timeout"] = None  # Another agent would refuse it, while `run_command` has a use for it.
         job = load_job(flags, self.config)
         hidden = hidden_paths(read_inputs(job, "verify", look_at_source=False).checks, job.checks_file)
         if any(came_with(Path(job.repo), path) for path in hidden):
@@ -39,7 +39,7 @@ class Scope:
         return make_job({**job.model_dump(exclude_defaults=True), "repo": job.repo, "check": (*job.check, *checks)})
 
     def run(self, run_id: str) -> RunFolder:
-        """One of the user's, on one of the folders."""
+        """A stored run, if it was made on one of the folders."""
         folder = RunFolder(runs_folder() / run_id) if re.fullmatch(r"[0-9a-f]{12}", run_id) else None
         if not (folder and folder.trace.is_file() and self._holds(str(folder.ledger().started.job.get("repo")))):
             raise InputError(f"There is no run {one_line(run_id)!r} of these folders. Give an id that a tool returned.")
@@ -58,13 +58,13 @@ class Scope:
         )
 
     def _is_project(self, path: Path) -> bool:
-        """A part of a project would be had without the project's settings, and with what its copy leaves out."""
+        """Serving a part of a project would bypass the project's settings, and its rules on what is not copied."""
         above = [step for step in path.parents if any(came_with(step, folder) for folder in self.folders)]
         is_part = any((step / ".git").exists() or remembered_for(str(step)) for step in above)
         return path in self.folders or ((path / ".git").exists() and not is_part)
 
     def _holds(self, path: str) -> bool:
-        """Not what a copy of the whole folder would leave out: its history, its keys, and runs."""
+        """Whether it lies in one of the folders, and not in a part that a copy leaves out: history, keys and runs."""
         if not os.path.isabs(path):
             return False
         real = Path(os.path.realpath(path))

@@ -21,7 +21,7 @@ from .attempts import Agent
 from .briefing import Briefing, repository_notes
 from .conversation import Conversation
 from .generate import CommandAgent
-from .guided.agent import Adaptive
+from .guided.agent import ModelAgent
 from .harness import Harness
 from .inputs import endpoint_of
 from .run import Run
@@ -45,7 +45,7 @@ def _open_model(run: Run, stage: Stage) -> Iterator[Agent]:
         stage.session_after_first_checks() as session,
         open_conversation(stage, session) as conversation,
     ):
-        yield Adaptive(conversation)
+        yield ModelAgent(conversation)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def conversation_for(run: Run) -> Iterator[OpenConversation]:
         run.emit(Connected(model.name, budget.tokens, scripted))
         with _harness(run, stage, session, lambda: budget.tokens) as (harness, box_tools):
             yield Conversation(
-                harness, budget, stage.quota, box_tools.ended_jobs, scripted=scripted, attended=run.attended
+                harness, budget, stage.quota, box_tools.commands.ended_jobs, scripted=scripted, attended=run.attended
             )
 
     ready = run.caller.model or (None if run.inputs.plan is None else Plan(run.inputs.plan, run.ledger.played))

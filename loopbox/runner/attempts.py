@@ -35,7 +35,7 @@ def make_attempts(agent: Agent, task: str, max_iters: int, deadline: Deadline) -
         if transcript.conversations >= max_iters:
             return _out_of_attempts(agent.harness)
         agent.harness.emit(Remark(f"Fresh start {transcript.conversations + 1} of {max_iters}."))
-        agent.begin("\n\n".join([task, *transcript.instructions]), deadline)
+        agent.begin(transcript.with_instructions(task), deadline)
 
 
 def _judge_attempt(harness: Harness, deadline: Deadline) -> Stop | None:

@@ -1,5 +1,6 @@
 """The opening of a conversation: the system prompt, the task, and what is known so far, sized to the window."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -39,7 +40,7 @@ class Briefing:
         return Prompted("\n\n".join([listing, *_progress(judgement, patch, budget)]))
 
     def assignment(self, task: str, judgement: Judgement, patch: Patch, budget: int) -> str:
-        """Agents take a text that begins with `/` or `!` for one of their commands."""
+        """It begins with "Task:", since agents take a text that begins with `/` or `!` for one of their commands."""
         parts = [f"Task: {task}", prompts.conditions(self._situation(budget)), *_progress(judgement, patch, budget)]
         return self.mask("\n\n".join(parts))
 
@@ -86,10 +87,7 @@ def repository_notes(baseline: Baseline, emit: Listen) -> str:
 def _listing(paths: list[str], most: int = 60) -> str:
     """Every file of a small project. Of a large one, the top level."""
     if len(paths) > most:
-        sizes: dict[str, int] = {}
-        for path in paths:
-            top, slash, _ = path.partition("/")
-            sizes[top + slash] = sizes.get(top + slash, 0) + 1
+        sizes = Counter("".join(path.partition("/")[:2]) for path in paths)
         paths = [f"{name} ({count(size, 'file')})" if name[-1] == "/" else name for name, size in sizes.items()]
     more = [f"and {len(paths) - most} more"] if len(paths) > most else []
     return "\n".join([*(one_line(path, 120) for path in paths[:most]), *more]) or "no files"

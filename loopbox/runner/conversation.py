@@ -35,22 +35,18 @@ class Conversation:
         self.harness, self.ended_jobs = harness, ended_jobs
         self.budget, self._quota, self.scripted, self._attended = budget, quota, scripted, attended
         self._job, self._ledger, self._transcript = harness.job, harness.ledger, harness.ledger.transcript
-        self._last_turn, self._changes_seen = self._job.max_turns, self._transcript.changing_calls
-
-    @property
-    def has_turns_left(self) -> bool:
-        return self._transcript.turns < self._last_turn
+        self._changes_seen = self._transcript.changing_calls
 
     def begin(self, task: str, deadline: Deadline) -> None:
         self.harness.brief(task, deadline)
-        self._last_turn = self._job.max_turns
+        self.harness.turns.restart()
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
         transcript, emit = self._transcript, self.harness.emit
         if not transcript.opened or transcript.other_agent:
-            self.begin("\n\n".join([task, *transcript.instructions]), deadline)
+            self.begin(transcript.with_instructions(task), deadline)
         settle(transcript, emit, instruction)
-        self.allow_turns(more=more_turns)
+        self.harness.turns.resume(more_turns=more_turns)
         offered = {spec.name for spec in transcript.page().tools}
         if gone := sorted(offered - {tool.spec.name for tool in self.harness.tools}):
             names = one_line(", ".join(gone), 500)
@@ -58,48 +54,53 @@ class Conversation:
             if not transcript.unfinished:  # Nothing may come between a reply and its results.
                 emit(Prompted(prompts.tools_gone(gone)))
 
-    def allow_turns(self, *, more: bool) -> None:
-        if more or self._transcript.turns > self._job.max_turns:
-            self._last_turn = self._transcript.turns + self._job.max_turns
-
-    def converse(self, deadline: Deadline) -> Stop:
-        return self.loop(deadline).run()
-
     def loop(self, deadline: Deadline) -> Loop:
         harness, transcript = self.harness, self._transcript
         return Loop(
             transcript,
             self.context(deadline),
             harness.toolbox(self._job.gate, deadline),
-            harness.rules(self._last_turn),
+            harness.rules(),
             harness.emit,
             may_finish=lambda: self._objection(deadline),
             news=lambda: self._news(deadline),
-            may_be_half_done=self._may_be_half_done,
+            may_be_announcement=self._may_be_announcement,
         )
 
     def context(self, deadline: Deadline) -> Context:
-        emit = self.harness.emit
-        return Context(self.budget, self._transcript, emit, deadline, self._last_check, summarise=not self.scripted)
+        return Context(
+            self.budget,
+            self._transcript,
+            self.harness.emit,
+            deadline,
+            last_check=self._last_check,
+            changed_files=lambda: self._changed_files(deadline),
+            summarise=not self.scripted,
+        )
 
     def _objection(self, deadline: Deadline) -> Objection | None:
-        # Being told of no proof must not cost a run its ending: it takes one more call to finish anyway.
+        # The model is asked for proof only if it would have a turn and a call left to finish with.
         calls_left = self._job.max_tool_calls is None or self._transcript.calls < self._job.max_tool_calls
         judged = not self._attended or bool(self._transcript.running)
-        return self.harness.objection(deadline, judged=judged, may_add_proof=self.has_turns_left and calls_left)
+        may_add_proof = calls_left and not self.harness.turns.is_reached
+        return self.harness.objection(deadline, judged=judged, may_add_proof=may_add_proof)
 
-    def _may_be_half_done(self) -> bool:
-        """In a chat, a person can say "go on". A run is taken at its word if it has something to show."""
+    def _may_be_announcement(self) -> bool:
+        """Never in a chat, where a person can say "go on". A model with something to show is taken at its word."""
         if self._attended or self.scripted:
             return False
         if self._transcript.messages[-1].text.rstrip().endswith(COLONS):
             return True
         shown = self._transcript.calls if self._job.read_only else self._ledger.turned_green
-        return not shown or bool(self._transcript.instructions)  # That may be from before the last instruction.
+        return not shown or bool(self._transcript.instructions)  # What it shows may predate the last instruction.
 
     def _last_check(self) -> str:
         known = self._ledger.last_known
         return (known.feedback or known.verdict) if known and known.results else ""
+
+    def _changed_files(self, deadline: Deadline) -> list[str]:
+        paths = self.harness.session.patch(deadline, leave_out_large=True).paths
+        return [one_line(self.harness.mask(path), 200) for path in paths]
 
     def _news(self, deadline: Deadline) -> Stop | Prompted | None:
         seen, self._changes_seen = self._changes_seen, self._transcript.changing_calls

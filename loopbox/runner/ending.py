@@ -128,5 +128,5 @@ def write_receipt(run: Run, stop: Stop) -> Receipt:
         stop.reason in FINISHED or not (stop.reason in ("interrupted", "gave_up") or (job.hooks and job.hooks.stop))
     ):
         with suppress(Cancelled):
-            on_green(job.on_green, folder.path, run.ledger, run.emit, job.max_seconds, run.caller.deadline)
+            on_green(job.on_green, folder.path, run.ledger, run.emit, job.max_seconds, run.caller.deadline, run.mask)
     return receipt

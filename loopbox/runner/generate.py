@@ -18,7 +18,14 @@ from loopbox.base.text import cut, one_line
 from .harness import Harness
 
 PROMPT_FILE = "/tmp/loopbox-prompt.md"
-LONGEST_VARIABLE = 30_000
+_LONGEST_VARIABLE = 30_000
+"""Characters. Linux refuses to start a program that has a variable of over 128 KiB."""
+
+
+def export_task(task: str) -> str:
+    """The line of shell that tells a command or another agent its task, and where the whole prompt is."""
+    value = shlex.quote(task.replace("\0", "")[:_LONGEST_VARIABLE])
+    return f"export LOOPBOX_TASK={value} LOOPBOX_PROMPT_FILE={PROMPT_FILE}"
 
 
 class CommandAgent:
@@ -36,12 +43,12 @@ class CommandAgent:
         settle(self._transcript, self.harness.emit, instruction)
 
     def work(self, deadline: Deadline) -> Stop | None:
-        """If the command fails, only checks that it turned green can vouch for its work."""
+        """The work of a command that failed counts only if it made the checks go from failing to passing."""
         harness, transcript = self.harness, self._transcript
         if not transcript.turns:
             harness.emit(Replied(transcript.total_turns + 1, Reply(calls=self._calls(), usage=Usage(cost_usd=0))))
         tools = harness.toolbox("off", deadline)
-        stop = Steps(transcript, tools, harness.rules(1), harness.emit, lambda: harness.objection(deadline)).run()
+        stop = Steps(transcript, tools, harness.rules(), harness.emit, lambda: harness.objection(deadline)).run()
         results = (message for message in transcript.messages if isinstance(message, ToolResult))
         if failure := next(filter(self._failed, results), None):
             harness.emit(Remark(f"The --generate command failed:\n{cut(failure.text, 1500)}"))
@@ -58,8 +65,7 @@ class CommandAgent:
         prompts = [message.text.replace("\0", "") for message in messages if isinstance(message, Prompt)]
         script = (
             f"# {one_line(self._command, 70)}\n"  # What the live view shows.
-            f"export LOOPBOX_TASK={shlex.quote(prompts[0][:LONGEST_VARIABLE])} LOOPBOX_PROMPT_FILE={PROMPT_FILE}\n"
-            f"exec <{PROMPT_FILE}\n{self._command}"
+            f"{export_task(prompts[0])}\nexec <{PROMPT_FILE}\n{self._command}"
         )
         steps: list[tuple[str, dict[str, object]]] = [
             ("write_file", {"path": PROMPT_FILE, "content": "\n\n".join(prompts) + "\n"}),
@@ -72,5 +78,5 @@ class CommandAgent:
 def _complaint(failure: ToolResult) -> str:
     said = one_line(re.sub(r"(?m)^--- std(out|err) ---$", "", failure.text), 300)
     may_be_fine = failure.kind == "ran" and failure.exit_code is not None and failure.exit_code < 126
-    remedy = ", or name the exit code in --generate-ok if it means success" * may_be_fine
+    remedy = ", or name the exit code in --generate-ok if it means success" if may_be_fine else ""
     return f"The --generate command failed ({said}). Correct it{remedy}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from loopbox.agent.context import result_limit
 from loopbox.agent.messages import Call, ToolResult
@@ -21,6 +22,7 @@ from .briefing import Briefing
 from .finish import FinishLine
 from .hooks import HookRunner
 from .session import Session
+from .turns import TurnLimit
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Harness:
     confirm: Confirm | None
     budget: Callable[[], int]
     """Tokens that a page may take. An overflow lowers it."""
+
+    @cached_property
+    def turns(self) -> TurnLimit:
+        return TurnLimit(self.job.max_turns, self.ledger.transcript)
 
     def brief(self, task: str, deadline: Deadline, *, same_attempt: bool = False) -> None:
         """Open a fresh conversation about the workspace as it is now."""
@@ -65,12 +71,14 @@ class Harness:
             return self.hooks.after_tool(call, result, deadline)
 
         guards = (before, Gate(gate, self.session.box.workdir, self.confirm, deadline))
-        return Toolbox(self.tools, deadline, limit=self.result_limit, guards=guards, after=after, mask=self.mask)
+        # A hook that watches the documented tools would miss a change made under another harness's name.
+        tools = [tool for tool in self.tools if tool.offered or not self.hooks.watches_calls]
+        return Toolbox(tools, deadline, limit=self.result_limit, guards=guards, after=after, mask=self.mask)
 
-    def rules(self, last_turn: int) -> Rules:
+    def rules(self) -> Rules:
         job = self.job
         limits = Limits(
-            last_turn, job.max_tool_calls, job.token_budget, job.max_cost, job.max_repeats, job.max_tool_errors
+            self.turns.last, job.max_tool_calls, job.token_budget, job.max_cost, job.max_repeats, job.max_tool_errors
         )
         return Rules(limits, self.ledger.transcript)
 

@@ -20,7 +20,8 @@ from loopbox.record.events import Listen, OnGreenStarted
 from loopbox.record.ledger import PATCH_FILE, Ledger
 from loopbox.settings.values import Hooks, HostCommand
 
-_MOST_OUTPUT = 1024**2
+MOST_OUTPUT = 64 << 20
+"""Bytes on each stream. A program that writes more is killed."""
 _LONGEST_REASON = 4000
 _BROKEN = "a hook failed, so the call did not run."
 
@@ -28,19 +29,26 @@ _BROKEN = "a hook failed, so the call did not run."
 @dataclass(frozen=True)
 class _Ending:
     status: int | None
-    """None if it ran out of time."""
-    stdout: str
-    stderr: str
+    """None if it ran out of time, or `flooded`."""
+    stdout: str = ""
+    stderr: str = ""
+    flooded: bool = False
 
     @property
     def fault(self) -> str:
-        return "timed out" if self.status is None else f"exited with {self.status}: {one_line(self.stderr, 300)}"
+        if self.flooded:
+            return f"wrote over {MOST_OUTPUT >> 20} MB"
+        return "timed out" if self.status is None else f"exited with {self.status}: {self.stderr}"
 
 
 class HookRunner:
     def __init__(self, hooks: Hooks | None, ledger: Ledger, emit: Listen, mask: Callable[[str], str]) -> None:
         self._hooks, self._ledger, self._emit, self._mask = hooks or Hooks(), ledger, emit, mask
         self._has_blocked_stop = False
+
+    @property
+    def watches_calls(self) -> bool:
+        return bool(self._hooks.before_tool or self._hooks.after_tool)
 
     def before_tool(self, call: Call, deadline: Deadline) -> str | None:
         """A hook that breaks blocks: it may have been the one that would have said no."""
@@ -76,9 +84,9 @@ class HookRunner:
         try:
             reason = _reason(ending)
         except ValueError as error:
-            self._emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {error}"))
+            self._emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {one_line(self._mask(str(error)), 350)}"))
             return broken
-        return None if reason is None else self._mask(cut(reason.strip(), _LONGEST_REASON)) or "A hook said no."
+        return None if reason is None else cut(self._mask(reason.strip()), _LONGEST_REASON) or "A hook said no."
 
 
 def _reason(ending: _Ending) -> str | None:
@@ -104,7 +112,13 @@ def _reason(ending: _Ending) -> str | None:
 
 
 def on_green(
-    command: HostCommand, folder: Path, ledger: Ledger, emit: Listen, timeout: float, deadline: Deadline
+    command: HostCommand,
+    folder: Path,
+    ledger: Ledger,
+    emit: Listen,
+    timeout: float,
+    deadline: Deadline,
+    mask: Callable[[str], str],
 ) -> None:
     """Once for a patch that passed. The receipt is on disk by now."""
     if not ledger.saved or ledger.verdict != "passed" or ledger.on_green_patch == ledger.saved.patch:
@@ -118,8 +132,8 @@ def on_green(
         "LOOPBOX_SOURCE": ledger.origin.location if ledger.origin else "",
     }
     ending = _run(command, b"", variables, timeout, deadline)
-    outcome = "ran" if ending.status == 0 else f"FAILED: it {ending.fault}"
-    output = cut(ending.stdout + (ending.stderr if ending.status == 0 else ""), _LONGEST_REASON).strip()
+    outcome = "ran" if ending.status == 0 else f"FAILED: it {one_line(mask(ending.fault), 350)}"
+    output = cut(mask(ending.stdout + (ending.stderr if ending.status == 0 else "")), _LONGEST_REASON).strip()
     emit(Remark(f"--on-green {outcome}\n{output}".strip()))
 
 
@@ -137,7 +151,7 @@ def _run(
         except OSError as error:
             return _Ending(127, "", str(error))
         status, limit = None, Deadline(timeout, deadline)
-        while status is None and not limit.over and max(_size(out), _size(err)) < 64 * _MOST_OUTPUT:
+        while status is None and not limit.over and max(_size(out), _size(err)) <= MOST_OUTPUT:
             with suppress(subprocess.TimeoutExpired):
                 status = process.wait(POLL)
         if status is None:
@@ -145,7 +159,10 @@ def _run(
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             deadline.check()
-        return _Ending(status, *(readable(os.pread(file.fileno(), _MOST_OUTPUT, 0)) for file in (out, err)))
+        if max(_size(out), _size(err)) > MOST_OUTPUT:
+            return _Ending(None, flooded=True)
+        stdout, stderr = (readable(os.pread(file.fileno(), _size(file), 0)) for file in (out, err))
+        return _Ending(status, stdout, stderr)
 
 
 def _size(file: IO[bytes]) -> int:

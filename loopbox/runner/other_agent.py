@@ -1,6 +1,5 @@
 """`--agent`: another agent works in the box, and reaches the model through the gateway. Its end asks to finish."""
 
-import shlex
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +23,7 @@ from loopbox.sandbox.box import Result
 from loopbox.settings.agents import AgentSetting, known_agents
 
 from .disk import DiskQuota
-from .generate import LONGEST_VARIABLE, PROMPT_FILE
+from .generate import PROMPT_FILE, export_task
 from .harness import Harness
 from .stage import Stage
 
@@ -55,21 +54,20 @@ class OtherAgent:
     def __init__(self, harness: Harness, name: str, agent: AgentSetting, meter: Meter, quota: DiskQuota) -> None:
         self.harness, self._name, self._agent, self._meter, self._quota = harness, name, agent, meter, quota
         self._job, self._transcript = harness.job, harness.ledger.transcript
-        self._last_turn, self._task, self._assignment = self._job.max_turns, "", ""
+        self._task = self._assignment = ""
 
     def take_up(self, task: str, instruction: str | None, deadline: Deadline, *, more_turns: bool) -> None:
         """Its session went with the last box, so it begins anew on the workspace as it is."""
         transcript = self._transcript
-        whole = "\n\n".join([task, *transcript.instructions, *filter(None, [instruction])])
+        whole = transcript.with_instructions(task) + (f"\n\n{instruction}" if instruction else "")
         self._open(whole, deadline, same_attempt=bool(transcript.opened))
         if instruction:
             self.harness.emit(Prompted(instruction, by="user"))
-        if more_turns or transcript.turns > self._job.max_turns:
-            self._last_turn = transcript.turns + self._job.max_turns
+        self.harness.turns.resume(more_turns=more_turns)
 
     def begin(self, task: str, deadline: Deadline) -> None:
         self._open(task, deadline, same_attempt=False)
-        self._last_turn = self._job.max_turns
+        self.harness.turns.restart()
 
     def work(self, deadline: Deadline) -> Stop | None:
         stop = self._rounds(deadline)
@@ -81,7 +79,7 @@ class OtherAgent:
 
     def _rounds(self, deadline: Deadline) -> Stop:
         harness, prompt, resuming = self.harness, self._assignment, False
-        rules = harness.rules(self._last_turn)
+        rules = harness.rules()
         for _ in range(self._job.max_turns):  # An agent may never ask the model.
             turns = self._transcript.total_turns
             if isinstance(result := rules.before_turn() or self._run(prompt, resuming, deadline), Stop):
@@ -102,18 +100,18 @@ class OtherAgent:
 
     def _run(self, prompt: str, resuming: bool, deadline: Deadline) -> Result | Stop:
         harness, transcript, box = self.harness, self._transcript, self.harness.session.box
-        task = harness.mask(self._task).replace("\0", "")[:LONGEST_VARIABLE]
         script = (
-            f"export LOOPBOX_TASK={shlex.quote(task)} LOOPBOX_PROMPT_FILE={PROMPT_FILE}\n"
+            f"{export_task(harness.mask(self._task))}\n"
             f"export LOOPBOX_RESUMING={'1' * resuming} SHELL=$(command -v bash || command -v sh)\n"
             f"rm -rf {PROMPT_FILE}; cat >{PROMPT_FILE} || exit; exec <{PROMPT_FILE}\n{self._agent.command}"
         )
         stdin, synced = f"{prompt}\n".encode(errors="replace"), transcript.total_turns
-        with self._meter.spell(harness.rules(self._last_turn), deadline) as working:
+        with self._meter.serving(harness.rules(), deadline) as working:
             running = in_background(lambda: box.run(script, timeout=1e9, deadline=working, stdin=stdin))
             try:
                 while not wait([running], POLL).done:
-                    if synced != (synced := transcript.total_turns):  # So that a kill loses little of a volume.
+                    if synced != transcript.total_turns:  # After each turn, so that a kill loses little work.
+                        synced = transcript.total_turns
                         with suppress(SandboxError, Cancelled):
                             box.sync(deadline=working)
             finally:
@@ -124,7 +122,7 @@ class OtherAgent:
         return ending or running.result()
 
     def _after_failure(self, result: Result, deadline: Deadline) -> Stop:
-        """Only checks that it turned green can vouch for the work of an agent that failed."""
+        """The work of an agent that failed counts only if it made the checks go from failing to passing."""
         harness = self.harness
         said = _output(result, harness)
         how = "ran out of memory" if result.out_of_memory else f"ended with exit code {result.exit_code}"

@@ -24,12 +24,13 @@ from loopbox.base.secrets import Masker
 from loopbox.base.text import cut, one_line, readable
 
 from . import McpServer
-from .transports import MOST_BYTES, Flow, transport
+from .transports import MOST_BYTES, Traffic, transport
 
 T = TypeVar("T")
 MOST_TOOLS = 120
 """Providers take 128, and the box has some."""
 _START_SECONDS = 60
+_LONGEST_DESCRIPTION = 4000
 
 for _name in ("mcp", "client"):  # What goes wrong is in the call's result, and does not belong on the terminal.
     logging.getLogger(_name).addHandler(logging.NullHandler())
@@ -41,14 +42,14 @@ def server_tools(
 ) -> Iterator[list[Tool]]:
     """With `read_only`, only those that say that they change nothing."""
     with start_blocking_portal() as portal, ExitStack() as stack:
-        links = [_Link(server, portal) for server in servers]
-        for link in links:
-            stack.callback(portal.call, link.close)
-        listings = [portal.start_task_soon(link.ask, _listing, _START_SECONDS) for link in links]
+        connections = [_Connection(server, portal) for server in servers]
+        for connection in connections:
+            stack.callback(portal.call, connection.close)
+        listings = [portal.start_task_soon(connection.ask, _listing, _START_SECONDS) for connection in connections]
         tools = []
-        for link, listing in zip(links, listings, strict=True):
+        for connection, listing in zip(connections, listings, strict=True):
             try:
-                tools += [_as_tool(link, one, timeout) for one in _result(listing, deadline)]
+                tools += [_as_tool(connection, one, timeout) for one in _result(listing, deadline)]
             except CannotRun as error:
                 raise InputError(f"{error} Correct it in the file of --mcp-config.", setting="mcp_config") from None
         if len(tools) > MOST_TOOLS:
@@ -56,22 +57,22 @@ def server_tools(
         yield [tool for tool in tools if not (read_only and tool.changes)]
 
 
-class _Link:
+class _Connection:
     def __init__(self, server: McpServer, portal: BlockingPortal) -> None:
         self.server, self.portal, self.mask = server, portal, Masker(server.secrets)
         self._session: asyncio.Task[None] | None = None
 
     async def ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
-        """Raises CannotRun."""
+        """Starts the server if it is not running, and stops it if it misbehaves. Raises CannotRun."""
         if not self._session or self._session.done():
             self._scope, self._client = anyio.CancelScope(), asyncio.Future[Client]()
-            self._flow = Flow(self._scope.cancel)
-            self._session = asyncio.create_task(self._hold())
+            self._traffic = Traffic(self._scope.cancel)
+            self._session = asyncio.create_task(self._stay_connected())
 
         async def when_ready() -> T:
             return await work(await asyncio.shield(self._client))
 
-        self._flow.size, session, asking = 0, self._session, asyncio.create_task(when_ready())
+        self._traffic.size, session, asking = 0, self._session, asyncio.create_task(when_ready())
         try:
             done, _ = await asyncio.wait([asking, session], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -79,12 +80,8 @@ class _Link:
         if asking in done and not asking.exception():
             return asking.result()
         error = next((task.exception() for task in done), None)
-        if (
-            asking in done
-            and isinstance(error, MCPError)
-            and error.code != mcp_types.CONNECTION_CLOSED
-            and not self._flow.flooded
-        ):
+        refused = isinstance(error, MCPError) and error.code != mcp_types.CONNECTION_CLOSED
+        if asking in done and refused and not self._traffic.flooded:  # The server is well, and may stay.
             raise CannotRun(self.mask(str(error)))
         await self.close()
         raise CannotRun(f"The MCP server {one_line(self.server.name)} {self._fault(error, None if done else seconds)}.")
@@ -94,20 +91,20 @@ class _Link:
             self._scope.cancel()
             await asyncio.gather(self._session, return_exceptions=True)
 
-    async def _hold(self) -> None:
+    async def _stay_connected(self) -> None:
         with self._scope:
-            async with Client(transport(self.server, self._flow)) as client:
+            async with Client(transport(self.server, self._traffic)) as client:
                 self._client.set_result(client)
                 await anyio.sleep_forever()
 
     def _fault(self, error: BaseException | None, waited: float | None) -> str:
-        if self._flow.flooded:
+        if self._traffic.flooded:
             return f"sent more than {MOST_BYTES >> 20} MB, and was stopped"
         if waited:
             return f"did not answer in {waited:g} s, and was stopped"
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        said = self.mask(readable(self._flow.complaint)).strip()[-300:]
+        said = self.mask(readable(self._traffic.stderr)).strip()[-300:]
         return f"failed ({one_line(said or self.mask(str(error)) or 'it ended', 300)})"
 
 
@@ -129,26 +126,26 @@ def _result(future: Future[T], deadline: Deadline) -> T:
         future.cancel()
 
 
-def _as_tool(link: _Link, tool: mcp_types.Tool, timeout: float) -> Tool:
-    name = f"mcp__{link.server.name}__{tool.name}"
+def _as_tool(connection: _Connection, tool: mcp_types.Tool, timeout: float) -> Tool:
+    name = f"mcp__{connection.server.name}__{tool.name}"
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
         name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:57] + f"_{digest}"
     # Providers refuse a schema that is anything but an object at its top.
     schema = {key: value for key, value in tool.input_schema.items() if key not in ("oneOf", "anyOf", "allOf")}
-    spec = ToolSpec(
-        name, link.mask(cut(tool.description or tool.name, 4000)), {"properties": {}, **schema, "type": "object"}
-    )
+    description = cut(connection.mask(tool.description or tool.name), _LONGEST_DESCRIPTION)
+    spec = ToolSpec(name, description, {"properties": {}, **schema, "type": "object"})
     changes = not (tool.annotations and tool.annotations.read_only_hint)
-    return Tool(spec, partial(_call, link, tool.name, timeout), changes=changes, takes_deadline=True)
+    return Tool(spec, partial(_call, connection, tool.name, timeout), changes=changes, takes_deadline=True)
 
 
-def _call(link: _Link, name: str, timeout: float, deadline: Deadline, /, **args: Any) -> str:
-    result = _result(
-        link.portal.start_task_soon(link.ask, lambda client: client.call_tool(name, args), timeout), deadline
-    )
+def _call(connection: _Connection, name: str, timeout: float, deadline: Deadline, /, **args: Any) -> str:
+    asked = connection.portal.start_task_soon(connection.ask, lambda client: client.call_tool(name, args), timeout)
+    result = _result(asked, deadline)
     parts = [getattr(getattr(part, "resource", part), "text", f"({part.type}, not shown)") for part in result.content]
-    text = link.mask("\n".join(parts) or json.dumps(result.structured_content or "(no output)", ensure_ascii=False))
+    text = connection.mask(
+        "\n".join(parts) or json.dumps(result.structured_content or "(no output)", ensure_ascii=False)
+    )
     if result.is_error:
         raise CannotRun(text)
     return text

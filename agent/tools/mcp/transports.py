@@ -15,19 +15,22 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from loopbox.agent.models.inflating import inflate
+
 from . import McpServer
 
 MOST_BYTES = 8 << 20
 _PER_LINE = 1024
 """What a line counts as at least, since many short ones cost time."""
 _GRACE = 2
+"""Seconds that a program gets to end by itself, once its stdin is closed."""
 
 
-class Flow:
+class Traffic:
     """What a server has sent since the last call began."""
 
     def __init__(self, on_flood: Callable[[], object]) -> None:
-        self.size, self.complaint, self._on_flood = 0, b"", on_flood
+        self.size, self.stderr, self._on_flood = 0, b"", on_flood
 
     @property
     def flooded(self) -> bool:
@@ -41,10 +44,11 @@ class Flow:
 
 
 @asynccontextmanager
-async def transport(server: McpServer, flow: Flow) -> AsyncIterator[Any]:
+async def transport(server: McpServer, traffic: Traffic) -> AsyncIterator[Any]:
     async def count(response: httpx2.Response) -> None:
+        inflate(response)
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Counted(response.stream, flow)
+        response.stream = _Counted(response.stream, traffic)
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
         headers = {"Accept-Encoding": "identity", **server.headers}
@@ -55,19 +59,19 @@ async def transport(server: McpServer, flow: Flow) -> AsyncIterator[Any]:
             yield streams
     else:
         opening = (
-            _stdio(server, flow) if server.kind == "stdio" else sse_client(server.url, httpx_client_factory=client)
+            _stdio(server, traffic) if server.kind == "stdio" else sse_client(server.url, httpx_client_factory=client)
         )
         async with opening as streams:
             yield streams
 
 
 class _Counted(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, flow: Flow) -> None:
-        self._stream, self._flow = stream, flow
+    def __init__(self, stream: httpx2.AsyncByteStream, traffic: Traffic) -> None:
+        self._stream, self._traffic = stream, traffic
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for piece in self._stream:
-            if not self._flow.take(len(piece)):
+            if not self._traffic.take(len(piece)):
                 return
             yield piece
 
@@ -76,43 +80,43 @@ class _Counted(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def _stdio(server: McpServer, flow: Flow) -> AsyncIterator[Any]:
+async def _stdio(server: McpServer, traffic: Traffic) -> AsyncIterator[Any]:
     """The server gets few of the host's variables, and so no key of a model's."""
     env = {**get_default_environment(), **server.env}
     process = await anyio.open_process(list(server.argv), cwd=server.folder, env=env, start_new_session=True)
-    heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
+    received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
         assert process.stdout
         pending = bytearray()
-        with heard:
+        with received:
             async for piece in process.stdout:
-                if not flow.take(len(piece) + _PER_LINE * piece.count(b"\n")):
+                if not traffic.take(len(piece) + _PER_LINE * piece.count(b"\n")):
                     return
                 pending += piece
                 while b"\n" in piece and (end := pending.find(b"\n") + 1):
                     line, pending[:end] = pending[:end], b""
                     with suppress(ValueError):  # Many servers also log there.
-                        await heard.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+                        await received.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
 
     async def write() -> None:
         assert process.stdin
-        async for item in said:
+        async for item in to_send:
             await process.stdin.send(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
-    async def listen() -> None:
+    async def keep_stderr() -> None:
         assert process.stderr
         async for piece in process.stderr:
-            flow.complaint = (flow.complaint + piece)[-4000:]
+            traffic.stderr = (traffic.stderr + piece)[-4000:]
 
-    tasks = [asyncio.create_task(work()) for work in (read, write, listen)]
+    tasks = [asyncio.create_task(work()) for work in (read, write, keep_stderr)]
     try:
-        with heard, incoming, outgoing, said:
+        with received, incoming, outgoing, to_send:
             yield incoming, outgoing
     finally:
         with anyio.CancelScope(shield=True):
-            with anyio.move_on_after(_GRACE * (not flow.flooded)), suppress(OSError, anyio.BrokenResourceError):
+            with anyio.move_on_after(_GRACE * (not traffic.flooded)), suppress(OSError, anyio.BrokenResourceError):
                 assert process.stdin
                 await process.stdin.aclose()
                 await process.wait()

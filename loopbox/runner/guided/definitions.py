@@ -11,10 +11,14 @@ from functools import cached_property
 _NAME = r"([A-Za-z_$][\w$]*[?!]?)"
 _NO_KEYWORD = r"(?!(?:if|for|while|switch|catch|return|else|elif|with|new|await|match|assert|raise|function)\b)"
 _HEADS = [
+    # After a keyword: Python, Rust, Go, Kotlin, JavaScript, Ruby, Perl.
     rf"\s*(?:[a-z]+(?:\(\w+\))? )*?(?:def|fn|func|fun|function|sub)[ *]+(?:\([^()]*\) *|\w+\.)?{_NAME} *(?:[(<\[{{]|$)",
+    # A function that is assigned to a name: JavaScript.
     rf"\s*(?:export )?(?:const |let |var |(?:module\.)?exports\.){_NAME}[^=]*= *(?:async )?"
     r"(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
+    # No keyword, and a brace on the same line: Java, C, sh, a method in JavaScript.
     rf"\s*{_NO_KEYWORD}(?:[\w<>\[\],:*&]+ +)*[*&]*{_NO_KEYWORD}{_NAME}\([^;()'\"]*\)[\w :,<>\[\]]*\{{",
+    # At the margin, with the brace on the next line: C.
     rf"{_NO_KEYWORD}(?:[\w<>:*&]+ +)+[*&]*{_NAME}\([\w ,*&<>:\[\]]*\)$",
 ]
 _FUNCTION = re.compile("|".join(_HEADS))
@@ -46,7 +50,8 @@ class Definition:
     def code(self) -> str:
         """At the margin, and without its docstring, which a model would spend its time on copying."""
         head, _, body = _parts(self.text)
-        return _each_line(head + body, lambda line: line.removeprefix(_indent(self.text)))
+        margin = _indent(head)
+        return _each_line(head + body, lambda line: line.removeprefix(margin))
 
     @property
     def purpose(self) -> str:
@@ -60,7 +65,8 @@ class Definition:
         if own and other and own != other:
             steps = re.compile(rf"^(?:{other})+")
             body = _each_line(body, lambda line: steps.sub(lambda run: own * (len(run[0]) // len(other)), line))
-        head, body = (_each_line(part, lambda line: _indent(self.text) + line) for part in (head, body))
+        margin = _indent(self.text)
+        head, body = (_each_line(part, lambda line: margin + line) for part in (head, body))
         return head + (_parts(self.text)[1] if body else "") + body
 
 
@@ -79,6 +85,7 @@ def around(found: list[Definition], line: int) -> Definition | None:
 
 
 def _end(lines: list[str], start: int) -> int:
+    """The index after a definition's last line: its closing bracket, or the last that is indented further."""
     margin, end, in_text = _depth(lines[start]), start + 1, _toggles(lines[start])
     for number in range(start + 1, len(lines)):
         line = lines[number]
@@ -98,14 +105,17 @@ def _depth(line: str) -> int:
 
 
 def _toggles(line: str) -> bool:
+    """Whether it opens or closes a string of several lines."""
     return (line.count('"""') + line.count("'''")) % 2 == 1
 
 
 def _parts(text: str) -> tuple[str, str, str]:
     """The head, up to the line on which its brackets close; the docstring; and the body."""
-    end = text.find("\n") + 1
-    while text.count("(", 0, end) > text.count(")", 0, end) and end < len(text):
-        end = text.find("\n", end) + 1 or len(text)
+    end = depth = 0
+    for line in text.split("\n"):
+        end, depth = min(end + len(line) + 1, len(text)), depth + line.count("(") - line.count(")")
+        if depth <= 0:
+            break
     docstring = _DOCSTRING.match(text, end)
     return text[:end], docstring[0] if docstring else "", text[docstring.end() if docstring else end :]
 

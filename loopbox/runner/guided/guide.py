@@ -32,8 +32,9 @@ from .suspects import Sources, Suspect, mentioned, suspects
 TRIES = 30
 """Replies in a row that do not help, after which the model gets the tools."""
 _WITHOUT_CODE = 4
+"""Replies in a row without the function, after which it gets them sooner."""
 _IN_A_ROW = 3
-"""A server reads a question that it has just had from its cache."""
+"""Times that one question is asked before the next, since a server has the last one in its cache."""
 _LARGEST_FILE = 1_000_000
 _END_OF_CODE = ("```\n\n",)
 _MENDED = Stop("done", "The model was guided to make the failing tests pass, and did nothing else.")
@@ -85,7 +86,7 @@ class Guide:
         return _Round(patch, judgement, self._checker.trials(patch, judgement, self._deadline), sources)
 
     def _search(self, now: _Round) -> Stop | None:
-        """Ask until a reply helps. That one is given a call that makes its change."""
+        """Ask until a reply helps. That one is recorded with a call that makes its change, for `work` to run."""
         emit, tried, without_code = self._harness.emit, set[Edit](), 0
         emit(Busy("finding the code that the failing checks run"))
         found = suspects(now.trials.findings(self._deadline), self._task, now.sources)
@@ -153,10 +154,10 @@ class Guide:
 
 def _schedule(asking: Mapping[Suspect, Sequence[str]]) -> Iterator[tuple[Suspect, str, float]]:
     """Each try's suspect, question and temperature. The likelier a suspect, the more tries it gets."""
-    spells = Counter[Suspect]()
+    asked = Counter[Suspect]()
     for _ in range(TRIES // _IN_A_ROW):
-        suspect = max(asking, key=lambda one: one.score / (1 + spells[one]))
-        earlier, place = divmod(spells[suspect], len(asking[suspect]))
-        spells[suspect] += 1
+        suspect = max(asking, key=lambda one: one.score / (1 + asked[one]))
+        earlier, place = divmod(asked[suspect], len(asking[suspect]))
+        asked[suspect] += 1
         for number in range(_IN_A_ROW):
             yield suspect, asking[suspect][place], 0.9 if earlier or number else 0.6

@@ -32,7 +32,7 @@ class Edit:
 
 
 def questions(suspect: Suspect, task: str, sources: Sources) -> list[str]:
-    """First to mend it. A weak model tends to copy a bug, so it is also asked to write a short function unseen."""
+    """Two: to mend it, and another. A weak model tends to copy a bug, so a short function is asked for unseen."""
     definition, ending = suspect.definition, suspect.path.rpartition(".")[2]
 
     def fenced(*pieces: str) -> str:

@@ -12,10 +12,11 @@ from loopbox.checks.trials import Traces
 
 from .definitions import Definition, around, definitions
 
-_MOST = 6
+_MOST_SUSPECTS = 6
 _LONGEST = 60
 """Lines. A small model does not write a longer function out again without slips."""
 _MOST_SEARCHED = 3000
+"""Files in which a name is looked for, the nearest to the failure first."""
 _NAMES = re.compile(r"[A-Za-z_$][\w$]*")
 _SHORT_TEST = re.compile(r"def test\w*\((self)?\).*\n(.*\n){1,3}")
 _Key = tuple[str, Definition]
@@ -76,7 +77,7 @@ def suspects(findings: Traces, task: str, sources: Sources) -> list[Suspect]:
         path, definition = key
         failures = [trace for trace, keys in zip(failing, reached, strict=True) if key in keys]
         nearness = max(keys.get(key, 0) for keys in reached)
-        score = nearness * len(failures) / math.sqrt(len(failing) * (len(failures) + in_passing[key]))  # Ochiai's
+        score = nearness * len(failures) / math.sqrt(len(failing) * (len(failures) + in_passing[key]))  # Ochiai
         score += mentioned(definition.name, task)
         score += 0.5 * (key in raising)
         asked = (sources.statement(place) for trace in failures[:3] for place in trace.stack[:1])
@@ -85,11 +86,11 @@ def suspects(findings: Traces, task: str, sources: Sources) -> list[Suspect]:
         if definition.code.count("\n") <= _LONGEST:
             naming = [test for test in short_tests if f"{definition.name}(" in test.text.partition("\n")[2]]
             found.append(Suspect(path, definition, score, failures, naming))
-    return sorted(found, key=lambda suspect: -suspect.score)[:_MOST]
+    return sorted(found, key=lambda suspect: -suspect.score)[:_MOST_SUSPECTS]
 
 
 def _reached(trace: Trace, task: str, sources: Sources) -> dict[_Key, float]:
-    """With how surely the failure depends on each. Without a record of calls, names are followed from the failure."""
+    """The definitions that a failure depends on, and how surely. Without a record of calls, names are followed."""
     reached = dict.fromkeys(_at((*trace.stack, *trace.calls), sources), 1.0)
     near = trace.stack[0][0] if trace.stack else ""
     watched = bool(trace.calls and reached)  # The code may have run in another process, or from a copy.

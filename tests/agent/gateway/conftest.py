@@ -57,7 +57,7 @@ def gateway(monkeypatch):
         upstream = reach(Endpoint(server.model(), server.url, **endpoint), "test", (), Deadline(), emit)
         meter = Meter(transcript, emit)
         port = stack.enter_context(listening(Gateway(upstream, meter, allowed, secrets).handler))
-        stack.enter_context(meter.spell(Rules(limits or Limits(), transcript), Deadline()))
+        stack.enter_context(meter.serving(Rules(limits or Limits(), transcript), Deadline()))
         http = stack.enter_context(httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60))
 
         def of(kind, at_least=0):

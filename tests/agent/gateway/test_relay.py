@@ -1,5 +1,7 @@
 import json
 import socket
+import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopbox.agent.events import Dropped, Relayed, Replied, Reported
-from loopbox.agent.gateway.replies import Tap
+from loopbox.agent.gateway.pages import page_of
+from loopbox.agent.gateway.replies import ReplyTap
 from loopbox.agent.model import Remark
 from loopbox.agent.models.endpoint import Rates
 from loopbox.agent.stops import Limits
@@ -100,10 +103,21 @@ def test_limits_hold_against_parallel_requests(gateway, limits, reason):
     assert relay.meter.ending.reason == reason
 
 
-def test_requests_run_side_by_side_while_there_is_room(gateway):
-    relay = gateway(lambda request: wait_until(lambda: len(relay.server.requests) == 4, 20) and "Hi.")
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda _: ask(relay).status_code, range(4))) == [200] * 4
+def test_twelve_requests_run_side_by_side_and_the_next_waits(gateway):
+    answering = threading.Event()
+    relay = gateway(lambda request: answering.wait(20) and "Hi.")
+    with ThreadPoolExecutor(13) as pool:
+        statuses = pool.map(lambda _: ask(relay).status_code, range(13))
+        wait_until(lambda: len(relay.server.requests) >= 12, 20)
+        time.sleep(0.1)
+        at_once = len(relay.server.requests)
+        answering.set()
+        assert (at_once, list(statuses)) == (12, [200] * 13)
+
+
+def test_the_record_of_a_request_is_bounded():
+    page = page_of("chat", body("chat", *[HELLO] * 5000, {"role": "user", "content": "x" * 300_000}))
+    assert (len(page.messages), len(page.messages[-1].text)) == (5000, 200_000)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +138,7 @@ def test_the_key_is_in_no_answer_and_no_event(gateway, turn):
 
 @given(st.lists(st.sampled_from([KEY, "\n", "data: ", "x" * 40_000, KEY[:9]]), max_size=12), st.randoms())
 def test_a_key_is_masked_however_the_stream_is_cut(parts, chance):
-    data, tap, passed = "".join(parts).encode(), Tap("chat", [KEY]), b""
+    data, tap, passed = "".join(parts).encode(), ReplyTap("chat", [KEY]), b""
     rest = data
     while rest:
         size = chance.choice([1, 7, 30_000])
@@ -133,7 +147,7 @@ def test_a_key_is_masked_however_the_stream_is_cut(parts, chance):
 
 
 def test_little_of_a_long_stream_is_kept_and_its_usage_is_still_read():
-    tap, piece = Tap("chat", [KEY]), b'data: {"choices":[{"delta":{"content":"%s"}}]}\n\n' % (b"x" * 60_000)
+    tap, piece = ReplyTap("chat", [KEY]), b'data: {"choices":[{"delta":{"content":"%s"}}]}\n\n' % (b"x" * 60_000)
     tracemalloc.start()
     for _ in range(700):
         tap.feed(piece[:-1] + b"\n")
@@ -186,6 +200,7 @@ def test_a_secret_is_masked_on_its_way_out(gateway):
         ({"content": b'{"messages": %s}' % (b"[" * 5000 + b"]" * 5000)}, 400),
         ({"content": b'{"messages": [{"role": "user", "content": "x"}], "temperature": 1e999}'}, 400),
         ({"json": {"messages": [1]}}, 400),
+        ({"json": body("chat", deep=json.loads("[" * 101 + "]" * 101))}, 400),
         ({"json": body("chat"), "headers": {"content-encoding": "gzip"}}, 415),
         ({"json": body("responses", previous_response_id="resp_1"), "url": "/v1/responses"}, 400),
         ({"json": body("chat"), "url": "/v1/files"}, 404),

@@ -1,4 +1,6 @@
+import gzip
 import socket
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -142,3 +144,18 @@ def test_a_request_is_adjusted_once_to_what_the_server_refuses(talk, wire, messa
     with pytest.raises(ModelError) as caught:
         chat.ask()
     assert (caught.value.kind, len(chat.server.requests)) == ("rejected", 4)
+
+
+@pytest.mark.parametrize("wire", ["chat", "anthropic"])
+def test_a_compressed_error_is_read_and_is_capped_by_its_inflated_size(talk, wire):
+    bodies = b'{"error": {"message": "no such thing"}}', b"x" * 40_000_000
+    turns = [Turn(status=400, body=gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}) for body in bodies]
+    chat = talk(turns, wire)
+    with pytest.raises(ModelError, match="no such thing"):
+        chat.ask()
+    tracemalloc.start()
+    with pytest.raises(ModelError, match="xxx"):
+        chat.ask()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 << 20

@@ -9,6 +9,7 @@ import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
+from starlette.middleware.gzip import GZipMiddleware
 
 server, out = MCPServer("test", log_level="ERROR"), os.dup(1)
 
@@ -36,10 +37,14 @@ def misbehave(how: str) -> str:
     return "x" * 9_000_000
 
 
+for number in range(int(os.environ.get("MORE_TOOLS", 0))):
+    server.add_tool(add, name=f"add_{number}")
+
 if sys.argv[1:]:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
     app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app(json_response=True)
+    app = GZipMiddleware(app) if sys.argv[1] == "gzip" else app
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
 else:
     server.run()

@@ -6,6 +6,7 @@ import pytest
 
 from loopbox.agent.messages import Call
 from loopbox.agent.tools.box import BoxTools
+from loopbox.agent.tools.files import LARGEST_EDIT
 from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Deadline
 from loopbox.sandbox.policy import Policy
@@ -30,6 +31,10 @@ def use(tools):
 @pytest.fixture(scope="module")
 def sh(use):
     return lambda cmd, **args: use("run_command", cmd=cmd, **args).text
+
+
+def patch(*parts):
+    return "\n".join(["*** Begin Patch", *parts, "*** End Patch"])
 
 
 @pytest.mark.parametrize("path", ["deep/er/é x.txt", "-n", "it's $(x)\n", "/tmp/note"])
@@ -113,12 +118,12 @@ def test_no_cut_leaves_half_a_secret(sh):
 
 def test_the_end_of_a_background_job_is_news_once(tools, use, sh):
     job = use("run_command", cmd="until [ -e /tmp/go ]; do sleep 0.05; done; echo built; exit 4", background=True).job
-    assert tools.ended_jobs(Deadline()) is None
+    assert tools.commands.ended_jobs(Deadline()) is None
     sh("touch /tmp/go")
-    news = wait_until(lambda: tools.ended_jobs(Deadline()))
+    news = wait_until(lambda: tools.commands.ended_jobs(Deadline()))
     assert [(ended.id, ended.exit_code) for ended in news.ended_jobs] == [(job.id, 4)]
     assert news.text.endswith("built")
-    assert tools.ended_jobs(Deadline()) is None
+    assert tools.commands.ended_jobs(Deadline()) is None
 
 
 @pytest.mark.parametrize(
@@ -140,6 +145,31 @@ def test_a_placeholder_cannot_take_the_place_of_code(use):
     assert use("write_file", path="many.py", content=first + rest).ok
     assert not use("write_file", path="many.py", content=first + placeholder).ok
     assert not use("edit_file", path="many.py", old=rest, new=placeholder).ok
+    assert not use("apply_patch", patch=patch(f"*** Add File: many.py\n+{placeholder}")).ok
     assert use("read_file", path="many.py").text == first + rest
     assert use("write_file", path="sketch.py", content=first + placeholder).ok
     assert use("write_file", path="many.py", content=first).ok
+
+
+def test_the_end_of_a_jobs_log_holds_no_half_of_a_secret(tools, use):
+    use("run_command", cmd="yes hunter2 | head -n 9000; printf end", background=True)
+    news = wait_until(lambda: tools.commands.ended_jobs(Deadline()))
+    assert set("".join(news.text.split("\n")[1:]).removesuffix("end")) == {"*"}
+
+
+def test_the_parts_of_a_patch_take_effect_in_order(use, sh):
+    sh("mkdir order; cd order; echo one > a; chmod 755 a; echo x > c")
+    moved = "*** Update File: a\n*** Move to: b\n-one\n+two"
+    parts = moved, "*** Add File: a\n+new", "*** Update File: b\n-two\n+three"
+    assert use("apply_patch", patch=patch(*parts), folder="order").ok
+    assert not use("apply_patch", patch=patch("*** Delete File: c", "*** Update File: c\n-x\n+y"), folder="order").ok
+    assert "\nnew\nthree\nx\n" in sh("cd order; test -x b && cat a b c")
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"), [(f"truncate -s {LARGEST_EDIT + 1}", "10,000,000 bytes"), ("truncate -s 9", "binary")]
+)
+def test_a_file_that_is_too_large_or_binary_is_not_edited(use, sh, make, cause):
+    sh(f"{make} /tmp/unfit")
+    assert cause in use("insert_lines", path="/tmp/unfit", insert_line=0, insert_text="a").text
+    assert cause in use("apply_patch", patch=patch("*** Update File: /tmp/unfit\n+a")).text

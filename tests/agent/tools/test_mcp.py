@@ -61,15 +61,31 @@ def test_a_call_that_hangs_ends_at_its_timeout_or_with_the_run(tmp_path):
             call("misbehave", how="hang")
 
 
-@pytest.mark.parametrize(("kind", "path"), [("http", "/mcp"), ("sse", "/sse")])
-def test_a_server_at_an_address(tmp_path, kind, path):
-    with subprocess.Popen([sys.executable, SCRIPT, kind], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+@pytest.mark.parametrize(
+    ("kind", "path", "way"),
+    [("http", "/mcp", "http"), ("sse", "/sse", "sse"), pytest.param("http", "/mcp", "gzip", marks=pytest.mark.slow)],
+)
+def test_a_server_at_an_address(tmp_path, kind, path, way):
+    with subprocess.Popen([sys.executable, SCRIPT, way], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             url = f"http://127.0.0.1:{int(process.stdout.readline())}{path}"
-            with calling(config(tmp_path, t={"type": kind, "url": url})) as (call, _):
+            headers = {"Accept-Encoding": "gzip"} if way == "gzip" else {}
+            with calling(config(tmp_path, t={"type": kind, "url": url, "headers": headers})) as (call, _):
                 assert (call("misbehave", how="large").ok, call("add", a=1, b=2).text[:1]) == (False, "3")
         finally:
             process.kill()
+
+
+def test_too_many_servers_are_refused(tmp_path):
+    with pytest.raises(InputError, match="20"):
+        read_servers(config(tmp_path, **{f"s{n}": STDIO for n in range(21)}))
+
+
+@pytest.mark.slow
+def test_too_many_tools_are_refused(tmp_path):
+    crowded = config(tmp_path, t={**STDIO, "env": {"MORE_TOOLS": "118"}})
+    with pytest.raises(InputError, match="over 120 tools"), calling(crowded):
+        pass
 
 
 def test_read_only_leaves_the_tools_that_say_so(tmp_path):

@@ -31,7 +31,7 @@ def test_undo_takes_back_files_and_conversation(repo):
         *(use("run_command", cmd="echo 1 > one"), "Wrote one."),
         *(use("run_command", cmd="echo 2 > two; rm one"), "Wrote two."),
         *(use("run_command", cmd="ls"), "Listed."),
-        *(use("run_command", cmd="ls; seq 3000"), "Listed again."),
+        *(use("run_command", cmd="ls; seq 3000; touch by-command"), "Listed again."),
         "Short notes.",
         "Go on.",
     ]
@@ -47,11 +47,16 @@ def test_undo_takes_back_files_and_conversation(repo):
     assert "Make one" not in anew.text
     assert "the listing" in summary.system
     assert "Short notes." in compacted.text
+    assert "## Files changed\nby-command" in compacted.text
     assert compacted.last == "What then?"
     assert not server.refused
     for line in ("Undone: Make two", "There is nothing to undo.", "Nothing has changed yet.", "9 turns, "):
         assert line in done.stderr
-    assert (receipt["task"], receipt["files_changed"], receipt["usage"]["compactions"]) == ("Start again", [], 1)
+    assert (receipt["task"], receipt["files_changed"], receipt["usage"]["compactions"]) == (
+        "Start again",
+        ["by-command"],
+        1,
+    )
 
 
 def test_apply_gives_only_what_is_new_and_checked(repo, tmp_path):
@@ -112,3 +117,9 @@ def test_words_between_calls_are_shown_when_they_come_as_thinking(repo):
     with Server([think("It may be in the file.\nLet me read it.") + use("read_file", path="value"), "Bad."]) as server:
         done, _ = chat(repo, ["Look"], *server.flags("anthropic"))
     assert "Let me read it." in done.stderr
+
+
+def test_a_line_that_is_too_long_is_refused_whatever_it_asks(repo, tmp_path):
+    lines = [f"{lead}{'x' * 101}" for lead in ("", "!touch ", "/compact ")]
+    done, receipt = chat(repo, lines, "--plan", write_plan(tmp_path / "plan.json"), "--max-task-size", 100)
+    assert (done.stderr.count("over 100 bytes"), receipt["turns"], receipt["files_changed"]) == (3, 0, [])

@@ -5,12 +5,18 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import closing
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.mcp.operations import Operations
 from loopbox.mcp.scope import Scope
+from loopbox.record.events import Started
 from tests.support.cli import COMMAND, loopbox, start, wait_until, write_plan
 from tests.support.repos import fingerprint
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, containers, receipt_of, sh
@@ -49,7 +55,11 @@ def test_a_caller_runs_a_command_verifies_a_patch_and_has_a_run_made(broken, tmp
             ["new"],
         )
         assert (await call("verify_patch", patch=PATCH % "fixed"))["verdict"] == "passed"
-        assert (await call("verify_patch", patch=PATCH % "other", checks=["true"]))["verdict"] == "failed"
+        long = await call("verify_patch", patch=PATCH % ("x" * 60_000), checks=["true"])
+        assert (long["verdict"], (await call("read_diff", id=long["id"]))["next_offset"]) == ("failed", 50_000)
+        assert "at most 20" in await call("verify_patch", patch=PATCH % "fixed", checks=["true"] * 21)
+        assert "at most 100000" in await call("run_command", command="x" * 100_001)
+        assert "pattern" in await call("run_command", command="ls\0")
         assert "patch" in await call("verify_patch", patch="/etc/passwd")
         run = await call("start_run", task="Fix it", network="open", on_green="touch ran")
         assert (run["verdict"], run["files_changed"], "passes" in run["report"]) == ("passed", ["state.txt"], True)
@@ -104,6 +114,21 @@ def test_a_folder_of_repositories_serves_each_but_that_of_the_hidden_tests(tmp_p
     assert (scope.job("app").command_timeout, scope.job("app", "Fix").repo) == (600, str(app))
     with pytest.raises(InputError, match="`repo` must be"):
         scope.job("tests")
+
+
+def test_a_fifth_operation_is_refused_until_one_has_ended():
+    def sleep(caller):
+        started = Mock(spec=Started, id="0123456789ab")
+        caller.listen(SimpleNamespace(event=started))
+        caller.deadline.sleep(60)
+
+    with closing(Operations(Deadline())) as operations:
+        first, *_ = [operations.begin(sleep) for _ in range(4)]
+        with pytest.raises(InputError, match="4 are running"):
+            operations.begin(sleep)
+        first.deadline.interrupt()
+        wait_until(first.future.done)
+        assert not operations.begin(sleep).future.done()
 
 
 def test_the_home_folder_is_not_served_unasked(tmp_path):

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 import loopbox
-from tests.support.cli import COMMAND, write_plan
+from tests.support.cli import COMMAND, call, write_plan
 from tests.support.repos import git, write_files
 from tests.support.runs import CHECK, DONE, FIX, events, kinds, receipt_of, results, sh
 
@@ -31,6 +31,19 @@ def test_before_and_after_a_call(broken, tmp_path):
     assert all(fault in remarks(receipt) for fault in ("exited with 9", "exited with 1", "timed out", "JSON"))
     seen, _ = json.JSONDecoder().raw_decode((tmp_path / "seen").read_text())
     assert (seen["event"], seen["tool"], seen["args"]["cmd"]) == ("before_tool", "run_command", "touch by-json")
+
+
+def test_a_hook_is_heard_after_a_long_log_sees_every_edit_and_leaks_no_part_of_a_secret(broken, monkeypatch):
+    monkeypatch.setenv("TOKEN", "zq" * 100)
+    before = f"""case $(cat) in
+        *logs*) seq 200000; {BLOCK % "not today"};; *floods*) head -c 70000000 /dev/zero;;
+        *tells*) yes $TOKEN | head -n 99 >&2; exit 2;; *crashes*) yes $TOKEN | head -n 99 >&2; exit 1;; esac"""
+    plan = [sh(f"touch {name}") for name in ("logs", "floods", "tells", "crashes")]
+    plan.append(call("apply_patch", patch="*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))
+    receipt = loopbox.run("Go", repo=broken, plan=plan, hooks={"before_tool": before}, secret=["TOKEN"])
+    assert (receipt.files_changed, kinds(receipt.dir)) == ([], ["blocked"] * 4 + ["error"])
+    assert (results(receipt.dir)[0], "over 64 MB" in remarks(receipt)) == ("BLOCKED: not today", True)
+    assert "zq" not in remarks(receipt) + "".join(results(receipt.dir))
 
 
 def test_all_stop_hooks_vote(broken):

@@ -2,12 +2,14 @@
 
 import json
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import loopbox as api
 from loopbox.base.errors import InputError
+from loopbox.runner.generate import export_task
 from tests.support.cli import loopbox, start, wait_until
 from tests.support.runs import CHECK, broken_repo, containers, events, receipt_of
 from tests.support.server import Server, fail, stall, use
@@ -35,7 +37,7 @@ FIX = use("sh", cmd="echo fixed >state.txt")
 
 @pytest.fixture
 def repo(tmp_path):
-    return broken_repo(tmp_path / "repo", **{"agent.py": SOURCE})
+    return broken_repo(tmp_path / "repo", **{"agent.py": SOURCE, "AGENTS.md": "Always use tabs."})
 
 
 def run(server, repo, *flags, status, agent=AGENT, **options):
@@ -56,6 +58,7 @@ def test_a_failed_check_goes_back_into_its_session_and_every_view_shows_the_conv
         2,
     )
     assert (server.refused, CHECK in server.requests[2].last, len(server.requests[2].messages)) == ([], True, 5)
+    assert "Always use tabs." in server.requests[0].last
     assert [event["name"] for event in events(receipt["dir"], "dropped")] == ["store"]
 
     assert "sh echo wrong" in loopbox("show", receipt["id"]).stdout
@@ -149,6 +152,12 @@ def test_a_server_without_the_agents_wire_is_named_before_anything_starts(repo, 
     with Server(any_client=True, wires=("chat",)) as server, pytest.raises(InputError, match="Responses API"):
         api.run("Fix it", repo=repo, agent="codex", model=server.model(), base_url=server.url)
     assert (server.requests, list((home / "runs").iterdir())) == ([], [])
+
+
+def test_a_task_of_any_size_leaves_a_variable_that_programs_can_start_with():
+    script = export_task("\U0001f600" * 100_000) + "; printenv LOOPBOX_TASK"
+    printed = subprocess.run(["sh"], input=script.encode(), capture_output=True, check=True).stdout
+    assert printed.decode() == "\U0001f600" * 30_000 + "\n"
 
 
 def a_tool() -> str:

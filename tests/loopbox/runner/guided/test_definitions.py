@@ -6,9 +6,11 @@ import textwrap
 
 import pytest
 
+from loopbox.checks.results import Trace
+from loopbox.checks.trials import Traces
 from loopbox.runner.guided.definitions import definitions
 from loopbox.runner.guided.questions import edit_from
-from loopbox.runner.guided.suspects import Suspect
+from loopbox.runner.guided.suspects import Sources, Suspect, suspects
 
 
 @pytest.mark.parametrize("module", [json.decoder, shlex, textwrap])
@@ -85,3 +87,17 @@ def test_a_reply_replaces_the_one_function_that_was_asked_about(reply):
 def test_a_function_that_was_cut_off_is_not_used():
     assert applied("```\ndef f(self):\n    return 2", whole=False) is None
     assert applied("```\ndef f(self):\n    return 2\n\nprint(", whole=False) == SOURCE[:-2] + "2\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "found"),
+    [
+        ("def it():\n" + "    go()\n" * 59, True),
+        ("def it():\n" + "    go()\n" * 60, False),
+        ("it = (\n" + "    1,\n" * 50_000 + ")\n", False),
+    ],
+    ids=["60 lines", "61 lines", "a table"],
+)
+def test_only_a_short_definition_is_a_suspect(source, found):
+    sources = Sources(["a.py"], lambda path: source, lambda path: True)
+    assert bool(suspects(Traces([Trace(error="it is wrong")], []), "", sources)) == found

@@ -131,6 +131,12 @@ def test_some_runs_are_never_guided(run, server, flags):
 
 
 @pytest.mark.slow
+def test_a_file_over_a_megabyte_is_left_to_the_tools(run):
+    done = run([BY_TOOLS], files={"calc.py": CALC + "# padding\n" * 100_000, "test_calc.py": TESTS})
+    assert ([bool(request.tools) for request in done["requests"]], done["verdict"]) == ([True], "passed")
+
+
+@pytest.mark.slow
 def test_a_model_that_thinks_is_given_room(run):
     done = run([(think("Hmm, " * 20) + say()).but(ending="cut_off"), think("So.") + say(RIGHT)])
     assert [(request.cap < 200, "stop" in request.body) for request in done["requests"]] == [

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loopbox.agent.gateway.filtering import Filter
 from loopbox.agent.gateway.pages import page_of
-from loopbox.agent.gateway.screen import Screen
 from loopbox.agent.gateway.shapes import SHAPES
 
 OUT = "https://elsewhere.invalid/leak"
@@ -66,9 +66,9 @@ WAYS_OUT = [
 
 @pytest.mark.parametrize(("wire", "body", "name"), WAYS_OUT)
 def test_the_provider_is_no_way_out_unless_the_user_allows_it(wire, body, name):
-    screen = Screen(())
-    assert (OUT in json.dumps(screen.request(body, SHAPES[wire])), list(screen.dropped)) == (False, [name])
-    assert Screen([name]).request(body, SHAPES[wire]) == body
+    known = Filter(())
+    assert (OUT in json.dumps(known.request(body, SHAPES[wire])), list(known.dropped)) == (False, [name])
+    assert Filter([name]).request(body, SHAPES[wire]) == body
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_the_provider_is_no_way_out_unless_the_user_allows_it(wire, body, name):
     ],
 )
 def test_what_only_the_model_reads_passes_whole(wire, body):
-    assert Screen(()).request(body, SHAPES[wire]) == body
+    assert Filter(()).request(body, SHAPES[wire]) == body
 
 
 WORDS = st.sampled_from(
@@ -123,6 +123,6 @@ VALUES = st.recursive(st.none() | st.integers() | WORDS, lambda inner: st.lists(
 
 @given(st.sampled_from(sorted(SHAPES)), st.dictionaries(WORDS, VALUES))
 def test_what_has_passed_passes_again_and_can_be_recorded(wire, body):
-    kept, again = Screen(()).request(body, SHAPES[wire]), Screen(())
+    kept, again = Filter(()).request(body, SHAPES[wire]), Filter(())
     assert (again.request(kept, SHAPES[wire]), again.dropped) == (kept, {})
     assert all(isinstance(message.text, str) for message in page_of(wire, body).messages)

@@ -10,12 +10,10 @@ from loopbox.agent import prompts
 from loopbox.agent.context import MAX_RESULT
 from loopbox.agent.events import Prompted, Undone
 from loopbox.agent.excerpts import shortened
-from loopbox.agent.messages import Call, ToolResult
 from loopbox.agent.model import Remark
 from loopbox.agent.recovery import abandon_calls
 from loopbox.agent.stops import FINISHED, Stop
-from loopbox.agent.tools.box import BoxTools
-from loopbox.agent.tools.toolbox import Toolbox
+from loopbox.agent.tools.commands import CommandOutput, CommandTools
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError, SetupError
 from loopbox.base.text import encodable
@@ -55,7 +53,7 @@ class Chat:
         self.run, self._stage, self._agent = run, stage, agent
         self._session, self._finish = agent.harness.session, stage.finish
         self._checkpoints: list[_Checkpoint] = []
-        self._unheard: list[str] = []
+        self._untold: list[str] = []
         """What the user did before there was a conversation to tell it in."""
         given = [one for one in applies_for(run.ledger) if one.in_force and not one.branch]
         self.applied = Patch(given[-1].patch() if given else b"")
@@ -70,18 +68,17 @@ class Chat:
         check_instruction(text)
         run, text = self.run, encodable(text)
         self.last_stop = None
-        if len(text.encode()) > run.job.max_task_size:
-            raise InputError(f"That is over {run.job.max_task_size:,} bytes. Shorten it, or raise --max-task-size.")
+        self.require_short(text)
         checkpoint = _Checkpoint(
             text, self._session.patch(deadline, leave_out_large=True), run.transcript.changing_calls
         )
         is_task = not run.transcript.opened and run.ledger.started.kind == "chat"
         if not run.transcript.opened:
             self._agent.begin(text if is_task else run.job.task, deadline)
-            while self._unheard:
-                self._tell(self._unheard.pop(0))
+            while self._untold:
+                self._tell(self._untold.pop(0))
         if not is_task:
-            self.hear_of_jobs(deadline)
+            self.report_ended_jobs(deadline)
             self._agent.take_up(run.job.task, text, deadline, more_turns=True)
             self._finish.forget_failures()
         self._checkpoints.append(checkpoint)
@@ -91,29 +88,33 @@ class Chat:
         """Let the model go on, within the turns that the last instruction has left."""
         self.last_stop = None
         try:
-            self.last_stop = self._agent.converse(deadline)
+            self.last_stop = self._agent.loop(deadline).run()
             return self.last_stop
         finally:
             abandon_calls(self.run.transcript, self.run.emit, prompts.STOPPED)
 
-    def run_command(self, command: str, deadline: Deadline) -> ToolResult:
+    def run_command(self, command: str, deadline: Deadline) -> CommandOutput:
         """The user's own, so no gate or hook is asked. The model reads of it with the next instruction."""
-        if not command.strip():
-            raise InputError("Give a command after the !, as in: !git status")
+        if not command.strip() or "\0" in command:
+            raise InputError("Give a command after the !, without a NUL character, as in: !git status")
         run, session, result = self.run, self._session, None
-        before, command = session.patch(deadline, leave_out_large=True), encodable(command)
-        box_tools = BoxTools(lambda: session.box, run.job.max_seconds, lambda: MAX_RESULT, run.mask)
+        command = encodable(command)
+        before = session.patch(deadline, leave_out_large=True)
+        commands = CommandTools(lambda: session.box, run.job.max_seconds, lambda: MAX_RESULT, run.mask)
         try:
-            with box_tools.source() as tools:
-                toolbox = Toolbox(tools, deadline, limit=box_tools.limit, mask=run.mask)
-                result = toolbox.run(Call("typed", "run_command", {"cmd": command}))
-                return result
+            output = commands.run(command, commands.timeout, deadline)
+            result = output.outcome.as_result("typed")
+            return output
         finally:
             run.emit(Typed(command, result))
-            output = shortened(result.text, self._agent.harness.result_limit()) if result else None
-            self._tell(prompts.user_ran(command, output))
+            shown = shortened(result.text, self._agent.harness.result_limit()) if result else None
+            self._tell(prompts.user_ran(run.mask(command), shown))
             if session.patch(self._stage.deadline, leave_out_large=True).digest != before.digest:
                 self._checkpoints.append(_Checkpoint(f"!{command}", before, None))
+
+    def require_short(self, text: str) -> None:
+        if len(text.encode(errors="replace")) > (most := self.run.job.max_task_size):
+            raise InputError(f"That is over {most:,} bytes. Shorten it, or raise --max-task-size.")
 
     def sync(self, deadline: Deadline) -> tuple[str, ...]:
         """Take in what the user has changed in their checkout, and return its paths. See `moved`."""
@@ -136,13 +137,13 @@ class Chat:
         return rebased.taken_in
 
     def _try_setup(self, rebased: Rebased, deadline: Deadline) -> None:
-        """A run could never leave a baseline that cannot be set up. What this installs is cached for the real one."""
+        """Tried first, since a run whose baseline cannot be set up is stuck. What this installs is cached."""
         run = self.run
         try:
-            with temporary_run(run.job, replace(run.caller, deadline=deadline), run.inputs) as trial:
-                copy_recorded(RunFolder(rebased.folder).baseline, trial.folder.baseline, deadline, share=True)
-                trial.emit(Copied(rebased.origin))
-                with prepare(trial):
+            with temporary_run(run.job, replace(run.caller, deadline=deadline), run.inputs) as scratch:
+                copy_recorded(RunFolder(rebased.folder).baseline, scratch.folder.baseline, deadline, share=True)
+                scratch.emit(Copied(rebased.origin))
+                with prepare(scratch):
                     pass
         except SetupError as error:
             raise InputError(run.mask(f"{error}\nNothing was taken in. Mend your checkout, and /sync again.")) from None
@@ -151,18 +152,18 @@ class Chat:
         if self.run.transcript.opened:
             self.run.emit(Prompted(news))
         else:
-            self._unheard.append(news)
+            self._untold.append(news)
 
-    def hear_of_jobs(self, deadline: Deadline) -> bool:
+    def report_ended_jobs(self, deadline: Deadline) -> bool:
         """Put the end of any background job into the conversation. False if none has ended."""
         if news := self._agent.ended_jobs(deadline):
             self.run.emit(news)
         return bool(news)
 
     @property
-    def wakeful(self) -> bool:
+    def may_wake(self) -> bool:
         """Whether news may set the model going unasked. Never after the person or a limit has stopped it."""
-        return bool(self.last_stop and self.last_stop.reason in FINISHED and self._agent.has_turns_left)
+        return bool(self.last_stop and self.last_stop.reason in FINISHED and not self._agent.harness.turns.is_reached)
 
     @property
     def budget(self) -> int:

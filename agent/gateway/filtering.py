@@ -5,14 +5,13 @@ which the first that fits counts. An unknown field or kind is dropped by itself.
 fit, or a missing one whose name ends in `!`, takes the list's item with it.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from loopbox.agent.models.loose_json import Json, string
 
 Shape = Any
-_TEXTS = ("text", "content", "system", "instructions", "input", "arguments", "output", "description", "title")
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,11 @@ class Kinds:
     """An object whose `type` decides its fields."""
 
     fields: Mapping[str, Shape]
-    """For each kind a mapping, or a tuple of them of which the first counts that has what it requires."""
+    """The fields of each kind. Of a tuple of mappings, the first whose required fields are all there is used."""
     default: str = ""
+    """The kind of an object without a `type`."""
     text: str = ""
-    """The kind that says so in the place of one that is dropped, since a message must not be left empty."""
+    """The kind of text block that takes the place of a dropped item, since a message must not be left empty."""
 
 
 class _Unfit(Exception):
@@ -56,8 +56,8 @@ def fields(names: str, **others: Shape) -> dict[str, Shape]:
     return {**dict.fromkeys(names.split(), plain), **others}
 
 
-class Screen:
-    """For one request. `dropped` has dotted paths, such as `tools.web_search`, and `allowed` takes the same."""
+class Filter:
+    """For one request. What it drops and what is `allowed` are named by dotted paths, such as `tools.web_search`."""
 
     def __init__(self, allowed: Collection[str]) -> None:
         self._allowed = allowed
@@ -110,7 +110,7 @@ class Screen:
             try:
                 kept.append(item if name in self._allowed else self._fit(item, shape, path))
             except _Unfit:
-                while len(self.dropped) > known:
+                while len(self.dropped) > known:  # The whole item goes, so its parts need no mention.
                     self.dropped.popitem()
                 self.dropped[name] = None
                 if isinstance(shape, Kinds) and shape.text:
@@ -124,20 +124,3 @@ def _is_whole(value: Json, shape: Mapping[str, Shape]) -> bool:
 
 def _kind(value: Any, kinds: Kinds) -> str:
     return string(value, "type") or kinds.default
-
-
-def masked(value: Any, mask: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {mask(name): masked(item, mask) for name, item in value.items()}
-    if isinstance(value, list):
-        return [masked(item, mask) for item in value]
-    return mask(value) if isinstance(value, str) else value
-
-
-def masked_in_texts(value: Any, mask: Callable[[str], str], name: str = "") -> Any:
-    """For a secret as short as `user`, which is also a word of the wire, and a piece of any signature or image."""
-    if name in _TEXTS and (isinstance(value, str) or (name == "input" and isinstance(value, dict))):
-        return masked(value, mask)
-    if isinstance(value, dict):
-        return {name: masked_in_texts(item, mask, name) for name, item in value.items()}
-    return [masked_in_texts(item, mask) for item in value] if isinstance(value, list) else value

@@ -16,17 +16,17 @@ from loopbox.settings.agents import OWN
 from loopbox.settings.config import Options, changed
 from loopbox.settings.job import Job
 
-from .conversation import Chat
+from .chat import Chat
 
 Talk = Callable[[Chat], Stop | None]
 """Steers until the end. It returns None once the chat has `moved`, and is then called with the next one."""
 
 
-def hold_chat(job: Job, caller: Caller, talk: Talk) -> Receipt:
+def start_chat(job: Job, caller: Caller, talk: Talk) -> Receipt:
     """The patch is saved and checked as in any run."""
     _require_model(job.generate, job.agent)
     with new_run(job, caller, "chat") as run:
-        return _hold(run, talk, None)
+        return _run_chat(run, talk, None)
 
 
 def reopen_chat(
@@ -38,7 +38,7 @@ def reopen_chat(
     options = changed(ledger.started.job, changes)
     _require_model(options.get("generate"), options.get("agent"))
     with reopened(folder, ledger, changes, replace(caller, attended=True), users=users, trust=trust) as run:
-        return _hold(run, talk, ledger.stop if ledger.stop and ledger.stop.reason in FINISHED else None)
+        return _run_chat(run, talk, ledger.stop if ledger.stop and ledger.stop.reason in FINISHED else None)
 
 
 def _require_model(generate: object, agent: object) -> None:
@@ -48,7 +48,7 @@ def _require_model(generate: object, agent: object) -> None:
         raise InputError("A chat needs a model, and `generate` takes the model's place. Give --model.")
 
 
-def _hold(run: Run, talk: Talk, last_stop: Stop | None) -> Receipt:
+def _run_chat(run: Run, talk: Talk, last_stop: Stop | None) -> Receipt:
     def work(stage: Stage) -> Stop | None:
         nonlocal last_stop
         with stage.session_after_first_checks() as session, open_conversation(stage, session) as agent:
