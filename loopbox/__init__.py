@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .base.errors import InputError, LoopboxError
     from .record.receipt import Receipt
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "LoopboxError", "Receipt", "Sandbox", "run", "run_batch", "run_loop", "tool", "verify"]
 
 NEEDS_WSL = "loopbox does not run on Windows itself. Install it inside WSL 2, which `wsl --install` sets up."
