@@ -84,6 +84,10 @@ def _before_raising(job: Job, started: Started) -> Job:
     earlier = {name: value for name, value in was.items() if value < now[name]}
     if set(codes := started.job.get("generate_ok") or (0,)) < set(job.generate_ok):
         earlier["generate_ok"] = tuple(codes)
+    # Not so with `new-dependencies`, under which the checks run with other packages.
+    accepted = started.job.get("accept") or ()
+    if set(accepted) < set(job.accept) <= {*accepted, "old-failures", "test-changes"}:
+        earlier["accept"] = tuple(accepted)
     return job.model_copy(update=earlier)
 
 
