@@ -34,7 +34,7 @@ def as_csv(result: Mapping[str, Any]) -> bytes:
         "files_changed": len(result["files_changed"]),
         "proof": result["checks"]["proof"],
         "failing": ", ".join(result["checks"]["residual_failing"]),
-        "review": ", ".join(note["path"] for note in result["review"]),
+        "review": ", ".join(dict.fromkeys(note["path"] for note in result["review"])),
     }
     return csv_line([flat[column] for column in COLUMNS])
 

@@ -118,10 +118,13 @@ def summarise(screen: Screen, result: BatchResult, out: Path, *, only: bool = Fa
     screen.line(("  results   ", "dim"), f"{out}: {', '.join(files)}, patches/")
     if result.has_work_left and only:
         screen.line(("  next      ", "dim"), "the same command without --only goes on with the other jobs")
-    elif result.has_work_left:
+    elif result.stopped or result.counts["interrupted"] or result.counts["not_run"]:
         screen.line(("  next      ", "dim"), "the same command again goes on where this one stopped")
-    elif result.exit_status and not only:
-        screen.line(("  next      ", "dim"), "the same command with --retry-failed tries again what fell short")
+    elif not only:
+        if result.counts["error"]:
+            screen.line(("  next      ", "dim"), "the same command tries again what met an error")
+        if result.exit_status == 1 or result.counts["failed"] or result.counts["unfinished"]:
+            screen.line(("  next      ", "dim"), "the same command with --retry-failed tries again what fell short")
     if result.counts["passed"] or result.counts["unchecked"]:
         flags = f"--batch {shlex.quote(str(out))} --branch NAME" + " --allow-unchecked" * (not result.counts["passed"])
         for verb in ("apply", "publish"):

@@ -14,7 +14,7 @@ from loopbox.publish.execute import execute
 from loopbox.publish.plan import Blocked, Plan, plan_all
 from loopbox.record.published import Publication, totals_text
 from loopbox.record.store import RunFolder
-from loopbox.report.results import read_batch
+from loopbox.report.results import read_batch, read_results
 
 from .apply_view import show_review
 from .choosing import chosen_run
@@ -54,6 +54,10 @@ class Publisher:
             screen.table(["JOB", "PATCH", "WHERE", "WHAT"], list(map(_preview, possible)))
         elif not plans:
             screen.line("No job has passed with a patch. If the batch had no checks, add --allow-unchecked.")
+        if plans and not run:
+            planned = {plan.record.job for plan in plans}
+            if others := [result.job for result in read_results(context.folder) if result.job not in planned]:
+                screen.line((f"Left out, with no patch that passed: {some(others, 10)}.", "yellow"))
         for plan in possible:
             if plan.merged:
                 review = plan.work.ledger.receipt(None).review
@@ -95,7 +99,7 @@ class Publisher:
         already_shown: Container[str] = (),
     ) -> int:
         def shown(item: T) -> Publication:
-            if not (record := work(context, item)).problem:
+            if not (record := work(context, item)).problem or record.url:
                 with self._lock:
                     self._screen.line(
                         standing(record, 12), one_line(record.job, 60), f"  {record.url or record.branch}"

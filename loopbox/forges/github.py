@@ -79,7 +79,8 @@ class GitHub(Forge):
             given = self.api.write("POST", f"{at_repo(path)}/issues/{pull.number}/labels", labels=list(labels))
             has = {string(label, "name").lower() for label in mappings(given)}
             if lacking := [label for label in labels if label.lower() not in has]:
-                raise ForgeError(f"{path} has no label {', '.join(lacking)}. Make it there, or leave it out.", 404)
+                lacks = f"The pull request lacks the label {', '.join(lacking)}, which its repository does not have."
+                raise ForgeError(f"{lacks} Make it there, or leave it out.", 404)
 
     def close_pull(self, path: str, pull: Pull) -> None:
         self.api.write("PATCH", f"{at_repo(path)}/pulls/{pull.number}", state="closed")

@@ -39,12 +39,12 @@ class CauseGroup:
 
 def causes_of(results: Iterable[JobResult]) -> list[CauseGroup]:
     """The commonest first."""
-    found: dict[tuple[str, str], CauseGroup] = {}
+    found: dict[tuple[str, str, str], CauseGroup] = {}
     for result in results:
         if result.receipt.exit_status:
             key, what, detail, remedy = _cause(result)
             first = CauseGroup(what, result.job, one_line(detail, 300), remedy, result.run is not None)
-            found.setdefault((what, key), first).jobs += 1
+            found.setdefault((what, key, _PARTICULAR.sub("", remedy)), first).jobs += 1
     return sorted(found.values(), key=lambda cause: -cause.jobs)
 
 

@@ -64,6 +64,8 @@ def fetch(
                 stale.unlink()
             if commit := _fetch(clone, url, ref, whole, deadline):
                 return clone, commit
+    if ref == "HEAD":
+        raise InputError(f"{without_login(url)} is empty, or has no default branch. Push to it, or give {flag}.")
     raise InputError(f"{without_login(url)} has no branch, tag or commit {one_line(ref)!r}. Check {flag}.")
 
 

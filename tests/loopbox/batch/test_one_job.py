@@ -44,8 +44,9 @@ def test_only_the_named_jobs_run_and_only_a_real_change_makes_them_stale(tmp_pat
     assert run_ids(out)["fmt"] == before["fmt"]
     assert states(*batch, "--only", "good") == {"good": "retry"}
 
-    for raised in (("--max-seconds", "9999", "--memory", "64g"), ("--generate-ok", "0,1")):
+    for raised in (("--max-seconds", "9999", "--memory", "64g"), ("--generate-ok", "0,1", "--accept", "old-failures")):
         assert states(*batch, *raised) == {"good": "kept", "fmt": "stale"}
+    assert states(*batch, "--accept", "old-failures,new-dependencies")["good"] == "stale"
     for other in (("--max-seconds", "9"), ("--max-seconds", "9999", "--max-turns", "2"), ("--generate-ok", "1")):
         assert states(*batch, *other)["good"] == "stale"
 
@@ -126,6 +127,17 @@ def test_a_codemods_failures_are_grouped_by_cause(tmp_path, image):
         ("The checks fail", 1, "wrong"),
     ]
     assert "loopbox show typo --batch out" in done.stdout
+    assert ("--retry-failed" in done.stdout, "stopped" in done.stdout) == (True, False)
+
+
+def test_advice_is_given_only_for_the_jobs_that_it_would_help(tmp_path, app):
+    stored_batch(tmp_path / "out", {job: (app, {"state": b"x"}, {}) for job in ("old", "new", "old2")})
+    rows = list(results(tmp_path / "out").values())
+    for row in rows:
+        row.update(verdict="failed", stopped_because="done")
+        row["checks"].update(residual_failing=["pytest"], advice="Accept it." * row["job"].startswith("old"))
+    write_jobs(tmp_path / "out/results.jsonl", *rows)
+    assert causes(tmp_path / "out") == [("The checks fail", 2, "old"), ("The checks fail", 1, "new")]
 
 
 def test_show_diff_and_report_take_a_jobs_name(tmp_path, app):

@@ -57,6 +57,14 @@ def test_a_pull_request_from_its_opening_to_its_withdrawal(mock, seed, tmp_path)
 
 
 @pytest.mark.slow
+def test_each_job_is_accounted_for_though_it_has_no_patch_or_its_reviewer_is_refused(mock, seed, tmp_path):
+    batch = Batch(mock, seed, tmp_path, "app", "idle")
+    resumed(batch.runs["idle"], {"state": (seed / "state").read_bytes()})
+    [row] = batch.publish("--reviewer", "nobody", status=1).values()
+    assert row["url"] in batch.done.stderr
+    assert "no patch that passed: idle." in batch.done.stderr
+
+
 def test_what_a_person_closed_is_not_opened_again_even_without_the_record(mock, seed, tmp_path):
     batch = Batch(mock, seed, tmp_path, "app")
     commit = batch.publish()["app"]["commit"]

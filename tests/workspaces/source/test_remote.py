@@ -67,6 +67,12 @@ def test_paths_are_not_urls(location):
     assert not is_url(location)
 
 
+def test_an_empty_repository_is_called_so(tmp_path, record):
+    git(tmp_path, "init", "-q", "--bare", "bare")
+    with pytest.raises(InputError, match="is empty"):
+        record((tmp_path / "bare").as_uri())
+
+
 def test_every_kind_of_ref(repo, record):
     first = git(repo, "rev-parse", "v1^{commit}").strip()
     assert record(repo.as_uri()).read("a") == b"two\n"
