@@ -41,9 +41,10 @@ from tests.support.cli import write_plan
 from tests.support.repos import make_repo, write_files
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, sh
 
-from .soak_mutate import altered, damaged, shuffled
+from .soak_answers import forges, replies, reports, requests
+from .soak_mutate import Case, altered, damaged, shuffled
+from .soak_projects import projects, sources
 
-Case = Callable[[Random], None]
 _CPU_SECONDS = 20
 
 
@@ -319,6 +320,12 @@ TARGETS: dict[str, tuple[Callable[[Path], Case], float]] = {
     "checks": (_checks, 1),
     "batch": (_batch, 1),
     "patches": (_patches, 0.5),
+    "projects": (projects, 1),
+    "sources": (sources, 1),
+    "reports": (reports, 1),
+    "requests": (requests, 1),
+    "replies": (replies, 1),
+    "forges": (forges, 0.5),
     "traces": (_traces, 0.2),
     "resumes": (_resumes, 0.01),
 }

@@ -1,10 +1,12 @@
 """Seeded damage to bytes and to JSON data."""
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from random import Random
 from typing import Any
 
+Case = Callable[[Random], None]
+"""Tries one damaged input."""
 _TOKENS = [
     *(bytes([byte]) for byte in b"\0\1\t\n\r \"#%&'*,-.0:;=?@[\\]{|}~\x7f\x85\xff"),
     *(b"\r\n", b"\xef\xbb\xbf", b"\xff\xfe", b"\xe2\x80\xa8", b"\\ud800", b"\\u0000", b"\\777", "²٣".encode()),

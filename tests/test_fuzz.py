@@ -4,10 +4,11 @@ import pytest
 
 from benchmarks.soak_fuzz import findings
 
+CASES = {"frames": 60, "config": 300, "checks": 300, "batch": 300, "patches": 80}
+CASES |= dict.fromkeys(("projects", "sources", "reports", "requests", "replies", "forges"), 30)
 
-@pytest.mark.parametrize(
-    ("name", "cases"), [("frames", 60), ("config", 300), ("checks", 300), ("batch", 300), ("patches", 80)]
-)
+
+@pytest.mark.parametrize(("name", "cases"), CASES.items())
 def test_any_input_is_read_or_refused(name, cases, tmp_path):
     assert findings(name, tmp_path, cases) == {}
 

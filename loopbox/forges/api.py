@@ -1,6 +1,7 @@
 """JSON over HTTP with one forge. The token goes to no other address, whatever a redirect or a link to a page says."""
 
 import itertools
+import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +15,7 @@ from loopbox.agent.models.loose_json import Json, at, mappings, string
 from loopbox.base.deadline import Cancelled, Deadline, in_background
 from loopbox.base.errors import InputError, LoopboxError
 from loopbox.base.secrets import Masker
-from loopbox.base.text import one_line
+from loopbox.base.text import encodable, one_line
 from loopbox.base.units import size_text
 from loopbox.workspaces.source.sites import Site
 
@@ -144,7 +145,8 @@ class Api:
 
     def _json(self, response: httpx2.Response) -> Any:
         try:
-            return response.json() if response.content else None
+            # JSON can spell half of a character, which no URL or file could hold.
+            return json.loads(encodable(json.dumps(response.json(), ensure_ascii=False))) if response.content else None
         except (ValueError, RecursionError):
             raise ForgeError(
                 f"{self.site.root} answered with something other than JSON. Check the address.", 200

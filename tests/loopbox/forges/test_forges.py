@@ -266,3 +266,8 @@ def test_an_answer_of_the_wrong_shape_is_no_closed_pull_request_and_no_address(m
     repository = forge.repository("team/app")
     assert not repository.topics
     refusal(lambda: repository.address(ssh=False))
+
+
+def test_half_of_a_character_in_an_answer_is_replaced(mock, forge):
+    mock.answer_once("GET", "", Answer(200, b'{"login": "a\\ud800"}'))
+    assert forge.user == {"login": "a\ufffd"}
