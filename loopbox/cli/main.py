@@ -10,6 +10,7 @@ from loopbox import __version__
 from loopbox.base.deadline import Cancelled
 from loopbox.base.errors import LoopboxError
 
+from .help import Command, Group
 from .screen import Screen
 
 # Each command is the function `command` in the module of its name. Help lists them in this order.
@@ -42,6 +43,7 @@ def _root(
 def build(only: str | None = None, *, flags: bool = True) -> typer.Typer:
     """With `only`, the other commands are not even imported. A mere list of them needs no `flags`, which are slow."""
     app = typer.Typer(
+        cls=Group,
         callback=_root,
         no_args_is_help=True,
         add_completion=False,
@@ -54,7 +56,8 @@ def build(only: str | None = None, *, flags: bool = True) -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name, rich_help_panel=group)
             else:
-                app.command(name, rich_help_panel=group, help=command.__doc__)(command if flags else lambda: None)
+                register = app.command(name, cls=Command, rich_help_panel=group, help=command.__doc__)
+                register(command if flags else lambda: None)
     return app
 
 

@@ -83,12 +83,12 @@ def default_text(name: str) -> str:
 def _parameter(name: str) -> inspect.Parameter:
     setting, annotation = SETTINGS[name], Job.model_fields[name].annotation
     kind: Any = bool if annotation is bool else list[str] if get_origin(annotation) in (tuple, dict) else str
-    flag = name.replace("_", "-")
+    flag, default = name.replace("_", "-"), default_text(name)
     option = typer.Option(
         f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
         metavar=setting.metavar or None,
-        help=setting.help + (" Repeatable." if kind == list[str] else ""),
-        show_default=default_text(name) or False,
+        help=setting.help + (" Repeatable." if kind == list[str] else "") + (default and f" Default: {default}"),
+        show_default=False,
         rich_help_panel="Most used" if name in _MOST_USED else setting.group,
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])

@@ -7,6 +7,7 @@ import typer
 
 from loopbox.base.text import one_line
 
+from .help import Command, Group
 from .options import AsJson
 from .screen import Part, Screen
 
@@ -18,7 +19,7 @@ Apply = Annotated[bool, typer.Option("--apply", help="Change the crontab. Withou
 
 _STATE_STYLES = {"active": "green", "paused": "dim", "failing": "bold red", "running": "cyan"}
 
-command = typer.Typer(invoke_without_command=True)
+command = typer.Typer(cls=Group, invoke_without_command=True)
 
 
 @command.callback()
@@ -42,7 +43,7 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
         Screen(sys.stderr).line("No jobs are scheduled. See: loopbox schedule sync --help")
 
 
-@command.command()
+@command.command(cls=Command)
 def sync(file: File, apply: Apply = False) -> None:
     """Make your crontab match a file of named jobs, each with a `cron` time and the settings of `run`.
 
@@ -53,7 +54,7 @@ def sync(file: File, apply: Apply = False) -> None:
     _tell(jobs.sync(file, apply=apply), apply)
 
 
-@command.command()
+@command.command(cls=Command)
 def remove(file: File, apply: Apply = False) -> None:
     """Take a file's jobs out of your crontab, even if the file is gone.
 
@@ -64,7 +65,7 @@ def remove(file: File, apply: Apply = False) -> None:
     _tell(jobs.remove(file, apply=apply), apply)
 
 
-@command.command()
+@command.command(cls=Command)
 def run(
     file: File,
     name: Annotated[str, typer.Argument(help="The job.", show_default=False)],

@@ -24,7 +24,7 @@ def command(
     batch: InBatch = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a run did and how it ended, or the page that the model saw at one turn.
+    """Show what a run did and how it ended, or what the model was sent at one turn.
 
     Example: loopbox show last --turn 3
     """

@@ -4,7 +4,9 @@ import sys
 
 import pexpect
 import pytest
+from typer.testing import CliRunner
 
+from loopbox.cli.main import build
 from tests.support.cli import COMMAND, call, loopbox, write_plan
 from tests.support.runs import CHECK, FIX, receipt_of, sh
 
@@ -88,3 +90,10 @@ def test_a_flag_turns_off_a_switch_that_a_config_file_turns_on(image, broken, tm
     (tmp_path / "job.toml").write_text("read_only = true")
     flags = ["--config", tmp_path / "job.toml", "--plan", write_plan(tmp_path / "plan.json", FIX), "--no-read-only"]
     assert receipt_of("run", "Go", "--repo", broken, *flags, status=0)["files_changed"] == ["state.txt"]
+
+
+@pytest.mark.parametrize("words", [[], ["run"], ["schedule"], ["schedule", "sync"]], ids=" ".join)
+def test_help_shows_a_switch_by_its_name_alone(words):
+    text = CliRunner().invoke(build(words[0] if words else "ls"), [*words, "--help"], env={"COLUMNS": "80"}).output
+    assert "--help" in text
+    assert [mark for mark in ("<bool>", "…", "--no-read-only") if mark in text] == []
