@@ -101,7 +101,11 @@ def _model(job: Job, deadline: Deadline, listen: Listener) -> Examination:
         yield _window(model)
         yield "tool call"
         if not reply.calls or any(call.problem or call.tool != "run_command" for call in reply.calls):
-            remedy = "Try --tool-format text, or a model that was trained to call tools."
+            if model.size == "small":
+                limit = "so it can be guided to mend failing tests, but cannot chat or do other work"
+                yield Diagnosis("tool call", True, f"none was made; the model is small, {limit}")
+                return
+            remedy = f"Try {'' if model.in_text else '--tool-format text, or '}a model that was trained to call tools."
             raise ModelError(f"The model made no usable call; it said {one_line(reply.text)!r}. {remedy}")
         results = (ToolResult(call.id, "This was a test, so nothing ran. Say OK.") for call in reply.calls)
         model.ask(Page(page.system, page.tools, (*page.messages, reply, *results)), deadline, listen)

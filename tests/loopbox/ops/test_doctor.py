@@ -57,3 +57,9 @@ def test_each_failure_of_the_model_has_its_subject(failed, turn, window, subject
 )
 def test_a_wrong_setting_has_its_subject(failed, settings, subject):
     assert failed(**settings) == [subject]
+
+
+@pytest.mark.parametrize(("parameters", "subjects"), [(10**9, []), (8 * 10**9, ["tool call"])])
+def test_a_model_that_is_guided_needs_no_call(failed, parameters, subjects):
+    with Server([say("Today is Friday.")], 8192, pose="llama.cpp", parameters=parameters) as server:
+        assert failed(base_url=server.url) == subjects
