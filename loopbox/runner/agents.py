@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 
 from loopbox.agent.context import Budget, result_limit
-from loopbox.agent.model import Model
+from loopbox.agent.model import Model, Remark
 from loopbox.agent.plan import Plan
 from loopbox.agent.tools.box import BoxTools
 from loopbox.agent.tools.sources import ToolSource, open_tools
@@ -85,6 +85,8 @@ def _other_for(run: Run, agent: AgentSetting) -> OpenAgent:
     with open_tools(run.caller.tools) as tools:
         if tools:
             raise InputError("Your own tools are for loopbox's own loop, and with --agent another makes the calls.")
+    if unused := job.for_own_loop():
+        run.emit(Remark(f"With --agent, these settings have no effect: {', '.join(unused)}."))
     get_upstream = cache(
         lambda: reach(endpoint_of(job), name, agent.wires, Deadline(job.max_seconds, run.stopper), run.emit)
     )

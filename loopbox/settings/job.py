@@ -44,6 +44,8 @@ AUTO = "auto"
 _ASKING = T.CONTAINED | T.RESUMABLE | T.ENDPOINT
 _ADDRESS = T.HOST | T.CIRCUMSTANCE | T.RESUMABLE | T.ENDPOINT | T.ONE_SERVER
 _RESOURCE = T.CONTAINED | T.RESUMABLE | T.AFFECTS_CHECKS | T.BOX
+_GUARDS = ("gate", "max_tool_calls")
+"""They hold the model back, so a run must not go on without them."""
 
 
 def _limit(help: str, metavar: str, traits: T = T.NONE, tighter: Callable[[Any, Any], Any] = min) -> Setting:
@@ -403,12 +405,16 @@ class Job(Settings):
     def other_agent(self) -> AgentSetting | None:
         return None if self.agent in (None, OWN) else agent_named(str(self.agent), self.agents)
 
+    def for_own_loop(self, given: Collection[str] = ()) -> list[str]:
+        """The settings that ask something of loopbox's own loop. One at its default does only if it is in `given`."""
+        asked = [name for name in having(T.OWN_LOOP) if name in given or getattr(self, name) != _default(name)]
+        return [name for name in asked if not _is_off(getattr(self, name))]
+
     def require_fit_for_agent(self, given: Collection[str] = ()) -> None:
-        """Raises ValueError. A setting at its default counts as not asked for, unless it is in `given`."""
+        """Raises ValueError. A guard is refused wherever it is set, and any other such setting if it is in `given`."""
         if self.agent in (None, OWN):
             return
-        asked = [name for name in having(T.OWN_LOOP) if name in given or getattr(self, name) != _default(name)]
-        names = [f"--{name.replace('_', '-')}" for name in asked if not _is_off(getattr(self, name))]
+        names = [f"--{name.replace('_', '-')}" for name in self.for_own_loop(given) if name in (*given, *_GUARDS)]
         names += [f"hooks.{name}" for name in ("before_tool", "after_tool") if self.hooks and getattr(self.hooks, name)]
         if names:
             raise ValueError(

@@ -10,6 +10,7 @@ import pytest
 import loopbox as api
 from loopbox.base.errors import InputError
 from loopbox.runner.generate import export_task
+from loopbox.settings.config import load_job
 from tests.support.cli import loopbox, start, wait_until
 from tests.support.runs import CHECK, broken_repo, containers, events, receipt_of
 from tests.support.server import Server, fail, stall, use
@@ -180,3 +181,12 @@ def a_tool() -> str:
 def test_a_setting_for_the_own_loop_is_refused(repo, options):
     with pytest.raises(InputError, match="--agent"):
         api.run("Fix it", repo=repo, agent="aider", base_url="http://127.0.0.1:1", **options)
+
+
+def test_of_a_files_settings_for_the_own_loop_only_guards_are_refused(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('context_budget = 20000\ncommand_timeout = "5m"\n')
+    assert load_job({"agent": "aider"}, config).for_own_loop() == ["context_budget", "command_timeout"]
+    config.write_text('context_budget = 20000\ngate = "all"\n')
+    with pytest.raises(InputError, match=r"^--gate can only"):
+        load_job({"agent": "aider"}, config)
