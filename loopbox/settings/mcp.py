@@ -12,6 +12,7 @@ from loopbox.base.errors import InputError
 from loopbox.base.extras import require_extra
 from loopbox.base.secrets import SHORTEST_KEY, names_a_key
 from loopbox.base.text import one_line
+from loopbox.base.urls import passwords
 
 from . import documents
 from .values import Text, Texts, Value, as_pairs
@@ -66,6 +67,8 @@ def _server(name: str, entry: _Entry, path: Path) -> McpServer:
     if not (argv[0] if kind == "stdio" else re.match(r"https?://[^\s/]", url)):
         raise InputError(f"{where} needs a `command`, or an http:// or https:// `url`.", setting="mcp_config")
     secrets += [word for key, value in (env | headers).items() if names_a_key(key) for word in (value, *value.split())]
-    secrets = [value for value in (*secrets, url.partition("?")[2]) if len(value) >= SHORTEST_KEY]
+    words = "\n".join([*argv, url, *env.values(), *headers.values()])
+    secrets = [value for value in (*secrets, *passwords(words), url.partition("?")[2]) if len(value) >= SHORTEST_KEY]
+    secrets += re.findall(r"://([^\s/:@]*:[^\s/]+@)", words)  # In its login, even a short password garbles nothing.
     folder = path.absolute().parent / os.path.expanduser(expanded(entry.cwd))
     return McpServer(name, "http" if kind == "streamable-http" else kind, folder, argv, env, url, headers, secrets)

@@ -12,6 +12,7 @@ from loopbox.agent.tools.mcp.client import server_tools
 from loopbox.agent.tools.toolbox import Toolbox
 from loopbox.base.deadline import Cancelled, Deadline
 from loopbox.base.errors import InputError
+from loopbox.base.secrets import Masker
 from loopbox.settings.mcp import read_servers
 from loopbox.settings.trust import reaches
 from tests.support.cli import loopbox
@@ -134,3 +135,11 @@ def test_the_model_calls_them_and_gets_no_key_and_a_repositorys_file_is_never_re
 def test_a_batch_file_needs_consent_even_for_a_file_beside_it(tmp_path):
     (wanted,) = reaches({"mcp_config": str(config(tmp_path, t=STDIO))}, {}, tmp_path)
     assert (wanted.what, wanted.on_host) == ("mcp_config", True)
+
+
+def test_the_login_in_a_url_is_masked(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSN", "postgres://app:hunter2@db/shop")
+    entry = {"command": "x", "args": ["redis://:a-much-longer-one@cache:6379"], "env": {"DATABASE_URL": "${DSN}"}}
+    (server,) = read_servers(config(tmp_path, t=entry))
+    said = "No app at postgres://app:hunter2@db/shop, nor with a-much-longer-one at cache:6379"
+    assert Masker(server.secrets)(said) == "No app at postgres://***db/shop, nor with *** at cache:6379"
