@@ -25,7 +25,12 @@ Options = dict[str, Any]
 S = TypeVar("S", bound=Settings)
 
 _PLURALS = {"checks": "check", "allow_hosts": "allow_host", "secrets": "secret", "services": "service"}
-_INNER_KEYS = (*Hooks.model_fields, *Prices.model_fields, *ServiceSetting.model_fields, *AgentSetting.model_fields)
+_INNER_KEYS = {
+    "hooks": Hooks.model_fields,
+    "prices": Prices.model_fields,
+    "service": ServiceSetting.model_fields,
+    "agents": AgentSetting.model_fields,
+}
 _MERGED = having(Trait.MERGED)
 _SCRIPTS = {"plan", "generate"}
 """Each takes the model's place."""
@@ -73,8 +78,13 @@ def validated(model: type[S], options: Mapping[str, Any], where: str = "") -> S:
 
 
 def explained(error: ValidationError, where: str = "") -> InputError:
-    place = error.errors()[0]["loc"]
-    return InputError(f"{where}{documents.explain(error, _INNER_KEYS)}", setting=str(place[0]) if place else None)
+    faults = error.errors()
+    stray = next((fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"), ())
+    setting = str(place[0]) if (place := stray or faults[0]["loc"]) else None
+    text = documents.explain(error, _INNER_KEYS.get(setting or "", ()))
+    if len(stray) > 1 and str(stray[-1]).replace("-", "_") in SETTINGS:
+        text = f"`{stray[-1]}` does not belong inside `{setting}`. Move it out: in TOML, above the first [table]."
+    return InputError(f"{where}{text}", setting=setting)
 
 
 def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> Options:

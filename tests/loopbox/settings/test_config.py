@@ -56,6 +56,8 @@ def test_values_as_people_write_them():
         ('memory = "lots"', "such as 512m"),
         ('env = ["A"]', "NAME=VALUE"),
         ('secret = ["A=hunter2"]', "only the name"),
+        ('[hooks]\nstop = "x"\nmodel = "m"', "`model` does not belong inside `hooks`"),
+        ('[hooks]\nzzz = "x"', "The keys are after_tool, before_tool, stop, timeout"),
         ('[hooks]\nbefore = "x"', "Did you mean `before_tool`"),
         ("max_turns = ", "line 1"),
     ],
