@@ -123,8 +123,10 @@ def write_receipt(run: Run, stop: Stop) -> Receipt:
     except OSError as error:
         refusal = f"The receipt could not be written: {error.strerror}. Free some space, then resume the run."
         return receipt.model_copy(update={"stopped_because": "sandbox_error", "answer": None, "refusal": refusal})
+    if job.on_green and run.hooks.stop_hook_broke:
+        run.emit(Remark("--on-green is not run, since a stop hook failed and may have meant to say no."))
     # A run that stopped short may have been refused by a stop hook, or never have asked it.
-    if job.on_green and (
+    elif job.on_green and (
         stop.reason in FINISHED or not (stop.reason in ("interrupted", "gave_up") or (job.hooks and job.hooks.stop))
     ):
         with suppress(Cancelled):

@@ -45,6 +45,8 @@ class HookRunner:
     def __init__(self, hooks: Hooks | None, ledger: Ledger, emit: Listen, mask: Callable[[str], str]) -> None:
         self._hooks, self._ledger, self._emit, self._mask = hooks or Hooks(), ledger, emit, mask
         self._has_blocked_stop = False
+        self.stop_hook_broke = False
+        """The last time that they were asked."""
 
     @property
     def watches_calls(self) -> bool:
@@ -64,6 +66,7 @@ class HookRunner:
 
     def stop(self, files_changed: list[str], verdict: str, deadline: Deadline) -> str | None:
         about = {"stop_hook_active": self._has_blocked_stop, "files_changed": files_changed, "verdict": verdict}
+        self.stop_hook_broke = False
         reasons = self._votes(self._hooks.stop, "stop", about, deadline)
         if reasons:
             self._has_blocked_stop = True
@@ -85,6 +88,7 @@ class HookRunner:
             reason = _reason(ending)
         except ValueError as error:
             self._emit(Remark(f"The {event} hook `{one_line(command.cmd)}` {one_line(self._mask(str(error)), 350)}"))
+            self.stop_hook_broke |= event == "stop"
             return broken
         return None if reason is None else cut(self._mask(reason.strip()), _LONGEST_REASON) or "A hook said no."
 

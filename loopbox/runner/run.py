@@ -26,6 +26,7 @@ from loopbox.settings.job import Job
 from loopbox.settings.stored import key_names, storable, with_keys
 
 from .disk import DiskQuota
+from .hooks import HookRunner
 from .inputs import read_inputs, reread_inputs
 from .provenance import confined, is_own, require_plain_files, seal
 from .secrets import masked, masker, secret_values
@@ -63,6 +64,7 @@ class Run:
         self.stopper = Deadline(parent=caller.deadline)
         """Interrupted by the caller, or by the quota when the disk fills."""
         self.quota = DiskQuota(folder, job.max_workspace_size, job.min_free_disk, self.stopper)
+        self.hooks = HookRunner(job.hooks, ledger, self.emit, self.mask)
         self._trace = trace
         self._lock = threading.RLock()
 

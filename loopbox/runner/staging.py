@@ -27,7 +27,6 @@ from .environment import Provisioner, SetupPlan
 from .finish import FinishLine
 from .first_checks import CheckDiagnosis
 from .hidden import kept_checks
-from .hooks import HookRunner
 from .repair import Repairer, Tried
 from .run import Run
 from .stage import Stage
@@ -108,7 +107,7 @@ def _stage(
         mask=run.mask,
         dependencies=PatchDependencies(provisioner.installer, installed, provisioner.project, plan.request, boxes),
     )
-    hooks = HookRunner(job.hooks, run.ledger, run.emit, run.mask)
+    hooks = run.hooks
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)
     workspace = Workspace(run.folder, baseline, job.max_patch_size, owner)
     installer = replace(provisioner.installer, deadline=deadline)

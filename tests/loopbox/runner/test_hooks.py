@@ -77,8 +77,9 @@ def test_on_green_applies_and_commits_from_a_config_file(broken, tmp_path):
     assert (git(broken, "show", "HEAD:state.txt"), (folder / "times").read_text()) == ("fixed\n", "\n")
 
 
-def test_on_green_respects_a_stop_hook(broken, tmp_path):
-    options = {"hooks": {"stop": "echo no changelog >&2; exit 2"}, "on_green": f"touch {tmp_path}/ran"}
+@pytest.mark.parametrize("status", [2, 127])
+def test_on_green_respects_a_stop_hook(broken, tmp_path, status):
+    options = {"hooks": {"stop": f"echo no changelog >&2; exit {status}"}, "on_green": f"touch {tmp_path}/ran"}
     receipt = loopbox.run("Go", repo=broken, plan=[FIX, DONE], check=CHECK, max_turns=2, **options)
     assert (receipt.verdict, (tmp_path / "ran").exists(), "no changelog" in remarks(receipt)) == ("passed", False, True)
 
