@@ -82,7 +82,7 @@ class Context:
         """Each call makes the page smaller or raises, so `ask` ends and never sends a page twice."""
         known = [self.budget.tokens, int(max(overflow.tokens or 0, self._size()) * 0.75)]
         self.budget.wanted = min(known + ([int(overflow.window * 0.75)] if overflow.window else []))
-        self.emit(Remark(f"The page did not fit the model's window; compacting to {self.budget.tokens:,} tokens."))
+        self.emit(Remark(f"The request did not fit the model's window; compacting to {self.budget.tokens:,} tokens."))
         if not self.compact():
             remedy = "Nothing is left to compact: shorten the task, or serve the model with a larger window."
             raise ModelError(f"{overflow} {remedy}") from overflow

@@ -16,8 +16,16 @@ def settle(transcript: Transcript, emit: Emit, instruction: str | None = None) -
         abandon_calls(transcript, emit, prompts.NOT_RUN if transcript.running else prompts.OVERTAKEN)
     if instruction:
         emit(Prompted(instruction, by="user"))
-    elif (reply := transcript.unfinished) and reply.ending == "refused" and not reply.calls:
+    elif _has_declined(transcript):
         emit(Prompted(prompts.GO_ON))
+
+
+def _has_declined(transcript: Transcript) -> bool:
+    """The model refused or gave up, and has been told nothing since."""
+    if reply := transcript.unfinished:
+        return reply.ending == "refused" and not reply.calls
+    last = transcript.messages[-1] if transcript.messages else None
+    return isinstance(last, ToolResult) and last.text == prompts.GIVEN_UP
 
 
 def abandon_calls(transcript: Transcript, emit: Emit, why: str) -> None:

@@ -174,8 +174,9 @@ class Rules:
         failure = f"{one_line(call.tool)} could not run: {one_line(result.text, 300)}"
         if self._errors == 1:
             return Stop("tool_error", f"{failure} (correct the call or the tool)")
-        remedy = "Try a stronger model, or raise --max-tool-errors."
-        return Stop("tool_error", f"No call could run in {self._errors} turns in a row. {remedy} The last, {failure}")
+        remedy = "If the model is at fault, try a stronger one, or raise --max-tool-errors."
+        last = f"At the end, {failure.rstrip('.')}."
+        return Stop("tool_error", f"No call could run in {self._errors} turns in a row. {last} {remedy}")
 
     def _overspent(self) -> Stop | None:
         limits, usage = self._limits, self._transcript.usage

@@ -64,6 +64,7 @@ class Ledger:
         """Whether the user, or another agent, has had a hand in the workspace."""
         self.synced_at = 0.0
         self.stop: Stop | None = None
+        self._given_turns_at: int | None = None
         self.on_green_patch: str | None = None
         """The last patch for which `--on-green` was started."""
         self.told_of_no_proof = False
@@ -120,6 +121,8 @@ class Ledger:
             self.latest = None
         if changed.intersection(having(Trait.AFFECTS_CHECKS)):
             self.before = None
+        given = self.ran_out and changed.isdisjoint({"max_turns", "max_iters"})
+        self._given_turns_at = self.transcript.total_turns if given else None
         self.started, self.stop = replace(self.started, **vars(event)), None
 
     def _note(self, event: object) -> None:
@@ -157,6 +160,12 @@ class Ledger:
     def has_work(self) -> bool:
         """A model was asked, or the user has done something that only this run holds."""
         return bool(self.transcript.total_turns or self.by_hand)
+
+    @property
+    def ran_out(self) -> bool:
+        """Of turns or of fresh starts. That outlasts a resume that got no reply, as when the server was down."""
+        at_limit = self.stop is not None and self.stop.reason in ("max_turns", "max_iters")
+        return at_limit or self._given_turns_at == self.transcript.total_turns
 
     @property
     def only_by_hand(self) -> bool:

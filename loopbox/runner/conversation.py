@@ -50,7 +50,7 @@ class Conversation:
         offered = {spec.name for spec in transcript.page().tools}
         if gone := sorted(offered - {tool.spec.name for tool in self.harness.tools}):
             names = one_line(", ".join(gone), 500)
-            emit(Remark(f"The run was started from Python with tools of its own ({names}). It goes on without them."))
+            emit(Remark(f"The run goes on without these tools, which it had before: {names}."))
             if not transcript.unfinished:  # Nothing may come between a reply and its results.
                 emit(Prompted(prompts.tools_gone(gone)))
 

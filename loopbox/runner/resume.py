@@ -45,7 +45,7 @@ def resume_run(
         if edited := folder.remark_on_edit():
             caller.listen(Entry(time.time(), Remark(edited)))
         return folder.receipt()
-    ran_out = bool(ledger.stop and ledger.stop.reason in ("max_turns", "max_iters") and "max_iters" not in changes)
+    ran_out = ledger.ran_out and "max_iters" not in changes
     more_turns = "max_turns" not in changes and (ran_out or bool(instruction))
     only_by_hand = ledger.only_by_hand and not instruction
     finished = BY_HAND if only_by_hand else None if instruction else _finished(ledger)

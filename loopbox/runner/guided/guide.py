@@ -95,7 +95,7 @@ class Guide:
         if not found:
             return None
         names = some([suspect.definition.name for suspect in found])
-        emit(Remark(f"Guided mode: the model is asked for one function at a time, of {names}."))
+        emit(Remark(f"Guided mode: the model is asked to mend one function at a time, from this list: {names}."))
         for suspect, text, temperature in _schedule({one: questions(one, self._task, now.sources) for one in found}):
             if stop := self._rules.before_turn():
                 return stop

@@ -9,7 +9,7 @@ import loopbox as api
 from tests.support.cli import loopbox, start, wait_until
 from tests.support.repos import write_files
 from tests.support.runs import CHECK, DONE, FIX, broken_repo, events, receipt_of, sh
-from tests.support.server import Server, say, use
+from tests.support.server import Server, fail, say, use
 
 pytestmark = pytest.mark.usefixtures("image")
 
@@ -46,6 +46,22 @@ def test_a_run_out_of_turns_gets_as_many_again(broken):
     api.run("Go", repo=broken, plan=[sh(f"echo {n}") for n in range(9)], max_turns=2)
     assert receipt_of("resume", "last", status=1)["turns"] == 4
     assert receipt_of("resume", "last", "--max-turns", 5, status=1)["turns"] == 5
+
+
+@pytest.mark.slow
+def test_more_turns_outlast_a_resume_that_got_no_reply(broken):
+    with Server([use("run_command", cmd="true"), fail(404), use("done", summary="Fine.")]) as server:
+        api.run("Go", repo=broken, model=server.model(), base_url=server.url, max_turns=1)
+        assert receipt_of("resume", "last", status=3)["turns"] == 1
+        assert receipt_of("resume", "last", status=0)["turns"] == 2
+
+
+@pytest.mark.slow
+def test_a_model_that_gave_up_is_told_to_go_on(broken):
+    with Server([use("give_up", reason="No."), use("done", summary="Fine.")]) as server:
+        api.run("Go", repo=broken, model=server.model(), base_url=server.url)
+        receipt_of("resume", "last", status=0)
+    assert "Go on with the task" in server.requests[-1].last
 
 
 def test_a_finished_run_takes_a_further_instruction(broken):
