@@ -133,7 +133,8 @@ def in_engine(engine: DockerEngine, older_than: float) -> Iterator[Garbage]:
         yield Garbage(what, None, partial(leftovers.remove, engine.api, found))
     for setup in cached_setups(engine):
         if setup.used < time.time() - older_than:
-            size = tree_size(setup.folder) if setup.folder else None
+            # Only the engine could measure an image or a volume, and slowly.
+            size = tree_size(setup.folder) if setup.folder and not (setup.image or setup.volumes) else None
             yield Garbage(f"cached set-up {setup.image or setup.key}", size, partial(remove_setup, engine, setup))
 
 

@@ -8,14 +8,16 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 from subprocess import TimeoutExpired
+from types import SimpleNamespace
 
 import pytest
 
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
 from loopbox.checks.notes import HOLDS_SECRET, Review
+from loopbox.images.cache import CachedSetup
 from loopbox.ops.apply import Delivery
-from loopbox.ops.gc import on_disk
+from loopbox.ops.gc import in_engine, on_disk
 from loopbox.ops.latest import latest_run_in
 from loopbox.record.applied import applies_of
 from loopbox.record.store import RunFolder
@@ -24,7 +26,7 @@ from loopbox.workspaces.patch.transaction import STAGING
 from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
 from tests.loopbox.report.records import cli
 from tests.support.cli import call, loopbox, start, write_plan
-from tests.support.repos import fingerprint, git, make_repo
+from tests.support.repos import fingerprint, git, make_repo, write_files
 from tests.support.runs import CHECK, DONE, FIX
 from tests.workspaces.trees import files_in, numbered, plant
 
@@ -299,6 +301,14 @@ def test_gc_previews_and_spares_new_and_live_runs(repo, home, gc):
         assert old.path.exists()
         gc("--yes")
     assert set(home.glob("runs/*")) == {new.path, live.path}
+
+
+def test_gc_does_not_give_a_folders_size_for_a_set_up_that_lies_in_the_engine(tmp_path, monkeypatch):
+    folder = write_files(tmp_path / "setup", {"record": "x"})
+    setups = [CachedSetup("key", folder=folder, **parts) for parts in ({}, {"volumes": ("v",)}, {"image": "i"})]
+    monkeypatch.setattr("loopbox.ops.gc.cached_setups", lambda _: setups)
+    monkeypatch.setattr("loopbox.ops.gc.leftovers.find", lambda *_: [])
+    assert [one.size is None for one in in_engine(SimpleNamespace(api=None), 0)] == [False, True, True]
 
 
 def test_gc_keeps_a_passed_patch_that_was_never_applied(repo, home, gc):
