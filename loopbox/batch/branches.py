@@ -118,7 +118,7 @@ def _plan(folder: Path, branch: Branch, force: bool, deadline: Deadline) -> Bran
     if git and (tip := git.commit(f"refs/heads/{branch.name}", deadline)):
         lines = (git.line("cat-file", "commit", tip, deadline=deadline) or "").split("\n")
         if not (f"{TRAILER}: {receipt.id}" in lines or any(format1.names_run(line, receipt.id) for line in lines)):
-            raise InputError(f"The branch {branch.name} already exists in {repo}, with other work.")
+            raise InputError(f"The branch {branch.name} already exists in {repo}, with other work. Choose a new name.")
         if not _has_todays_patch(lines, RunFolder(receipt.dir)):
             remedy = "Delete it, or give --branch a new name."
             raise InputError(f"The branch {branch.name} in {repo} has an earlier patch of this run. {remedy}")

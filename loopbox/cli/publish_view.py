@@ -99,7 +99,8 @@ class Publisher:
         already_shown: Container[str] = (),
     ) -> int:
         def shown(item: T) -> Publication:
-            if not (record := work(context, item)).problem or record.url:
+            record = work(context, item)
+            if not record.problem or (record.url and record.job not in already_shown):
                 with self._lock:
                     self._screen.line(
                         standing(record, 12), one_line(record.job, 60), f"  {record.url or record.branch}"

@@ -175,7 +175,10 @@ def _reason_to_repair(context: Context, planned: Plan, base: BaseCommit, conflic
     """Raises InputError if a repair cannot help, or was not asked for."""
     name, folder, paths = planned.record.base, planned.folder, listed(conflict.paths)
     if conflict.kind != "content":
-        raise InputError(f"A commit cannot hold what it does to {paths} (a {conflict.kind}). Use `loopbox apply`.")
+        raise InputError(
+            f"A commit cannot hold what it does to {paths} (a {conflict.kind}). Keep the change out of that, or "
+            f"use `loopbox apply {run_of(planned.work).path} --repo CHECKOUT`, and git."
+        )
     if folder and not base.git.line("rev-parse", "--verify", "-q", f"{base.tree}:{folder}", deadline=context.deadline):
         raise InputError(f"{name} has no folder {one_line(folder)}. Run the job on where that is now.")
     why, hint = f"It conflicts with {name} in {paths}.", ""

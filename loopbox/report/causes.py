@@ -54,7 +54,8 @@ def _cause(result: JobResult) -> tuple[str, str, str, str]:
     reason, checks, said = receipt.stopped_because, receipt.checks, receipt.refusal or ""
     by_command = receipt.model == "generate"
     mend = "the patch" if receipt.judged else "the command" if by_command else "the task"
-    look = f"Read the example, then mend {mend} or the checks{'' if receipt.judged else ', or try --escalate'}."
+    has_model = not (receipt.judged or by_command)
+    look = f"Read the example, then mend {mend} or the checks{', or try --escalate' * has_model}."
     # A command that has run once has done all that it can, however many fresh starts it gets.
     at_its_end = reason in (*FINISHED, "stalled") or (by_command and reason in ("max_iters", "tool_error"))
     if by_command and at_its_end and (failure := _failed_command(result)):

@@ -62,7 +62,8 @@ class Parent:
         named = {lead + path for path in wanted}
         if inside := [name.removeprefix(lead) for name in self.submodules & (named | folders_of(named))]:
             message = f"The patch changes files in the submodule {listed(inside)}, which a commit here cannot hold."
-            raise Conflict(f"{message} Apply it without --branch.", inside, "submodule")
+            remedy = "Keep the change out of it, or apply this one run to a checkout, without --branch."
+            raise Conflict(f"{message} {remedy}", inside, "submodule")
         added = self._attributes.add(wanted, self.load)
         if added.filtered:
             raise Conflict(

@@ -127,7 +127,7 @@ def test_a_codemods_failures_are_grouped_by_cause(tmp_path, image):
         ("The checks fail", 1, "wrong"),
     ]
     assert "loopbox show typo --batch out" in done.stdout
-    assert ("--retry-failed" in done.stdout, "stopped" in done.stdout) == (True, False)
+    assert [word in done.stdout for word in ("--retry-failed", "stopped", "--escalate")] == [True, False, False]
 
 
 def test_advice_is_given_only_for_the_jobs_that_it_would_help(tmp_path, app):
