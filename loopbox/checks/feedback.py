@@ -33,6 +33,12 @@ def for_model(heading: str, results: Sequence[CheckResult], commands: Sequence[s
     return cut("\n\n".join(filter(None, [heading, *blocks, more])), LIMIT)
 
 
+def details(results: Sequence[CheckResult]) -> str:
+    """For whoever judges another's patch: what the failing checks printed, without the words meant for its author."""
+    printed = [result for result in results if result.output or result.hidden]
+    return for_model("", printed, [result.id for result in printed])
+
+
 def _block(result: CheckResult, command: str, room: int) -> str:
     if result.hidden:
         tests = result.tests

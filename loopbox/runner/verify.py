@@ -7,6 +7,7 @@ from loopbox.agent.model import Remark
 from loopbox.agent.stops import Stop
 from loopbox.base.deadline import Deadline
 from loopbox.base.errors import InputError
+from loopbox.checks.feedback import details
 from loopbox.record.applied import Applied
 from loopbox.record.receipt import UNCOMMITTED, Receipt
 from loopbox.record.store import RunFolder
@@ -78,7 +79,7 @@ def verify_patch(
 def job_to_verify(job: Job, data: bytes | None, ref: str | None, *, uncommitted: bool = False) -> Job:
     """Refuses bad input."""
     if (data is not None) + bool((ref or "").strip()) + uncommitted != 1:
-        raise InputError("Name what to verify: one of --patch FILE, --from REF and --uncommitted.")
+        raise InputError("Name what to verify: one of --patch FILE, --from REF, --pr URL and --uncommitted.")
     if data is not None and not as_written(data).strip():
         raise InputError("The patch is empty. Check the command that made it.")
     if not (job.check or job.checks_file):
@@ -94,7 +95,9 @@ def job_to_verify(job: Job, data: bytes | None, ref: str | None, *, uncommitted:
 def judged_as_it_is(run: Run, stage: Stage, patch: Patch) -> Stop:
     run.folder.save_patch(patch.data)
     judgement = stage.finish.judge(patch, stage.deadline)
-    return Stop("done", judgement.feedback if judgement.verdict == "failed" else "No check objects to the patch.")
+    return Stop(
+        "done", details(judgement.results) if judgement.verdict == "failed" else "No check objects to the patch."
+    )
 
 
 def _read_work(job: Job, caller: Caller) -> Uncommitted:

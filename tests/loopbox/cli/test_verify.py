@@ -46,6 +46,13 @@ def test_what_was_judged_beside_the_patch_and_what_was_not(broken):
     assert receipt["uncommitted"] == ["helper.py"]
 
 
+@pytest.mark.slow
+def test_the_details_are_what_the_checks_printed_and_address_no_model(broken):
+    flags = ["--check", "echo Oops; false", "--protect", "note"]
+    receipt = receipt_of("verify", "--patch", "-", *flags, cwd=broken, input=NOTE, status=1)
+    assert receipt["answer"] == "Check `echo Oops; false` failed: exit code 1.\nOops"
+
+
 def test_an_empty_patch_saved_with_a_bom(broken):
     assert loopbox("verify", "--patch", "-", "--check", "true", cwd=broken, input="\ufeff\r\n").returncode == 2
 
