@@ -13,7 +13,7 @@ from .agents import agent_for
 from .attempts import make_attempts
 from .ending import room_for_the_ending, save_and_judge, write_receipt
 from .failures import named_stop
-from .prepare import prepare
+from .prepare import Admit, prepare
 from .run import Caller, Run, new_run
 from .stage import Stage
 
@@ -38,7 +38,7 @@ def work_on(run: Run, instruction: str | None = None, *, more_turns: bool = Fals
     return carry_out(run, work)
 
 
-def carry_out(run: Run, work: Callable[[Stage], Stop | None]) -> Receipt:
+def carry_out(run: Run, work: Callable[[Stage], Stop | None], admit: Admit | None = None) -> Receipt:
     """Every kind of run has this frame. Only bad input raises, and only before any work.
 
     If `work` returns None, it has changed the run's baseline, and is called again on a new stage.
@@ -50,7 +50,7 @@ def carry_out(run: Run, work: Callable[[Stage], Stop | None]) -> Receipt:
                 while not stop:
                     stage = None
                     stack.close()
-                    stage = stack.enter_context(prepare(run))
+                    stage = stack.enter_context(prepare(run, admit))
                     stop = work(stage)
         except (Exception, Cancelled) as error:
             if isinstance(error, InputError) and not run.ledger.has_work and not run.stopper.interrupted:

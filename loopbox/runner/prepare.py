@@ -5,7 +5,7 @@ A resumed or replayed run goes the same way, but finds its source recorded and i
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -38,9 +38,12 @@ from .staging import roots_of, set_stage
 from .sync import finish_sync
 from .workspace import scratch_name
 
+Admit = Callable[[Baseline], None]
+"""Sees the source before it is set up, so that input which does not fit it is refused without that wait."""
+
 
 @contextmanager
-def prepare(run: Run) -> Iterator[Stage]:
+def prepare(run: Run, admit: Admit | None = None) -> Iterator[Stage]:
     job = run.job
     finish_sync(run)
     for leftover in (run.folder.scratch, *run.folder.path.glob(".box-*")):
@@ -63,6 +66,8 @@ def prepare(run: Run) -> Iterator[Stage]:
             files = baseline.paths()
             if absent := unmatched(users_globs("protect", job.protect, files, roots_of(run)), files):
                 run.emit(Remark(f"--protect matches no file yet, so the patch may not add one: {listed(absent)}"))
+        if admit:
+            admit(baseline)
         project = Project.of(baseline)
         settle_checks(run, project)
         baseline = baseline.with_setup(shipped) if shipped else baseline

@@ -12,6 +12,7 @@ from loopbox.record.applied import Applied
 from loopbox.record.receipt import UNCOMMITTED, Receipt
 from loopbox.record.store import RunFolder
 from loopbox.settings.job import Job
+from loopbox.workspaces.baseline import Baseline
 from loopbox.workspaces.patch import Patch, listed, too_large
 from loopbox.workspaces.patch.diffs import as_written
 from loopbox.workspaces.patch.prose import SkipKind, Skipped
@@ -61,19 +62,14 @@ def verify_patch(
     if own_work:
         job = job.model_copy(update={"ref": own_work.commit})
 
-    def work(stage: Stage) -> Stop:
-        if own_work:
-            patch = _patch_of_work(run, stage, own_work)
-        else:
-            patch = _adopted(
-                run, stage, diff_of_branch(run, ref, stage.deadline) if ref else data or b"", exact=bool(ref)
-            )
-        return judged_as_it_is(run, stage, patch)
-
     given = (name or f"branch {ref}") if ref else name and f"patch {name}"
     with new_run(job, caller, "verify", judged=UNCOMMITTED if own_work else given) as run:
         begun(run.folder)
-        return carry_out(run, work)
+        if own_work:
+            return carry_out(run, lambda stage: judged_as_it_is(run, stage, _patch_of_work(run, stage, own_work)))
+        if ref:
+            return _judge(run, lambda deadline: diff_of_branch(run, ref, deadline), exact=True)
+        return judge_diff(run, data or b"", exact=False)
 
 
 def job_to_verify(job: Job, data: bytes | None, ref: str | None, *, uncommitted: bool = False) -> Job:
@@ -120,16 +116,6 @@ def _patch_of_work(run: Run, stage: Stage, work: Uncommitted) -> Patch:
     return patch
 
 
-def _adopted(run: Run, stage: Stage, data: bytes, *, exact: bool) -> Patch:
-    """`exact` is for a diff that git wrote against this very baseline."""
-    skipped, most = list[Skipped](), run.job.max_patch_size
-    patch = stage.baseline.adopt(data, exact=exact, max_bytes=most, deadline=stage.deadline, skip=skipped.append)
-    for kind, warning in _NOT_JUDGED.items():
-        if lines := [item.line for item in skipped if item.kind == kind]:
-            run.emit(Remark(warning.format(listed(lines))))
-    return patch
-
-
 def diff_of_branch(run: Run, ref: str, deadline: Deadline) -> bytes:
     job, origin = run.job, run.ledger.origin
     most, onto = job.max_patch_size, origin.commit if origin and not job.repo_in_image else None
@@ -141,4 +127,24 @@ def diff_of_branch(run: Run, ref: str, deadline: Deadline) -> bytes:
 
 def judge_diff(run: Run, data: bytes, *, exact: bool) -> Receipt:
     """Carry out a verification that the caller has opened."""
-    return carry_out(run, lambda stage: judged_as_it_is(run, stage, _adopted(run, stage, data, exact=exact)))
+    return _judge(run, lambda deadline: data, exact=exact)
+
+
+def _judge(run: Run, read: Callable[[Deadline], bytes], *, exact: bool) -> Receipt:
+    """`exact` is for a diff that git wrote against this very baseline."""
+    restated, most = b"", run.job.max_patch_size
+
+    def admit(baseline: Baseline) -> None:
+        nonlocal restated
+        skipped, deadline = list[Skipped](), Deadline(run.job.max_seconds, run.stopper)
+        data = read(deadline)
+        restated = baseline.adopt(data, exact=exact, max_bytes=most, deadline=deadline, skip=skipped.append).data
+        for kind, warning in _NOT_JUDGED.items():
+            if lines := [item.line for item in skipped if item.kind == kind]:
+                run.emit(Remark(warning.format(listed(lines))))
+
+    def work(stage: Stage) -> Stop:
+        patch = stage.baseline.adopt(restated, exact=True, max_bytes=most, deadline=stage.deadline)
+        return judged_as_it_is(run, stage, patch)
+
+    return carry_out(run, work, admit)

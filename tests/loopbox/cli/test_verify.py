@@ -53,6 +53,15 @@ def test_the_details_are_what_the_checks_printed_and_address_no_model(broken):
     assert receipt["answer"] == "Check `echo Oops; false` failed: exit code 1.\nOops"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("given", [("--from", "other"), ("--patch", "-")])
+def test_what_does_not_fit_is_refused_before_any_set_up(broken, given):
+    commit_on(broken, "other", {"state.txt": "other\n"})
+    commit_on(broken, "main", {"state.txt": "moved\n"})
+    done = loopbox("verify", *given, "--setup", "exit 7", "--check", CHECK, cwd=broken, input=FIX)
+    assert (done.returncode, "state.txt" in done.stderr) == (2, True), done.stderr
+
+
 def test_an_empty_patch_saved_with_a_bom(broken):
     assert loopbox("verify", "--patch", "-", "--check", "true", cwd=broken, input="\ufeff\r\n").returncode == 2
 
