@@ -160,6 +160,8 @@ class Api:
                 [at(body, "message") or at(body, "error_description") or at(body, "error"), at(body, "errors")]
             )
         remedy = _remedy(status) if wait is None else f"Its rate limit is met. Try again in {wait:,.0f} s."
+        if wait is None and status in (401, 403, 404) and not self.site.token:
+            remedy = f"It may be private. {self.site.how_to_log_in()}"
         what = f"{response.request.method} {one_line(response.request.url.path, 120)}"
         quoted = f" ({one_line(self._mask(said), 300)})" if said else ""
         message = f"{self.site.root} answered {status} to {what}{quoted}. {remedy}".strip()

@@ -72,6 +72,12 @@ def runs_in(folder: Path) -> list[RunFolder]:
     return [run for run in all_runs() if (origin := run.origin()) and belongs(origin)]
 
 
+def is_clone_of(folder: Path, url: str) -> bool:
+    """Whether `folder` is the top of a checkout that has `url` among its remotes."""
+    place = locate(folder)
+    return place.folder == place.root and _address(url) in _Checkout(place).remotes
+
+
 class _Checkout:
     def __init__(self, place: LocalFolder) -> None:
         self._place, self._git = place, place.git
@@ -87,7 +93,7 @@ class _Checkout:
     def stands_for(self, origin: Origin) -> bool:
         """Whether this checkout is a clone of a source that is a URL, or of a folder that is gone."""
         address = _address(origin.location)
-        if origin.root is None and address in self._remotes:
+        if origin.root is None and address in self.remotes:
             return True
         if origin.location.startswith("file://") and os.path.isdir(path := unquote(origin.location[7:])):
             return self.same_repository_as(Path(path))
@@ -101,7 +107,7 @@ class _Checkout:
         return inner if fits and os.path.isdir(inner) else self._place.folder
 
     @cached_property
-    def _remotes(self) -> set[str]:
+    def remotes(self) -> set[str]:
         listed = self._git and self._git.line("config", "--get-regexp", r"^remote\..*\.url$", deadline=Deadline())
         return {_address(line.partition(" ")[2]) for line in (listed or "").splitlines()}
 

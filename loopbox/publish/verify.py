@@ -10,6 +10,7 @@ from typing import Any
 from loopbox.base.errors import InputError
 from loopbox.base.urls import without_login
 from loopbox.forges import open_forge
+from loopbox.ops.latest import is_clone_of
 from loopbox.record.receipt import Receipt
 from loopbox.record.store import RunFolder
 from loopbox.report.history import read_history
@@ -17,6 +18,7 @@ from loopbox.report.markdown import run_markdown
 from loopbox.runner.run import Caller
 from loopbox.runner.verify import verify_patch
 from loopbox.settings.config import load_job
+from loopbox.settings.remembered import remembered_for
 from loopbox.workspaces.source.remote import fetch
 from loopbox.workspaces.source.sites import Kind, site_of
 
@@ -47,7 +49,7 @@ def verify_pull(
     with closing(open_forge(site, caller.deadline, say)) as forge:
         path, repo = site.path_of(found[1]), f"{site.root}/{site.path_of(found[1])}.git"
         pull = forge.pull(path, int(found[3]))
-        job = load_job({"ref": f"refs/heads/{pull.base}", **flags, "repo": repo}, config)
+        job = load_job({"ref": f"refs/heads/{pull.base}", **flags, "repo": repo}, config, _remembered_here(repo))
         head = commit or forge.head_ref.format(pull.number)
         _, head = fetch(repo, head, caller.deadline, history=True, flag="--pr")
         name = f"pull request {path}#{pull.number}, at {head[:12]}"
@@ -60,3 +62,9 @@ def verify_pull(
             report = run_markdown(read_history(RunFolder(receipt.dir)))
             forge.keep_comment(path, pull, _MARKER, f"{_MARKER}\nOn commit `{head[:12]}`:\n\n{report}")
     return receipt
+
+
+def _remembered_here(repo: str) -> Path | None:
+    """What `init` saved for the checkout that the user is in, if that is a clone of `repo`."""
+    known = remembered_for(None)
+    return known[1] if known and is_clone_of(Path(known[0]), repo) else None

@@ -36,9 +36,9 @@ _SCRIPTS = {"plan", "generate"}
 """Each takes the model's place."""
 
 
-def load_job(flags: Mapping[str, Any], config: Path | None = None) -> Job:
-    """The job that all layers give, with what `loopbox init` remembers of its repository."""
-    options = layered(flags, config)
+def load_job(flags: Mapping[str, Any], config: Path | None = None, of_a_clone: Path | None = None) -> Job:
+    """The job that all layers give, with what `loopbox init` remembers of its repository, or else `of_a_clone`."""
+    options = layered(flags, config, of_a_clone)
     if known := remembered_for(options.get("repo")):
         options = {**layered(flags, config, known[1]), "repo": known[0]}
     job = make_job(options)

@@ -61,8 +61,10 @@ class Site:
         return url.replace("://", f"://{user}:{quote(self.token, safe='')}@", 1)
 
     def require_token(self) -> None:
-        if self.token:
-            return
+        if not self.token:
+            raise InputError(self.how_to_log_in(), setting="token")
+
+    def how_to_log_in(self) -> str:
         public = self.root == "https://github.com"
         ways = {
             "github": "GH_TOKEN" if public else f"GH_HOST={self.root} and GH_ENTERPRISE_TOKEN",
@@ -71,7 +73,7 @@ class Site:
         }
         how = ways[self.kind] if self.kind else "; or ".join(ways.values())
         login = {"github": ", or run gh auth login", "gitlab": ", or run glab auth login"}.get(self.kind or "", "")
-        raise InputError(f"There is no token for {self.root}. Set {how}{login}.", setting="token")
+        return f"There is no token for {self.root}. Set {how}{login}."
 
 
 def site_of(url: str) -> Site | None:

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from loopbox.ops import gc
+from loopbox.settings.remembered import place_for
 from tests.loopbox.ops.stored import resumed, stored_batch, stored_run
 from tests.loopbox.report.records import cli, edit_trace, ok
 from tests.support.cli import loopbox
@@ -218,3 +219,26 @@ def test_verify_keeps_one_comment_on_a_pull_request_from_a_fork(mock, seed, tmp_
         bodies.append(pull.comments[1].body)
     assert (bodies[0] != bodies[1], pull.commit[:12] in bodies[1], "PATH=" in bodies[1]) == (True, True, True)
     assert leaks(*shown) == []
+
+
+@pytest.mark.slow
+def test_a_pull_request_is_judged_by_what_is_remembered_of_its_clone_alone(mock, seed, tmp_path, image):
+    repo, clone = mock.add("team/app", seed), shutil.copytree(seed, tmp_path / "clone")
+    page = mock.page_of(repo, mock.open(repo, repo, "theirs", "main", "Mend it", ""))
+    remembered = place_for(str(clone))
+    remembered.parent.mkdir(parents=True, exist_ok=True)
+    remembered.write_text('check = ["grep -qx fixed state"]\n')
+    git(clone, "remote", "add", "origin", mock.clone_url(mock.add("team/other", seed)))
+    assert "nothing to verify" in loopbox("verify", "--pr", page, cwd=clone).stderr
+    git(clone, "remote", "add", "upstream", mock.clone_url(repo))
+    done = loopbox("verify", "--pr", page, cwd=clone)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_private_pull_request_with_no_token_names_the_variable_to_set(mock, seed, monkeypatch):
+    repo = mock.add("team/app", seed, private=True)
+    page = mock.page_of(repo, mock.open(repo, repo, "theirs", "main", "Mend it", ""))
+    for name in mock.env:
+        if name.endswith("TOKEN"):
+            monkeypatch.delenv(name)
+    assert "_TOKEN" in cli("verify", "--pr", page, "--check", "true").stderr
