@@ -119,7 +119,8 @@ class Route:
         if len(listed) == 1:
             return replace(self, name=listed[0])
         offer = f"serves {', '.join(listed[:20])}" if listed else "does not list its models"
-        raise InputError(f"The server at {self.base} {offer}. Name one with --model.", setting="model")
+        remedy = "Name one with --model." if listed else "Check the address, or name a model with --model."
+        raise InputError(f"The server at {self.base} {offer}. {remedy}", setting="model")
 
 
 def without_variant(name: str) -> str:
