@@ -52,4 +52,5 @@ def _out_of_attempts(harness: Harness) -> Stop:
     known, made = harness.ledger.last_known, harness.ledger.transcript.conversations
     failing = one_line(", ".join(known.residual_failing), 200) if known else ""
     outcome = f"these checks still fail: {failing}" if failing else "the work is not finished"
-    return Stop("max_iters", f"After {count(made, 'attempt')}, {outcome}. Raise --max-iters.")
+    remedy = "Mend the command, or raise --max-iters to run it again" if harness.job.generate else "Raise --max-iters"
+    return Stop("max_iters", f"After {count(made, 'attempt')}, {outcome}. {remedy}.")

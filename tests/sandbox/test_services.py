@@ -105,9 +105,11 @@ def test_a_wrong_name_is_refused(given):
     assert (done.returncode, "service" in done.stderr) == (2, True)
 
 
-def test_too_many_services_or_ports_are_refused(tmp_path, config):
+def test_too_many_services_or_ports_are_refused(tmp_path, image, docker_engine):
     with pytest.raises(InputError, match="at most 8"):
         load_job({"service": [{"name": f"s{number}", "image": "any"} for number in range(9)]})
     flags = ("--repo", make_repo(tmp_path / "repo", {}), "--plan", write_plan(tmp_path / "plan.json", DONE))
-    done = loopbox("run", "Fix", *flags, *config(ports=list(range(8000, 8051))))
+    services = [{"name": f"s{first}", "image": image, "ports": list(range(first, 8051, 2))} for first in (8000, 8001)]
+    (tmp_path / "config.json").write_text(json.dumps({"services": services}))
+    done = loopbox("run", "Fix", *flags, "--config", tmp_path / "config.json")
     assert (done.returncode, "over 50 ports" in done.stdout + done.stderr) == (2, True)
