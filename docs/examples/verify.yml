@@ -15,4 +15,4 @@ jobs:
       # Nothing is checked out, and the proposed code runs only in a box. Name your copy of loopbox, at a commit.
       - uses: OWNER/loopbox@COMMIT
         with:
-          args: --auto
+          args: --auto --accept new-dependencies
