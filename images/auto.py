@@ -83,7 +83,7 @@ def with_files(step: Step, project: Project) -> Step:
 
 
 def new_needs(old: Project, new: Project, request: Request) -> list[NewNeeds]:
-    return [needs for ecosystem in _in_order() if (needs := ecosystem.new_needs(old, new, request))]
+    return [needs for one in _in_order() if one.new_needs and (needs := one.new_needs(old, new, request))]
 
 
 def _parts(project: Project, ecosystem: Ecosystem, wanted: bool = False) -> list[tuple[str, Project]]:

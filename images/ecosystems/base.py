@@ -120,7 +120,7 @@ class Ecosystem:
     """Regular expressions for a check's output. The group of each is the name of what is missing."""
     repair: Callable[[Project, Lack], Repair | None] = lambda project, lack: None
     """What to install for something that is missing. `detect` is then called again, with that in its request."""
-    new_needs: Callable[[Project, Project, Request], NewNeeds | None] = lambda old, new, request: None
+    new_needs: Callable[[Project, Project, Request], NewNeeds | None] | None = None
     """What a patch asks to have installed."""
 
     # What is no part of a project.

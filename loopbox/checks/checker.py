@@ -41,6 +41,8 @@ _SPARE_SECONDS = 5
 class Dependencies(Protocol):
     def needs(self, patch: Patch) -> Sequence[NewNeeds]: ...
 
+    def never_installed(self, patch: Patch) -> Sequence[str]: ...
+
     def boxes(self, patch: Patch, deadline: Deadline) -> OpenBox: ...
 
 
@@ -111,6 +113,8 @@ class Checker:
         judgement = self._wording.of_patch(ruling, judges, paths.edits)
         if self._dependencies and (needs := self._dependencies.needs(patch)):
             judgement = self._wording.with_dependencies(judgement, needs)
+        if self._dependencies and (lists := self._dependencies.never_installed(patch)):
+            judgement = self._wording.with_old_packages(judgement, lists)
         if not may_pass:  # Lines that a failure kept from running are no news.
             return judgement
         count, notes = unrun_lines(self._code(changed, touched), watched, self._mask)

@@ -143,6 +143,14 @@ class Wording:
                 )
         return judgement.model_copy(update=update)
 
+    def with_old_packages(self, judgement: Judgement, lists: Collection[str]) -> Judgement:
+        """For a patch that changes lists from which only set-up installs, whatever is accepted."""
+        advice = self.mask(
+            f"Set-up did not see the patch's changes to {listed(lists)}. If they add or update a package that you "
+            "trust, make that change in the source first, so that set-up installs it."
+        )
+        return judgement.model_copy(update={"advice": "\n".join(filter(None, [judgement.advice, advice]))})
+
     def _flag(self, *more: str) -> str:
         return f"--accept {','.join(kind for kind in get_args(Acceptable) if kind in (*self.accept, *more))}"
 

@@ -28,7 +28,9 @@ class PatchDependencies:
         project: Project,
         request: Request,
         boxes: Callable[[Policy], OpenBox],
+        set_up: bool,
     ) -> None:
+        self._set_up = set_up
         self._installer, self._installed, self._project, self._request, self._boxes = (
             installer,
             installed,
@@ -49,6 +51,11 @@ class PatchDependencies:
                     patched = Project.of(self._installed.baseline, patch)
                     self._last = patch.digest, new_needs(self._project, patched, self._request)
         return self._last[1]
+
+    def never_installed(self, patch: Patch) -> Sequence[str]:
+        """The changed lists of the languages for which nothing is installed after set-up."""
+        lists = Globs(gathered(lambda ecosystem: () if ecosystem.new_needs else ecosystem.dependency_files))
+        return [path for path in patch.paths if self._set_up and path in lists]
 
     def boxes(self, patch: Patch, deadline: Deadline) -> OpenBox:
         """Raises SetupError if the packages cannot be had. No box that has a network gets any file of the patch."""

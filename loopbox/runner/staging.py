@@ -105,7 +105,9 @@ def _stage(
         workdir=policy.workdir,
         build=prepared.build,
         mask=run.mask,
-        dependencies=PatchDependencies(provisioner.installer, installed, provisioner.project, plan.request, boxes),
+        dependencies=PatchDependencies(
+            provisioner.installer, installed, provisioner.project, plan.request, boxes, bool(plan.steps)
+        ),
     )
     hooks = run.hooks
     finish = FinishLine(checker, hooks, run.ledger, run.emit, stall_limit=job.stall_limit, advise=diagnosis.advice)

@@ -62,6 +62,13 @@ def test_what_does_not_fit_is_refused_before_any_set_up(broken, given):
     assert (done.returncode, "state.txt" in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.slow
+def test_a_list_that_nothing_installs_from_is_named_even_if_new_dependencies_are_accepted(broken):
+    commit_on(broken, "more", {"Cargo.toml": '[dependencies]\nitoa = "1"\n', "requirements.txt": "# none\n"})
+    flags = ["--from", "more", "--setup", "true", "--check", "false", "--accept", "new-dependencies"]
+    assert "changes to Cargo.toml. " in receipt_of("verify", *flags, cwd=broken, status=1)["checks"]["advice"]
+
+
 def test_an_empty_patch_saved_with_a_bom(broken):
     assert loopbox("verify", "--patch", "-", "--check", "true", cwd=broken, input="\ufeff\r\n").returncode == 2
 
