@@ -28,6 +28,8 @@ _HINTS = (
 _PROGRAMS = {
     **{name: name for name in ("less", "curl", "wget", "unzip", "zip", "bzip2", "zstd", "jq", "rsync", "cmake")},
     **{name: name for name in ("zsh", "fish", "sqlite3", "graphviz", "pandoc", "gfortran", "gettext", "swig", "file")},
+    "memcached": "memcached",
+    "redis-server": "redis-server",
     "dot": "graphviz",
     "msgfmt": "gettext",
     "xgettext": "gettext",

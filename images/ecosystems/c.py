@@ -11,7 +11,8 @@ C = Ecosystem(
         packages=words("g++ gcc libc6-dev pkg-config python3-dev"),
         programs=words("cc gcc g++ c++ pkg-config"),
         lacking=r"(cc|g\+\+|c\+\+)'?( failed)?: (No such file|(command )?not found)|Python\.h: No such file"
-        r"|No such file or directory: '[\w-]*(cc|g\+\+|c\+\+)'|Unknown compiler|No CMAKE_C\w*_COMPILER|linker `cc` not",
+        r"|No such file or directory: '[\w-]*(cc|g\+\+|c\+\+)'|Unknown compiler|No CMAKE_C\w*_COMPILER|linker `cc` not"
+        r"|needs? a C(\+\+)? compiler|no acceptable C compiler",
     ),
     program_files={"ctest": ("CMakeLists.txt",)},
     build_files=words("Makefile.am Makefile.in configure configure.ac CMakeLists.txt *.cmake meson.build"),
