@@ -3,8 +3,7 @@ description: Judge a pull request in a box, under the tests of its base, with th
 inputs:
   args:
     description: Flags of `loopbox verify`, quoted as for a shell.
-    # Without --accept, a pull request that updates a package would pass on the old version.
-    default: --auto --accept new-dependencies
+    default: --auto
   comment:
     description: With "true", the report is also kept in one comment. That needs `pull-requests` to be `write`.
     default: "false"

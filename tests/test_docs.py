@@ -60,8 +60,6 @@ def test_the_example_workflow_verifies_the_commit_that_it_reports_on():
     assert set(step["with"]) <= set(action["inputs"]) - {"commit"}
     assert verify["env"][re.search(r'--from "\$(\w+)"', verify["run"])[1]] == "${{ inputs.commit }}"
     assert action["inputs"]["commit"]["default"] == "${{ github.event.pull_request.head.sha }}"
-    for args in (step["with"]["args"], action["inputs"]["args"]["default"]):
-        assert "--accept new-dependencies" in args, "an update of a package would pass on the old version"
     assert "${{" not in verify["run"], "a pull request's words would become shell code"
     assert re.search(r"^#.*\brewrite\b", text, re.MULTILINE), "a pull request can change the workflow that judges it"
 

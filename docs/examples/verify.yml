@@ -15,4 +15,5 @@ jobs:
       # Nothing is checked out, and the proposed code runs only in a box. Name your copy of loopbox, at a commit.
       - uses: OWNER/loopbox@COMMIT
         with:
-          args: --auto --accept new-dependencies
+          # To judge updates of packages too, add --accept new-dependencies. Their code then runs in the check.
+          args: --auto

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 
 from .base import Ecosystem, Keys, Reach, Tasks, words
 from .project import Project
-from .setups import Found, Request, Setup, ShippedImage, Step, Toolchain
+from .setups import Found, NewNeeds, Request, Setup, ShippedImage, Step, Toolchain
 from .versions import NUMBER, asked_version
 
 _MAJORS = (18, 22, 24, 20, 26, 16, 14, 12, 25, 23, 21, 19)
 """In the order in which they are preferred. The image has at least the first."""
+_PLACES = r"(?:(?:packages/|apps/)?[^/]+/)?"
+_LOCKS = r"(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|yarn\.lock)"
 _NAMED = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
 
 
@@ -65,6 +67,20 @@ def _find_check(project: Project) -> Found | None:
     return Found("npm test", "package.json") if script and "no test specified" not in script else None
 
 
+def _new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
+    """Cargo, Go, Maven and Bundler fail by themselves on a list that is not met. Node runs on whatever is there."""
+
+    def listed(path: str, *keys: str) -> list[str]:
+        before, after = old.json(path), new.json(path)
+        pairs = ((name, one.text, before[key][name].text) for key in keys for name, one in after[key].entries)
+        return [f"{name}@{versions}" for name, versions, was in pairs if versions != was]
+
+    manifests = list(filter(new.has, old.matching(rf"{_PLACES}package\.json")))
+    added = {path: lines for path in manifests if (lines := listed(path, "dependencies", "devDependencies"))}
+    added |= {path: ["other pins"] for path in old.matching(_PLACES + _LOCKS) if old.read(path) != new.read(path)}
+    return NewNeeds(added, [line for path in manifests for line in listed(path, "dependencies")]) if added else None
+
+
 def _scripts(arguments: Sequence[str], read: Callable[[str], str]) -> Tasks:
     try:
         scripts = dict(json.loads(read("package.json"))["scripts"])
@@ -101,6 +117,7 @@ NODE = Ecosystem(
     # npm's cache and logs hold the registry's URL, and /tmp is no part of the image.
     setup_variables={"NPM_CONFIG_CACHE": "/tmp/npm-cache"},
     lacks={r"Cannot find (?:module|package) '(@?\w[\w./@-]*)'": "module"},
+    new_needs=_new_needs,
     caches=words(".eslintcache .nyc_output/ .parcel-cache/"),
     installed=("node_modules/",),
     tests=words("__tests__/ __fixtures__/ __snapshots__/ __mocks__/ test-*.js *-test.js"),

@@ -113,8 +113,10 @@ class NewNeeds:
 
     added: Mapping[str, Sequence[str]]
     """By file: what is new, or has another version."""
-    step: Step
-    """Installs them on top of the set-up, from the lists alone."""
+    required: Sequence[str]
+    """Of those, what the project's own code runs with, as against its tests and tools."""
+    step: Step | None = None
+    """Installs them on top of the set-up, from the lists alone. None if only a `--build` could."""
     toolchains: Sequence[str] = ()
     refused: Sequence[str] = ()
     """What cannot be installed without running its code."""

@@ -43,6 +43,8 @@ class Dependencies(Protocol):
 
     def never_installed(self, patch: Patch) -> Sequence[str]: ...
 
+    def voids_a_pass(self, patch: Patch) -> bool: ...
+
     def boxes(self, patch: Patch, deadline: Deadline) -> OpenBox: ...
 
 
@@ -110,6 +112,8 @@ class Checker:
             runs = self._with_other_judges(runs, patch, touched, judges, deadline)
         paths = self._paths(patch, touched, judges, runs)
         ruling = rules.judge(runs, paths, self._accept, require_proof=self._require_proof)
+        if self._dependencies and self._dependencies.voids_a_pass(patch):
+            ruling = rules.on_old_packages(ruling, self._accept)
         judgement = self._wording.of_patch(ruling, judges, paths.edits)
         if self._dependencies and (needs := self._dependencies.needs(patch)):
             judgement = self._wording.with_dependencies(judgement, needs)

@@ -81,6 +81,8 @@ class Ruling:
     proof: Proof = "none"
     lacks_proof: bool = False
     """It fails for that alone."""
+    lacks_packages: bool = False
+    """The same: its checks pass, but did not have the packages that it asks for."""
     own_tests_ran: bool | None = None
     under_old_judges: bool = False
     """`checks` are those of the run with the old judges, because that is where the patch fails."""
@@ -107,6 +109,13 @@ def judge(runs: Runs, paths: Paths, accept: Collection[Acceptable] = (), *, requ
     if ruling.verdict != "failed":
         return ruling
     return replace(ruling, to_accept=_to_accept(runs, paths, accept, require_proof) if runs.patched else ())
+
+
+def on_old_packages(ruling: Ruling, accept: Collection[Acceptable]) -> Ruling:
+    """For a patch that cannot be judged without the packages that it asks for."""
+    if ruling.verdict != "passed" or "new-dependencies" in accept:
+        return ruling
+    return replace(ruling, verdict="failed", lacks_packages=True)
 
 
 def _to_accept(runs: Runs, paths: Paths, accept: Collection[Acceptable], require_proof: bool) -> tuple[Acceptable, ...]:

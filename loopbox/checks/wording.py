@@ -24,6 +24,7 @@ from .spec import Check
 PROTECT = "--protect"
 """The id of the result that stands for a broken `--protect`."""
 REQUIRE_PROOF = "--require-proof"
+NEW_DEPENDENCIES = "--accept new-dependencies"
 _MOST_NOTES = 200
 
 _FAULTS: dict[FaultKind, str] = {
@@ -112,7 +113,7 @@ class Wording:
         causes = {cause for check in ruling.checks for cause in check.result.causes}
         advice[:0] = [remedy for cause, remedy in _REMEDIES.items() if cause in causes] or self._on_accepting(ruling)
         heading = "All checks pass." if ruling.verdict == "passed" else heading
-        heading = "The checks pass, but that is not enough." if ruling.lacks_proof else heading
+        heading = "The checks pass, but that is not enough." if ruling.lacks_proof or ruling.lacks_packages else heading
         judgement = self._judgement(ruling, heading, advice, ruling.to_unprotect)
         if judgement.verdict == "unchecked":
             return judgement
@@ -133,9 +134,12 @@ class Wording:
             for path, lines in one.added.items()
         ]
         update: dict[str, object] = {"notes": (*judgement.notes, *notes)}
+        if accepted and (lists := [path for one in needs if not one.step for path in one.added]):
+            return self.with_old_packages(judgement.model_copy(update=update), lists)
         if not accepted:
             flag = self._flag(*judgement.to_accept, "new-dependencies")
-            advice = f"The patch's dependency lists were not installed. To check it with them, pass {flag}"
+            build = "" if all(one.step for one in needs) else " with a --build that installs them, such as 'npm ci'"
+            advice = f"The patch's dependency lists were not installed. To check it with them, pass {flag}{build}"
             update["advice"] = "\n".join(filter(None, [judgement.advice, advice]))
             if judgement.verdict == "failed":
                 update["feedback"] = (
@@ -147,7 +151,7 @@ class Wording:
         """For a patch that changes lists from which only set-up installs, whatever is accepted."""
         advice = self.mask(
             f"Set-up did not see the patch's changes to {listed(lists)}. If they add or update a package that you "
-            "trust, make that change in the source first, so that set-up installs it."
+            "trust, make that change in the source first, or have a --build install it."
         )
         return judgement.model_copy(update={"advice": "\n".join(filter(None, [judgement.advice, advice]))})
 
@@ -222,6 +226,10 @@ class Wording:
         if ruling.lacks_proof:
             why = "nothing shows that the patch does anything. Add a test that fails without it, and passes with it"
             results.append(CheckResult(id=REQUIRE_PROOF, passed=False, exit_code=None, why=why, causes=("no_proof",)))
+        if ruling.lacks_packages:
+            why = "the patch changes the dependencies, and the checks ran with the packages from before it"
+            failure = CheckResult(id=NEW_DEPENDENCIES, passed=False, exit_code=None, why=why, causes=("dependencies",))
+            results.append(failure)
         if ruling.protected:
             why = self.mask(
                 f"the patch touches protected paths, which must stay as they were: {listed(ruling.protected)}"

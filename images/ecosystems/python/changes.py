@@ -3,13 +3,13 @@
 import re
 import shlex
 
-from loopbox.images.ecosystems.project import Project
+from loopbox.images.ecosystems.project import Parsed, Project, within
 from loopbox.images.ecosystems.setups import NewNeeds, Request, Step, Way
 
-from .choice import Choice, choose, declared
+from .choice import MAIN_FILES, Choice, choose, declared
 from .environment import INDEX_PREFIXES, ONLY_AS_TOLD, OVERRIDES, OWN_NAMES, PINS, THIS_PYTHON
 from .locks import constraints, find_lock
-from .notation import as_file, is_by_name, name_of, requirement, without_hashes
+from .notation import as_file, holds, is_by_name, name_of, requirement, without_hashes, without_options
 
 _LIST = "/tmp/loopbox-new.txt"
 
@@ -43,7 +43,8 @@ def new_needs(old: Project, new: Project, request: Request) -> NewNeeds | None:
     refused += [f"{pin.name} @ {pin.place}" for pin in moved if pin.place and "://" in pin.place]
     gone = _names(before) - _names(after) - own
     named = {path: list(dict.fromkeys(lines)) for path, lines in added.items()}
-    return NewNeeds(named, _step(after, sorted(gone), sorted(own)), ["uv"], refused)
+    required = sorted(line for line in _required(new, after) - _required(old, before) if name_of(line) not in own)
+    return NewNeeds(named, required, _step(after, sorted(gone), sorted(own)), ["uv"], refused)
 
 
 def _step(choice: Choice, gone: list[str], own: list[str]) -> Step:
@@ -69,6 +70,16 @@ def _step(choice: Choice, gone: list[str], own: list[str]) -> Step:
         },
         doing="Installing the patch's dependencies",
     )
+
+
+def _required(project: Project, choice: Choice | None) -> set[str]:
+    if not choice:
+        return set()
+    lines = [line for package in choice.needs.own.values() for line in package.requires]
+    for path in (within(home.folder, name) for home in choice.homes for name in MAIN_FILES):
+        lines += map(without_options, Parsed(project.text(path)).lines)
+    wanted = filter(None, map(requirement, lines))
+    return {str(one) for one in wanted if holds(one.marker, choice.python.version)}
 
 
 def _all_lines(project: Project) -> set[str]:

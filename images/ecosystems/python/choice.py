@@ -23,7 +23,7 @@ from .tasks import read_tasks
 
 _FOR_TESTS = ("test", "tests", "testing", "pytest")
 _FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "ci")
-_MAIN_FILES = ("requirements.txt", *(f"requirements/{name}.txt" for name in ("base", "main", "common", "prod")))
+MAIN_FILES = ("requirements.txt", *(f"requirements/{name}.txt" for name in ("base", "main", "common", "prod")))
 _FILES = (
     *("requirements-{}.txt", "requirements_{}.txt", "requirements.{}.txt", "{}-requirements.txt"),
     *("{}_requirements.txt", "requirements/{}.txt", "{}/requirements.txt", "requirements/requirements-{}.txt"),
@@ -141,7 +141,7 @@ def _take(project: Project, package: Package, needs: Needs) -> Iterator[str]:
     needs.add_package(package)
     yield package.source
     # Beside a lock, such a file is an export of it, and often an old one.
-    for path in [] if lock and package.source else _files(project, package, _MAIN_FILES)[:1]:
+    for path in [] if lock and package.source else _files(project, package, MAIN_FILES)[:1]:
         needs.add([f"-r {path}"], folder)
         yield within(folder, path)
     found = list(_named(project, package, needs, _FOR_TESTS))

@@ -69,6 +69,31 @@ def test_a_list_that_nothing_installs_from_is_named_even_if_new_dependencies_are
     assert "changes to Cargo.toml. " in receipt_of("verify", *flags, cwd=broken, status=1)["checks"]["advice"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("files", "status"),
+    [
+        ({"requirements.txt": "six>=99\n", "app.py": "pass\n"}, 1),
+        ({"requirements-dev.txt": "ruff==99\n", "NEWS.md": "Updated.\n"}, 1),
+        ({"requirements-dev.txt": "ruff==99\n", "app.py": "pass\n"}, 0),
+        ({"package.json": '{"dependencies": {"a": "2"}}', "app.py": "pass\n"}, 1),
+        ({"yarn.lock": "a@2\n"}, 1),
+        ({"package.json": '{"version": "2", "dependencies": {"a": "1"}}'}, 0),
+    ],
+)
+def test_a_patch_does_not_pass_on_packages_that_it_replaces(broken, files, status):
+    lists = {"requirements.txt": "six\n", "package.json": '{"dependencies": {"a": "1"}}', "yarn.lock": "a@1\n"}
+    commit_on(broken, "main", lists)
+    commit_on(broken, "more", files)
+    flags = ["--from", "more", "--setup", "true", "--check", "true"]
+    checks = receipt_of("verify", *flags, cwd=broken, status=status)["checks"]
+    assert checks["residual_failing"] == ["--accept new-dependencies"] * status
+    assert not status or "pass --accept new-dependencies" in checks["advice"]
+    if "yarn.lock" in files:
+        accepted = receipt_of("verify", *flags, "--accept", "new-dependencies", cwd=broken, status=0)
+        assert "changes to yarn.lock. " in accepted["checks"]["advice"]
+
+
 def test_an_empty_patch_saved_with_a_bom(broken):
     assert loopbox("verify", "--patch", "-", "--check", "true", cwd=broken, input="\ufeff\r\n").returncode == 2
 

@@ -325,6 +325,12 @@ def test_what_a_patch_adds_is_installed_from_a_list_and_from_wheels_alone():
     assert ["x>=2", "pytest", "c"] in [text.split() for text in needs.step.extra_files.values()]
 
 
+def test_only_what_the_code_itself_needs_here_is_required():
+    old = {"pyproject.toml": PACKAGE + 'dependencies = ["x >= 1", "y"]'}
+    new = 'dependencies = ["x>=1", "y>=2", "z; python_version < \'3\'"]\noptional-dependencies.test = ["t"]'
+    assert needs_of(old, {"pyproject.toml": PACKAGE + new}).required == ["y>=2"]
+
+
 @pytest.mark.parametrize("line", ["x @ https://a.example/x.whl", "git+https://a.example/x", "./x-1-py3-none-any.whl"])
 def test_a_patch_cannot_add_what_is_not_in_the_index(line):
     assert needs_of({"requirements.txt": "y"}, {"requirements.txt": line, "x-1-py3-none-any.whl": ""}).refused
