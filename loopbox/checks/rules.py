@@ -120,6 +120,8 @@ def on_old_packages(ruling: Ruling, accept: Collection[Acceptable]) -> Ruling:
 
 def _to_accept(runs: Runs, paths: Paths, accept: Collection[Acceptable], require_proof: bool) -> tuple[Acceptable, ...]:
     """The fewest kinds of `--accept` under which a failed patch would pass, as far as its runs can tell."""
+    if any(result.hidden and not result.passed for result in runs.patched):
+        return ()  # A hidden test that fails is the task itself.
     optimistic = "old-failures" not in accept
     if optimistic and any(map(_stopped_short, runs.patched)):
         paths = replace(paths, judges=frozenset())  # The run with the old judges was not made, so it cannot object.

@@ -176,6 +176,12 @@ def test_nothing_excuses_a_hidden_test(file):
     assert (ruling.verdict, ruling.to_unprotect) == ("failed", set())
 
 
+@pytest.mark.parametrize(("hidden", "advised"), [(False, ("old-failures",)), (True, ())])
+def test_a_hidden_test_that_still_fails_is_not_called_an_old_failure(hidden, advised):
+    failing = [result.model_copy(update={"lone": True}) for result in run(1, hidden=hidden, a=FAIL)]
+    assert judge(Runs(failing, failing), paths("code.py")).to_accept == advised
+
+
 def test_a_lost_test_whose_file_is_unknown_needs_every_changed_judge_freed():
     runs = Runs(run(1, file="Suite", a=FAIL), run(), run(file="Suite", a=PASS))
     assert judge(runs, paths("t.py", "conftest.py", unprotect={"t.py"})).to_unprotect == {"conftest.py"}
