@@ -1,5 +1,6 @@
 """A real Gitea on loopback, with an administrator and an outsider."""
 
+import re
 import subprocess
 from contextlib import closing, contextmanager
 
@@ -93,7 +94,8 @@ def gitea(folder):
     def token(name, *flags):
         login = ["--username", name, "--password", "of-no-use-elsewhere", "--email", f"{name}@example.invalid"]
         run("admin", "user", "create", *login, "--must-change-password=false", *flags)
-        return run("admin", "user", "generate-access-token", "--username", name, "--scopes", "all", "--raw").split()[-1]
+        said = run("admin", "user", "generate-access-token", "--username", name, "--scopes", "all", "--raw")
+        return re.search(r"(?m)^[0-9a-f]{40}$", said)[0]  # On a busy machine it also logs slow queries there.
 
     run("migrate")
     tokens = {"admin": token("admin", "--admin"), "outsider": token("outsider")}
