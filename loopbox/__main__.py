@@ -11,7 +11,7 @@ def main() -> None:
         raise SystemExit(3)
     # Imports make many objects and no garbage. Collecting among them, at the start and again at the exit, would
     # take a third of a short run's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
         from .cli.main import main as command_line

@@ -22,5 +22,10 @@ def load_wire(name: WireName) -> Wire:
         try:
             return importlib.import_module(f"{__name__}.{name}")
         finally:
+            if (
+                not gc.get_freeze_count()
+            ):  # These two calls make all objects old, or the next collection would see them.
+                gc.freeze()
+                gc.unfreeze()
             if collecting:
                 gc.enable()
