@@ -24,7 +24,7 @@ def load_wire(name: WireName) -> Wire:
         finally:
             if (
                 not gc.get_freeze_count()
-            ):  # These two calls make all objects old, or the next collection would see them.
+            ):  # Make all objects old, or the next collection would visit them.
                 gc.freeze()
                 gc.unfreeze()
             if collecting:
