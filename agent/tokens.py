@@ -14,9 +14,10 @@ def of_text(text: str) -> int:
 
 
 def of_message(message: Message) -> int:
-    calls = message.calls if isinstance(message, Reply) else ()
-    arguments = sum(_FRAME + of_text(f"{call.tool}{call.args}") for call in calls)
-    return _FRAME + of_text(message.text) + arguments
+    size = _FRAME + of_text(message.text)
+    for call in message.calls if isinstance(message, Reply) else ():
+        size += _FRAME + of_text(f"{call.tool}{call.args}")
+    return size
 
 
 def of_page(page: Page) -> int:

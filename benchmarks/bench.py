@@ -56,7 +56,7 @@ def compare(ours: Loopbox, peer: Peer, rounds: int) -> None:
         goal,
     )
     show("Whole process, 6 turns", short := both(lambda runner: runner.run(task(6))), seconds, "s", 5)
-    show("Whole process, 100 turns", long := both(lambda runner: runner.run(task(100)), 3), seconds, "s", 8)
+    show("Whole process, 100 turns", long := both(lambda runner: runner.run(task(100))), seconds, "s", 8)
     show("Peak memory, 100 turns", long, memory, "MiB", 2)
     for turns, times, goal in ((6, rounds, 3), (100, 3, 0)):
         samples = both(lambda runner, turns=turns: runner.run(task(turns), wire="anthropic"), times)

@@ -22,9 +22,7 @@ def load_wire(name: WireName) -> Wire:
         try:
             return importlib.import_module(f"{__name__}.{name}")
         finally:
-            if (
-                not gc.get_freeze_count()
-            ):  # Make all objects old, or the next collection would visit them.
+            if not gc.get_freeze_count():  # Make all objects old, or the next collection would visit them.
                 gc.freeze()
                 gc.unfreeze()
             if collecting:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 NO_REPLY = "(no reply)"
 NO_TEXT = "(empty)"
 """Stand-ins: servers refuse empty messages, and some templates refuse two user turns in a row."""
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 Send = Callable[[Any, Mapping[str, Any]], "httpx2.Response"]
 """Takes what `request` made, and the user's extra fields. An error status is returned, not raised."""
@@ -101,10 +102,14 @@ def native_blocks(reply: Reply, wire: str) -> tuple[Json, ...]:
     return reply.native.blocks if reply.native and reply.native.wire == wire else ()
 
 
+as_json = json.JSONEncoder(ensure_ascii=False).encode
+"""For the arguments of each call, in each request. `json.dumps` would make an encoder every time."""
+
+
 def filled(text: str, stand_in: str = NO_TEXT) -> str:
     return text if text and not text.isspace() else stand_in
 
 
 def tool_name(call: Call) -> str:
     """A model can make up a name that the server then refuses to see in the history."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", call.tool[:64]) or "unnamed"
+    return _NOT_IN_A_NAME.sub("_", call.tool[:64]) or "unnamed"

@@ -17,6 +17,7 @@ from .base import (
     RequestOptions,
     Send,
     TokenCounts,
+    as_json,
     filled,
     merged,
     native_blocks,
@@ -87,7 +88,7 @@ def _assistant(reply: Reply) -> Json:
             **(extras[index] if index < len(extras) else {}),
             "id": call.id,
             "type": "function",
-            "function": {"name": tool_name(call), "arguments": json.dumps(call.args, ensure_ascii=False)},
+            "function": {"name": tool_name(call), "arguments": as_json(call.args)},
         }
         for index, call in enumerate(reply.calls)
     ]

@@ -1,6 +1,5 @@
 """The OpenAI Responses wire. Nothing is stored at the server, so reasoning travels encrypted with each request."""
 
-import json
 from collections.abc import Callable, Iterable
 
 from loopbox.agent.messages import Ending, Page, Prompt, Reply
@@ -15,6 +14,7 @@ from .base import (
     RequestOptions,
     Send,
     TokenCounts,
+    as_json,
     filled,
     merged,
     native_blocks,
@@ -59,7 +59,7 @@ def _assistant(reply: Reply) -> list[Json]:
             "type": "function_call",
             "call_id": call.id,
             "name": tool_name(call),
-            "arguments": json.dumps(call.args, ensure_ascii=False),
+            "arguments": as_json(call.args),
         }
         for call in reply.calls
     )
