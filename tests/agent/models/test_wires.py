@@ -1,3 +1,4 @@
+import gc
 import json
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import pytest
 
 from loopbox.agent.messages import Prompt
 from loopbox.agent.models.calls import BROKEN, CUT_OFF, to_calls
+from loopbox.agent.models.wires import load_wire
 from loopbox.agent.models.wires.base import NO_REPLY, RawCall
 from tests.agent.models.talking import deltas, events, made
 from tests.agent.models.texts import PAGE
@@ -292,3 +294,11 @@ def test_history_without_its_native_form_is_valid(talk, wire):
     chat.ask()
     assert chat.server.requests[-1].texts == ["Fix the bug.", "so", "ok"]
     assert not chat.server.refused
+
+
+def test_loading_a_wire_again_keeps_no_garbage_from_being_collected():
+    load_wire("chat")
+    gc.collect(0)
+    made = []
+    load_wire("chat")
+    assert any(young is made for young in gc.get_objects(0))
