@@ -75,14 +75,14 @@ class Transcript:
             case Replied(turn, reply):
                 self.counted = (len(self.messages), reply.usage)
                 self.messages.append(reply)
-                self.unanswered = list(reply.calls)
+                self.unanswered, self.running = list(reply.calls), None
                 self.turns, self.total_turns = self.turns + 1, turn
                 self._spend(reply.usage)
                 self._keep_relayed(turn)
             case Relayed() if self.opened:
                 self._relay(event, self.opened)
             case Called(_, call, changes):
-                self.running = call
+                self.running = call if self.unanswered else None  # A damaged trace may have lost the reply.
                 self.calls += 1
                 self.changing_calls += changes
             case Returned(_, result):

@@ -137,7 +137,7 @@ LIMITS = {
             cheap=(levels, suffix) == (51, "yaml"),
         )
         for suffix, form in {"yaml": "env: %s", "toml": "env = %s", "json": '{"env": %s}'}.items()
-        for levels in (51, 1_000_000)
+        for levels in (51, 90_000)  # More would pass the limit on the items of one line first.
     },
     "workspace": Limit(
         _RUN, lambda folder: write_plan(folder / "plan.json", _GROW), ("10 GB", "--max-workspace-size"), False, 3

@@ -96,8 +96,9 @@ def test_new_dependencies_are_installed_only_when_accepted(run, tmp_path, listed
     with index(OLD, NEW) as server:
         flags, env = ("--auto", "--host-settings"), {"PIP_EXTRA_INDEX_URL": server.url}
         refused = run(repo, *flags, steps=steps, status=1, env=env)
-        assert not asked_for(server)
+        assert "lbx" not in str(asked_for(server))  # Set-up asks for pytest, unless an earlier test has fetched it.
         accepted = run(repo, *flags, "--accept", "new-dependencies", steps=steps, env=env)
+        assert "lbx" in str(asked_for(server))
     assert ["dependency lists" in events(one["dir"], "opened")[0]["system"] for one in (refused, accepted)] == [
         False,
         True,
