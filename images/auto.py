@@ -10,12 +10,8 @@ from .ecosystems.base import MAKEFILES, Ecosystem
 from .ecosystems.project import Project, at_most, in_folder, within
 from .ecosystems.setups import Found, NewNeeds, Request, Setup, Step, Way
 
-_NOT_A_PART = re.compile(
-    r"(?i)[._].*|docs?|(web)?site|examples?|samples?|demos?|bench\w*|fuzz\w*|tools?|scripts?|\w*tests?\w*|fixtures|e2e"
-    r"|vendor|deps|third.?party|external|node_modules|templates?"
-)
 MOST_PARTS = 20
-"""Of one language. A part is a folder, right below the top, that is a project of its own."""
+"""Of one language. A part is a folder that is a project of its own."""
 
 
 def find_checks(project: Project) -> list[Found]:
@@ -40,7 +36,11 @@ def choose_setup(project: Project, request: Request) -> Setup:
     named = [each for each in ecosystems if each.programs and re.search(rf"\b(?:{each.programs})\b", request.checks)]
 
     def detected(among: Sequence[Ecosystem]) -> list[tuple[Ecosystem, Setup]]:
-        parts = ((each, folder, part) for each in among for folder, part in _parts(project, each, each in named))
+        parts = (
+            (each, folder, part)
+            for each in among
+            for folder, part in ([(".", project)] if each.modules else _parts(project, each, each in named))
+        )
         return [(each, _moved(setup, folder)) for each, folder, part in parts if (setup := each.detect(part, request))]
 
     found = detected(named) or detected(ecosystems)
@@ -87,13 +87,10 @@ def new_needs(old: Project, new: Project, request: Request) -> list[NewNeeds]:
 
 
 def _parts(project: Project, ecosystem: Ecosystem, wanted: bool = False) -> list[tuple[str, Project]]:
-    """The top, or else the folders right below it that are projects of this language."""
-    markers, parts = ecosystem.markers, [(".", project)]
-    if markers and not any(map(project.has, markers)):
-        below = sorted(folder for folder in project.folders if "/" not in folder and not _NOT_A_PART.fullmatch(folder))
-        holding = [folder for folder in below if any(project.has(f"{folder}/{name}") for name in markers)]
-        at_most(MOST_PARTS, f"{ecosystem.name} projects side by side", holding)
-        parts = [(folder, project.inside(folder)) for folder in holding]
+    """The folders that are projects of this language."""
+    folders = ecosystem.modules(project) if ecosystem.modules else project.outermost(*ecosystem.markers)
+    at_most(MOST_PARTS, f"{ecosystem.name} projects", folders)
+    parts = [(folder, project.inside(folder)) for folder in folders]
     return [(folder, part) for folder, part in parts if wanted or not ecosystem.serves_another(part)]
 
 

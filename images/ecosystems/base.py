@@ -103,6 +103,8 @@ class Ecosystem:
     """What `detect` reads, in words."""
     markers: tuple[str, ...] = ()
     """The files that make a folder a project. If the top has none, each folder below it that has one is taken."""
+    modules: Callable[[Project], Sequence[str]] | None = None
+    """Names the folders instead, where a project's command stops at the next one. `detect` then gets only the top."""
     serves_another: Callable[[Project], bool] = lambda project: False
     """Whether it is only an extension that another language builds and tests."""
     programs: str | None = None

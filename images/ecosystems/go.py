@@ -4,9 +4,12 @@ Its build cache goes by content, so what set-up has compiled can never stand in 
 """
 
 import re
+from collections.abc import Iterable
+
+from loopbox.workspaces.store.objects import folders_of
 
 from .base import Ecosystem, usual_check
-from .project import Project
+from .project import Project, in_folder, within
 from .setups import TOOLS, Request, Setup, Step, Toolchain, Way
 from .versions import NUMBER, asked_version, toolchain
 
@@ -15,30 +18,48 @@ _CACHE = ".gocache"
 _VARIABLES = {"GOTOOLCHAIN": "local", "GOMODCACHE": f"{_MODULES}/mod", "GOENV": f"{_MODULES}/env"}
 
 
+def _modules(project: Project) -> list[str]:
+    """`./...` stops at the next module, so one further down is taken too if it has tests, and any go.work uses it."""
+    outer, tested = project.outermost("go.mod"), folders_of(project.matching(r".*_test\.go"))
+    used = {within(".", word) for word in re.findall(r'[^\s"()]+', re.sub("//.*", "", project.text("go.work")))}
+    inner = (one for one in project.holding("go.mod") if one in tested and (one in used or not used))
+    return list(dict.fromkeys([*outer, *inner]))
+
+
 def _detect(project: Project, request: Request) -> Setup | None:
-    if not project.has("go.mod"):
+    """For all modules at once, since they can name one another. An inner one is left out unless a check names it."""
+    outer = project.outermost("go.mod")
+    modules = [one for one in _modules(project) if one in outer or one in request.checks]
+    if not modules:
         return None
+
+    def in_each(command: str, folders: list[str]) -> list[str]:
+        return [command if folder == "." else f"({in_folder(folder, command)})" for folder in folders]
+
     sources = project.matching(r".*\.go")
     with_c = "-race" in request.checks or any(re.search(rb'(?m)^import "C"', project.read(p) or b"") for p in sources)
-    settings = f'go env -w GOCACHE="$PWD/{_CACHE}"'
     lists = {path: project.read(path) or b"" for path in project.matching(r"(.*/)?go\.(mod|sum|work|work\.sum)")}
-    download = "" if project.has("vendor/modules.txt") else " && go mod download"
+    fetched = [folder for folder in modules if not project.has(within(folder, "vendor/modules.txt"))]
+    fetch = " && ".join([f'go env -w GOCACHE="$PWD/{_CACHE}"', *in_each("go mod download", fetched)])
+    # What does not compile may be the very thing to mend.
+    warm = "; ".join(in_each("go test -exec=true ./... || true", modules))
     steps = [
-        Step(settings + download, lists, saves_image=False, creates=_MODULES, doing="Fetching the modules"),
-        # What does not compile may be the very thing to mend.
-        Step(
-            "go test -exec=true ./... || true", None, [Way("offline")], only_workspace=True, doing="Warming the build"
-        ),
+        Step(fetch, lists, saves_image=False, creates=_MODULES, doing="Fetching the modules"),
+        Step(warm, None, [Way("offline")], only_workspace=True, doing="Warming the build"),
     ]
-    return Setup(steps, "go.mod", toolchains=[_version(project, "go-cgo" if with_c else "go")])
+    manifests = [within(folder, "go.mod") for folder in modules]
+    version = _version(project.inside(modules[0]), map(project.text, manifests), "go-cgo" if with_c else "go")
+    return Setup(steps, ", ".join(manifests), toolchains=[version])
 
 
-def _version(project: Project, name: str) -> str:
-    """The `go` line is only the oldest that will do."""
-    asked = asked_version(project, "go|golang", {".go-version": NUMBER, "go.mod": rf"(?m)^toolchain go{NUMBER}"})
-    oldest = re.search(r"(?m)^go 1\.(\d+)", project.text("go.mod"))
+def _version(first: Project, manifests: Iterable[str], name: str) -> str:
+    """What the first module asks for, if that will do for all. A `go` line is only the oldest that will."""
+    asked = asked_version(first, "go|golang", {".go-version": NUMBER, "go.mod": rf"(?m)^toolchain go{NUMBER}"})
+    oldest = max((int(minor) for text in manifests for minor in re.findall(r"(?m)^go 1\.(\d{1,4})", text)), default=0)
+    if asked and not ((minor := re.match(r"1\.(\d{1,4})", asked)) and int(minor[1]) < oldest):
+        return toolchain(name, asked, 2)
     # One download serves all projects that ask for no particular version.
-    return f"{name}>=1.{oldest[1]}" if not asked and oldest and int(oldest[1]) > 21 else toolchain(name, asked, 2)
+    return f"{name}>=1.{oldest}" if oldest > 21 else name
 
 
 GO = Ecosystem(
@@ -46,6 +67,7 @@ GO = Ecosystem(
     detect=_detect,
     manifests=("go.mod",),
     markers=("go.mod",),
+    modules=_modules,
     programs="go|gotestsum",
     find_check=usual_check("go.mod", "go test ./..."),
     toolchains=(

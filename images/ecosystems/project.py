@@ -28,6 +28,10 @@ MOST_FILES = 1000
 """Of one kind, such as requirements files."""
 _Items = TypeVar("_Items", bound=Sized)
 _VERSIONS = re.compile(r"\.\w+-versions?|\.?mise\.toml|\.nvmrc|\.sdkmanrc|rust-toolchain(\.toml)?").fullmatch
+_NOT_A_PART = re.compile(
+    r"(?i)[._].*|docs?|(web)?site|examples?|samples?|demos?|bench\w*|fuzz\w*|tools?|scripts?|\w*tests?\w*|fixtures|e2e"
+    r"|vendor|deps|third.?party|external|node_modules|templates?"
+).fullmatch
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,8 @@ class Project:
 
     def inside(self, folder: str) -> "Project":
         """A folder as a project. It inherits the files that choose versions, such as `.nvmrc`."""
+        if folder == ".":
+            return self
         lead = f"{folder}/"
         paths = {path.removeprefix(lead) for path in self.paths if path.startswith(lead)}
         return Project(paths, lambda path: self.read(path if path not in paths and _VERSIONS(path) else lead + path))
@@ -107,6 +113,17 @@ class Project:
 
     def has(self, path: str) -> bool:
         return path in self.paths or path in self.folders
+
+    def holding(self, *names: str) -> list[str]:
+        """The folders below the top that have one of these files, but not those of examples, tools and the like."""
+        found = (folder for folder in self.folders if any(self.has(f"{folder}/{name}") for name in names))
+        return sorted(folder for folder in found if not any(map(_NOT_A_PART, folder.split("/"))))
+
+    def outermost(self, *names: str) -> list[str]:
+        """The top, if it has one of these files or none is named. Otherwise the folders right below it that do."""
+        if not names or any(map(self.has, names)):
+            return ["."]
+        return [folder for folder in self.holding(*names) if "/" not in folder]
 
     def matching(self, pattern: str) -> list[str]:
         """The files whose whole path a regular expression matches, the shallowest first."""

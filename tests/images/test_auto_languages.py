@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import os
 import subprocess
 import zipfile
 from contextlib import contextmanager
@@ -42,6 +43,22 @@ def test_a_crate_and_a_module_in_one_repository(tmp_path):
     assert {"stats::tests::even", "api::TestMedian/even"} <= set(checks["tests_fixed"])
     built = next(check["output"] for check in checks["after"] if "cargo" in check["id"])
     assert ("Compiling stats" in built, "Compiling itoa" in built) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("library", "inner", "work"), [(".", "api/v2", False), ("lib", "api", False), ("lib", "services/api", True)]
+)
+def test_a_patch_that_breaks_another_go_module_fails(tmp_path, library, inner, work):
+    replace = f"require example.com/stats v0.0.0\nreplace example.com/stats => {os.path.relpath(library, inner)}/\n"
+    files = {os.path.normpath(f"{library}/{path}"): text for path, text in MODULE.items()} | {
+        f"{inner}/go.mod": "module example.com/api\n\ngo 1.19\n" + replace * (not work),
+        f"{inner}/api_test.go": 'package api\nimport ("testing"; "example.com/stats")\n'
+        "func TestUpper(t *testing.T) { if stats.Median([]float64{1, 3}) != 3 { t.Fail() } }\n",
+        **({"go.work": f"go 1.19\nuse ./{library}\nuse ./{inner}\n"} if work else {}),
+    }
+    repo = write_files(make_repo(tmp_path / "repo", files), {f"{library}/stats.go": LANGUAGES["go"].fix["stats.go"]})
+    checks = receipt_of("verify", "--uncommitted", "--auto", cwd=repo, status=1)["checks"]
+    assert checks["tests_broken"] == [f"{inner}::TestUpper"]
 
 
 def test_a_go_module_is_fetched_once_and_used_offline(tmp_path, docker_engine):

@@ -42,9 +42,7 @@ def find_check(project: Project) -> Found | None:
     if not project.has("Cargo.toml"):
         return None
     workspace = project.toml("Cargo.toml")["workspace"]
-    return Found(
-        "cargo test" + " --workspace" * bool(workspace["members"] and not workspace["default-members"]), "Cargo.toml"
-    )
+    return Found("cargo test" + " --workspace" * bool(workspace and not workspace["default-members"]), "Cargo.toml")
 
 
 def detect(project: Project, request: Request) -> Setup | None:

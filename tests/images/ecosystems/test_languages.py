@@ -34,6 +34,8 @@ def engines(versions):
         ({"go.mod": "module a\ngo 1.24.2\n"}, ["go>=1.24"]),
         ({"go.mod": "module a\ngo 1.22\ntoolchain go1.23.4\n"}, ["go=1.23"]),
         (GO | {".tool-versions": "golang 1.21.5\n", "c.go": 'package a\nimport "C"\n'}, ["go-cgo=1.21"]),
+        (GO | {".go-version": "1.22", "b/go.mod": "go 1.24", "b/b_test.go": ""}, ["go>=1.24"]),
+        ({"a/go.mod": "go 1.22", "a/.go-version": "1.25", "b/go.mod": "go 1.24"}, ["go=1.25"]),
         (NPM | {".nvmrc": "v20.11.0\n"}, ["nodejs=20"]),
         (NPM | {".nvmrc": "lts/*\n"}, []),
         *((engines(versions), []) for versions in (">= 0.8", "^16 || ^18.1", "*", "14 - 20", ">=16 <19")),
@@ -83,6 +85,45 @@ def test_each_part_of_a_repository_is_set_up_and_checked():
     assert sorted(checks) == ["cd 'web app' && npm test", "cd core && cargo test", "go test ./..."]
     assert (setup.image, sorted(setup.toolchains)) == ("build", ["go", "nodejs", "rust"])
     assert "core/Cargo.toml" in next(step for step in setup.steps if "cargo" in step.command).files
+
+
+def modules(*folders):
+    return {f"{folder}/{name}": "" for folder in folders for name in ("go.mod", "inner/a_test.go")}
+
+
+@pytest.mark.parametrize(
+    ("files", "folders"),
+    [
+        (GO | modules("sdk", "sdk/trace", "cmd/my tool"), [".", "'cmd/my tool'", "sdk", "sdk/trace"]),
+        (modules("services/api") | {"lib/go.mod": ""}, ["lib", "services/api"]),
+        (GO | modules("examples/one", "a/testdata/b", "_old", "vendor/c") | {"untested/go.mod": ""}, ["."]),
+        (
+            GO | modules("a", "b", "c") | {"go.work": 'use (\r\n\t.\r\n\t"./a/"\r\n\t// ./b\r\n)\r\nuse c'},
+            [".", "a", "c"],
+        ),
+    ],
+)
+def test_each_go_module_is_set_up_and_checked(files, folders):
+    checks, setup = auto(files)
+    assert checks == [f"cd {folder} && go test ./...".removeprefix("cd . && ") for folder in folders]
+    assert setup.steps[0].command.count("go mod download") == len(folders)
+
+
+def test_an_inner_go_module_that_no_check_names_is_not_fetched():
+    setup = choose_setup(project_of(GO | modules(*(f"m{n}" for n in range(30)))), Request("go test ./..."))
+    assert setup.why == "go.mod"
+
+
+@pytest.mark.parametrize(
+    ("workspace", "check"),
+    [
+        ("", "cargo test"),
+        ("[workspace]", "cargo test --workspace"),
+        ('[workspace]\nmembers = ["b"]\ndefault-members = ["b"]', "cargo test"),
+    ],
+)
+def test_a_workspace_is_tested_whole_unless_it_says_otherwise(workspace, check):
+    assert auto({"Cargo.toml": CARGO["Cargo.toml"] + workspace})[0] == [check]
 
 
 def test_an_extension_of_pythons_is_left_to_python():
