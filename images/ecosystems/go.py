@@ -20,9 +20,12 @@ _VARIABLES = {"GOTOOLCHAIN": "local", "GOMODCACHE": f"{_MODULES}/mod", "GOENV": 
 
 def _modules(project: Project) -> list[str]:
     """`./...` stops at the next module, so one further down is taken too if it has tests, and any go.work uses it."""
-    outer, tested = project.outermost("go.mod"), folders_of(project.matching(r".*_test\.go"))
+    outer, below = project.outermost("go.mod"), project.holding("go.mod")
+    if not below:
+        return outer
+    tested = folders_of(project.matching(r".*_test\.go"))
     used = {within(".", word) for word in re.findall(r'[^\s"()]+', re.sub("//.*", "", project.text("go.work")))}
-    inner = (one for one in project.holding("go.mod") if one in tested and (one in used or not used))
+    inner = (one for one in below if one in tested and (one in used or not used))
     return list(dict.fromkeys([*outer, *inner]))
 
 
